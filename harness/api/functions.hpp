@@ -1,0 +1,70 @@
+// The table of driver functions as C++: an id, a description and a pointer type for each row.
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <tuple>
+
+namespace cuconform::api {
+
+enum class Id : unsigned short {
+#define CU_PLAIN(name, revision, ...) name##revision,
+#define CU_TWIN(name, revision, ...) name##revision,
+#include "api/functions.def"
+  Count
+};
+
+inline constexpr std::size_t function_count = static_cast<std::size_t>(Id::Count);
+
+struct Function {
+  const char* base;    // the name for cuGetProcAddress
+  const char* symbol;  // the exported legacy symbol
+  int version;
+  const char* twin;  // the exported per-thread symbol, or null
+  int twin_version;
+};
+
+inline constexpr std::array<Function, function_count> functions{{
+#define CU_PLAIN(name, revision, version, arity) \
+  {"cu" #name, "cu" #name #revision, version, nullptr, 0},
+#define CU_TWIN(name, revision, version, arity, suffix, twin_version) \
+  {"cu" #name, "cu" #name #revision, version, "cu" #name #revision #suffix, twin_version},
+#include "api/functions.def"
+}};
+
+constexpr const Function& function(Id id) { return functions[static_cast<std::size_t>(id)]; }
+
+template <class Pointer>
+struct Parameters;
+
+template <class... Types>
+struct Parameters<CUresult (*)(Types...)> {
+  using Tuple = std::tuple<Types...>;
+  static constexpr std::size_t count = sizeof...(Types);
+};
+
+template <Id id>
+struct Signature;
+
+// The types come from NVIDIA's header, so a wrong version or arity in a row does not compile.
+#define CU_PLAIN(name, revision, version, arity)        \
+  template <>                                           \
+  struct Signature<Id::name##revision> {                \
+    using Pointer = PFN_cu##name##_v##version;          \
+    static_assert(Parameters<Pointer>::count == arity); \
+  };
+#define CU_TWIN(name, revision, version, arity, suffix, twin_version) \
+  CU_PLAIN(name, revision, version, arity)
+#include "api/functions.def"
+
+template <Id id>
+using Pointer = typename Signature<id>::Pointer;
+
+template <Id id, std::size_t index>
+using Parameter = std::tuple_element_t<index, typename Parameters<Pointer<id>>::Tuple>;
+
+}  // namespace cuconform::api

@@ -1,0 +1,1 @@
+doctest = dependency('doctest', required: false)
