@@ -7,7 +7,7 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=1', 'debug=false'],
 )
 
-cuda_include = get_option('cuda_include')
+cuda_include = get_option('toolkit_include')
 if cuda_include == ''
   cuda_include = '/usr/local/cuda/include'
 endif
