@@ -1,8 +1,26 @@
+reference_ptx_sources = files(
+  'access.cpp',
+  'arithmetic.cpp',
+  'declarations.cpp',
+  'decode_compute.cpp',
+  'decode_effects.cpp',
+  'grid.cpp',
+  'interpreter.cpp',
+  'module.cpp',
+  'opcode.cpp',
+  'parser.cpp',
+  'symbols.cpp',
+  'threads.cpp',
+  'tokens.cpp',
+  'weak_memory.cpp',
+)
 reference_ptx = static_library(
   'reference_ptx',
-  files('module.cpp'),
+  reference_ptx_sources,
   include_directories: harness_include,
   gnu_symbol_visibility: 'hidden',
   pic: true,
+  # One translation unit builds several times faster, and lets the interpreter's loop inline.
+  override_options: ['unity=on', 'unity_size=32'],
 )
 reference_ptx_dep = declare_dependency(link_with: reference_ptx, include_directories: harness_include)
