@@ -1,0 +1,31 @@
+// Inside the driver an error is an exception. The exported functions turn it into a result.
+#pragma once
+
+#include <cuda.h>
+
+namespace reference {
+
+struct Error {
+  CUresult code;
+};
+
+[[noreturn]] inline void fail(CUresult code) { throw Error{code}; }
+
+inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
+  if (!condition) fail(code);
+}
+
+// What a caller's pointer refers to, where null is not allowed.
+template <class T>
+T& deref(T* pointer) {
+  if (pointer == nullptr) fail(CUDA_ERROR_INVALID_VALUE);
+  return *pointer;
+}
+
+// Writes an output that the caller may decline with a null pointer.
+template <class T, class Value>
+void store_optional(T* pointer, const Value& value) {
+  if (pointer != nullptr) *pointer = value;
+}
+
+}  // namespace reference

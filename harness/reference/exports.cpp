@@ -1,0 +1,149 @@
+// The library's surface: its symbols, cuGetProcAddress, and the start and end of its life.
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+#include <system_error>
+
+#include "api/export.hpp"
+#include "reference/context.hpp"
+#include "reference/entry.hpp"
+#include "reference/scheduler.hpp"
+#include "reference/settings.hpp"
+#include "reference/thread.hpp"
+
+namespace reference {
+namespace {
+
+namespace api = cuconform::api;
+
+std::optional<CUresult> init_result;
+
+bool callable_any_time(api::Id id) {
+  using api::Id;
+  return id == Id::Init || id == Id::DriverGetVersion || id == Id::GetErrorName ||
+         id == Id::GetErrorString || id == Id::GetProcAddress || id == Id::GetProcAddress_v2;
+}
+
+void admit_call(api::Id id, bool per_thread) {
+  if (callable_any_time(id)) return;
+  require(init_result == CUDA_SUCCESS, CUDA_ERROR_NOT_INITIALIZED);
+  require(!scheduler().stopped(), CUDA_ERROR_DEINITIALIZED);
+  HostThread& thread = this_thread();
+  require(!thread.runs_host_functions, CUDA_ERROR_NOT_PERMITTED);
+  thread.per_thread_entry = per_thread;
+}
+
+CUresult run_call(api::Id id, bool per_thread, const std::function<void()>& body) {
+  const std::lock_guard lock(driver_mutex());
+  try {
+    admit_call(id, per_thread);
+    body();
+    return CUDA_SUCCESS;
+  } catch (const Error& error) {
+    return error.code;
+  } catch (const std::bad_alloc&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  } catch (const std::length_error&) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  } catch (const std::system_error&) {
+    return CUDA_ERROR_OPERATING_SYSTEM;
+  }
+}
+
+template <class... Types>
+struct Call {
+  api::Id id;
+  bool per_thread;
+  void (*implementation)(Types...);
+
+  CUresult operator()(Types... arguments) const {
+    const auto body = [&] { implementation(arguments...); };
+    return run_call(id, per_thread, std::cref(body));
+  }
+};
+
+template <class... Types>
+Call(api::Id, bool, void (*)(Types...)) -> Call<Types...>;
+
+// Pending work must not touch the program's memory while that is being torn down.
+void stop_at_exit() {
+  static const pid_t owner = getpid();
+  std::atexit([] {
+    if (getpid() != owner) return;  // in a forked child, the lock may be held for ever
+    const std::lock_guard lock(driver_mutex());
+    scheduler().stop();
+  });
+}
+
+}  // namespace
+
+#define EXPORT(id, suffix, arity, per_thread) \
+  CU_EXPORT(id, suffix, arity, Call{api::Id::id, per_thread, entry::id})
+#define CU_PLAIN(name, revision, version, arity) EXPORT(name##revision, , arity, false)
+#define CU_TWIN(name, revision, version, arity, suffix, twin_version) \
+  EXPORT(name##revision, , arity, false) EXPORT(name##revision, suffix, arity, true)
+#include "api/functions.def"
+#undef EXPORT
+
+namespace {
+
+void* exported_address(size_t row, bool per_thread) {
+#define ADDRESS(symbol) reinterpret_cast<void*>(export_##symbol)
+#define CU_PLAIN(name, revision, ...) {ADDRESS(name##revision), ADDRESS(name##revision)},
+#define CU_TWIN(name, revision, version, arity, suffix, twin_version) \
+  {ADDRESS(name##revision), ADDRESS(name##revision##suffix)},
+  static const std::array<std::array<void*, 2>, api::function_count> addresses{{
+#include "api/functions.def"
+  }};
+#undef ADDRESS
+  return addresses[row][per_thread ? 1 : 0];
+}
+
+}  // namespace
+
+void entry::Init(unsigned flags) {
+  require(flags == 0);
+  if (!init_result) {
+    try {
+      read_settings();
+      create_devices();
+      stop_at_exit();
+      init_result = CUDA_SUCCESS;
+    } catch (const Error& error) {
+      init_result = error.code;
+    }
+  }
+  require(init_result == CUDA_SUCCESS, *init_result);
+}
+
+void entry::DriverGetVersion(int* version) { deref(version) = kApiVersion; }
+
+void entry::GetProcAddress(const char* name, void** result, int version, cuuint64_t flags) {
+  GetProcAddress_v2(name, result, version, flags, nullptr);
+  require(*result != nullptr, CUDA_ERROR_NOT_FOUND);
+}
+
+void entry::GetProcAddress_v2(const char* name, void** result, int version, cuuint64_t flags,
+                              CUdriverProcAddressQueryResult* status) {
+  const std::string_view wanted = &deref(name);
+  deref(result) = nullptr;
+  require(version <= kApiVersion && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+  bool known = false;
+  int newest = 0;
+  for (size_t row = 0; row < api::function_count; ++row) {
+    const api::Function& function = api::functions[row];
+    if (function.base != wanted) continue;
+    known = true;
+    if (function.version > version || function.version < newest) continue;
+    newest = function.version;
+    *result = exported_address(row, flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
+                                        function.twin_version <= version);
+  }
+  const auto miss =
+      known ? CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+  store_optional(status, *result != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : miss);
+}
+
+}  // namespace reference

@@ -1,0 +1,19 @@
+// The limits on a launch, which are those of compute capability 9.0.
+#pragma once
+
+#include "reference/ptx/engine.hpp"
+
+namespace reference::limits {
+
+inline constexpr uint32_t kWarp = 32;
+inline constexpr uint32_t kBlockThreads = 1024;
+inline constexpr ptx::Dim3 kBlock{1024, 1024, 64};
+inline constexpr ptx::Dim3 kGrid{0x7fff'ffff, 65535, 65535};
+inline constexpr uint32_t kPortableClusterBlocks = 8;
+inline constexpr uint32_t kClusterBlocks = 16;
+inline constexpr uint32_t kDefaultSharedBytes = 48 * 1024;
+inline constexpr uint32_t kOptInSharedBytes = 227 * 1024;
+inline constexpr uint32_t kMultiprocessorThreads = ptx::kResidentThreads / ptx::kMultiprocessors;
+inline constexpr uint32_t kMultiprocessorBlocks = ptx::kResidentBlocks / ptx::kMultiprocessors;
+
+}  // namespace reference::limits
