@@ -1,0 +1,3 @@
+"""A conformance suite for the CUDA driver API."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+import sys
+
+from cuconform.cli import main
+
+sys.exit(main())

@@ -1,0 +1,149 @@
+"""`cuconform run`"""
+
+from __future__ import annotations
+
+import argparse
+import re
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from cuconform import display, files, record, suite, terminal
+from cuconform.errors import CannotJudge
+from cuconform.options import (
+    PERSONALITIES,
+    RunOptions,
+    axis_value,
+    group_by_axis,
+    timeout_scale,
+)
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"all|[0-9]{1,6}|(GPU|MIG)-\S+", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not an ordinal, a GPU-... UUID or all")
+    return text
+
+
+def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that choose cases and variants, for any command that runs the suite."""
+    add = parser.add_argument_group("selection").add_argument
+    add("--quick", action="store_true", help="a few variants of each case")
+    add("--area", action="append", default=[], help="only this top folder; repeatable")
+    add("--rule", action="append", default=[], help="only this rule, prefix or glob; repeatable")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        type=axis_value,
+        metavar="AXIS=VALUE",
+        help="only the variants with this value; repeatable",
+    )
+
+
+def add_device_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that set up a driver, except for --driver itself."""
+    add = parser.add_argument_group("driver settings").add_argument
+    add("--device", default="0", type=_device, metavar="N|UUID|all", help="the GPU (default 0)")
+    add(
+        "--preload",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="LIB",
+        help="an interposer to load into the runner",
+    )
+    add("--personality", choices=PERSONALITIES, help="how the reference schedules work")
+    add("--seed", type=int, metavar="N", help="the reference's random seed")
+    add(
+        "--timeout-scale",
+        type=timeout_scale,
+        default=1.0,
+        metavar="X",
+        help="multiply every window and deadline, as for a simulator",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH", help="cases or folders (default: the suite)")
+    add(
+        "--driver",
+        default="system",
+        metavar="system|reference|FILE",
+        help="the libcuda to test, or a folder that holds one (default system)",
+    )
+    add("--out", type=Path, metavar="RECORD", help="write the record to this file, or in this folder")
+    add("--fail-fast", action="store_true", help="stop at the first failing case")
+    add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
+    add("--trace", action="store_true", help="show each driver call and the packed arguments")
+    add("-v", "--verbose", action="store_true", help="show every case, finding and observation")
+    add_selection_arguments(parser)
+    add_device_arguments(parser)
+
+
+def options_from(args: argparse.Namespace) -> RunOptions:
+    """Reads whichever of this command's flags `args` has."""
+    given = vars(args)
+    same = ("paths", "driver", "device", "preload", "personality", "seed", "timeout_scale")
+    return RunOptions(
+        **{name: given[name] for name in (*same, "quick", "fail_fast", "trace") if name in given},
+        only=group_by_axis(given.get("only", [])),
+        rules=given.get("rule", []),
+        areas=given.get("area", []),
+    )
+
+
+def _prepare_out(out: Path, many: bool) -> None:
+    if many and not out.is_dir():
+        if out.suffix == ".json" or out.exists():
+            raise CannotJudge(f"--device all writes a record per GPU; give --out a folder, not {out}")
+        out.mkdir(parents=True, exist_ok=True)
+    files.check_writable(out / "record.json" if out.is_dir() else out)
+
+
+def _record_path(out: Path, result: record.Record) -> Path:
+    if not out.is_dir():
+        return out
+    name = f"{result.host.name}-{result.gpu.uuid or 'unknown'}"
+    return out / (re.sub(r"[^\w.-]", "_", name) + ".json")
+
+
+def _run_one(options: RunOptions, args: argparse.Namespace) -> tuple[record.Record, int]:
+    with closing(terminal.RunProgress()) as progress:
+        result = suite.run_suite(options, progress)
+    code = suite.exit_code(result, allow_inconclusive=args.allow_inconclusive)
+    lines = display.report(result, verbose=args.verbose)
+    try:
+        if args.out:
+            path = _record_path(args.out, result)
+            record.write(result, path)
+            lines.append(display.Line(f"record  {path}"))
+    finally:
+        if code == 2:
+            why = suite.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
+            lines.append(display.Line(f"No verdict: {why}", "yellow"))
+        if result.driver.reference:
+            lines.append(display.Line(display.REFERENCE_NOTICE, "yellow"))
+        terminal.show(lines)
+    return result, code
+
+
+def main(args: argparse.Namespace) -> int:
+    options = options_from(args)
+    if args.out:
+        _prepare_out(args.out, many=options.device == "all")
+    if options.device != "all":
+        return _run_one(options, args)[1]
+    codes = set()
+    for ordinal in range(len(suite.list_devices(replace(options, device="0"))) or 1):
+        try:
+            result, code = _run_one(replace(options, device=str(ordinal)), args)
+        except CannotJudge as error:  # one unusable GPU must not hide the others
+            terminal.RunProgress().note(f"device {ordinal}: {error}")
+            codes.add(2)
+            continue
+        codes.add(code)
+        if result.incomplete:
+            break
+    return 1 if 1 in codes else max(codes)

@@ -1,0 +1,38 @@
+"""Errors that end a command with exit code 2, and help in wording them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class CannotJudge(Exception):
+    """Bad usage, a bad file or no driver. The message says what to do."""
+
+
+class CaseError(CannotJudge):
+    """A mistake at one place in a case."""
+
+    def __init__(self, path: Path | str, line: int, column: int, message: str) -> None:
+        super().__init__(f"{path}:{line}:{column}: error: {message}")
+
+
+class Stopped(Exception):
+    """The run was told to stop before this piece of work was finished."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A clause to append to a complaint about `word`; empty when nothing is close."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a driver's text cannot steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda m: f"\\x{ord(m[0]):02x}", text)

@@ -1,0 +1,95 @@
+"""Remembers which driver calls kill the runner, so that a broken driver costs little time.
+
+After three deaths in a symbol, each label that died is avoided for the rest of the case. The
+next case may try again, since a crash can depend on a case's data. Once three cases in a row
+have died there, the labels are avoided for good, or the whole symbol if it has never worked.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cuconform.runner import Died
+
+STRIKES = 3
+# Seconds in one call, before --timeout-scale. A driver that has hung earns less patience.
+CALL_SECONDS = 15.0
+CALL_SECONDS_AFTER_HANGS = 5.0
+CALL_SECONDS_IN_HUNG_SYMBOL = 1.5
+# With no variant finished meanwhile, this much ends the run.
+GIVE_UP_SECONDS = 60.0
+GIVE_UP_DEATHS = 200
+
+
+@dataclass
+class _Symbol:
+    labels: dict[str, Died] = field(default_factory=dict)
+    deaths: int = 0
+    hangs: int = 0
+    cases: set[str] = field(default_factory=set)  # that died since it last served a whole case
+    worked: bool = False
+
+
+class Hazards:
+    def __init__(self, timeout_scale: float) -> None:
+        self._scale = timeout_scale
+        self._symbols: dict[str, _Symbol] = {}
+        self._hangs = 0
+        self._barren_deaths = 0
+        self._barren_seconds = 0.0
+        self._barren_cases: set[str] = set()
+
+    def call_limit(self, label: str) -> float:
+        symbol = self._symbols.get(label.partition(" ")[0])
+        if symbol and symbol.hangs:
+            return self._scale * CALL_SECONDS_IN_HUNG_SYMBOL
+        return self._scale * (CALL_SECONDS_AFTER_HANGS if self._hangs >= STRIKES else CALL_SECONDS)
+
+    def note_death(self, case: str, death: Died, seconds: float) -> None:
+        hung = death.status == "timeout"
+        self._hangs += hung
+        self._barren_deaths += 1
+        self._barren_seconds += seconds
+        self._barren_cases.add(case)
+        if death.label:
+            symbol = self._symbols.setdefault(death.symbol, _Symbol())
+            symbol.labels[death.label] = death
+            symbol.deaths += 1
+            symbol.hangs += hung
+            symbol.cases.add(case)
+
+    def note_progress(self) -> None:
+        if self._barren_deaths:
+            self._barren_deaths, self._barren_seconds, self._barren_cases = 0, 0.0, set()
+
+    @property
+    def hopeless(self) -> bool:
+        return len(self._barren_cases) > 1 and (
+            self._barren_deaths >= GIVE_UP_DEATHS
+            or self._barren_seconds >= GIVE_UP_SECONDS * self._scale
+        )
+
+    @property
+    def wants_trace(self) -> bool:
+        """Only a trace shows that a suspect symbol has been called and survived."""
+        return any(0 < len(symbol.cases) < STRIKES for symbol in self._symbols.values())
+
+    def note_survived(self, case: str, trace: Iterable[str]) -> None:
+        for name in self._symbols.keys() & set(re.findall(r"\w+", "\n".join(trace))):
+            symbol = self._symbols[name]
+            symbol.worked = True
+            if case not in symbol.cases and len(symbol.cases) < STRIKES:
+                symbol.cases.clear()
+
+    def avoided(self, case: str) -> dict[str, Died]:
+        """The label prefixes that `case` must not call, each with the death that it would die."""
+        avoid = {}
+        for name, symbol in self._symbols.items():
+            settled = len(symbol.cases) >= STRIKES
+            if settled and not symbol.worked:
+                avoid[f"{name} "] = next(iter(symbol.labels.values()))
+            elif settled or (symbol.deaths >= STRIKES and case in symbol.cases):
+                avoid.update(symbol.labels)
+        return avoid

@@ -1,0 +1,81 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuconform.record import Axes
+
+PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak")
+
+
+@dataclass
+class RunOptions:
+    paths: list[Path] = field(default_factory=list)  # the shipped suite when empty
+    driver: str = "system"  # or "reference", a library, or a folder that holds one
+    device: str = "0"  # an ordinal or a UUID
+    preload: list[Path] = field(default_factory=list)
+    personality: str | None = None
+    seed: int | None = None
+    timeout_scale: float = 1.0
+    environment: dict[str, str] = field(default_factory=dict)  # for the runner alone
+    only: dict[str, list[str]] = field(default_factory=dict)
+    rules: list[str] = field(default_factory=list)
+    areas: list[str] = field(default_factory=list)
+    quick: bool = False
+    fail_fast: bool = False
+    trace: bool = False
+    keep_transcripts: bool = False
+
+    def rerun_command(self, case: str, axes: Axes) -> str:
+        """A shell command that runs one variant again with the same driver."""
+        words = ["run", case]
+        if self.driver != "system":
+            named = self.driver == "reference"
+            words += ["--driver", self.driver if named else str(Path(self.driver).absolute())]
+        for library in self.preload:
+            words += ["--preload", str(library.absolute())]
+        defaults = RunOptions()
+        for name in ("device", "personality", "seed", "timeout_scale"):
+            if (value := getattr(self, name)) != getattr(defaults, name):
+                words += [f"--{name.replace('_', '-')}", str(value)]
+        for axis, value in axes.items():
+            words += ["--only", f"{axis}={value}"]
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return " ".join([*settings, program_name(), shlex.join(words)])
+
+
+def program_name() -> str:
+    """How the user can start this program again, quoted for a shell."""
+    started = os.environ.get("CUCONFORM_PROGRAM") or sys.argv[0]
+    if "CUCONFORM_PROGRAM" in os.environ or Path(started).name == "cuconform":
+        return "cuconform" if shutil.which("cuconform") == started else shlex.quote(started)
+    package_parent = shlex.quote(str(Path(__file__).resolve().parent.parent))
+    return f"PYTHONPATH={package_parent} {shlex.quote(sys.executable)} -m cuconform"
+
+
+def axis_value(text: str) -> tuple[str, str]:
+    axis, equals, value = text.partition("=")
+    if not (axis and equals):
+        raise argparse.ArgumentTypeError(f"'{text}' is not AXIS=VALUE, such as args=extra")
+    return axis, value
+
+
+def group_by_axis(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    only: dict[str, list[str]] = {}
+    for axis, value in pairs:
+        only.setdefault(axis, []).append(value)
+    return only
+
+
+def timeout_scale(text: str) -> float:
+    if not 0 < (scale := float(text)) < float("inf"):
+        raise ValueError(f"{text} is not a positive number")
+    return scale

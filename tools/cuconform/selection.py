@@ -1,0 +1,107 @@
+"""Chooses cases and variants for --area, --rule, --only and --quick."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from cuconform.cases import Case
+from cuconform.errors import CannotJudge, suggest
+from cuconform.options import RunOptions
+from cuconform.record import area_of
+
+_QUICK_MINIMUM = 2
+
+
+class Chosen(NamedTuple):
+    case: Case
+    variants: list[int]
+
+
+def in_areas(names: dict[Path, str], areas: Sequence[str]) -> dict[Path, str]:
+    known = sorted({area_of(name) for name in names.values()})
+    for area in areas:
+        if area not in known:
+            hint = suggest(area, known) or f"; the areas are {', '.join(known)}"
+            raise CannotJudge(f"no case was selected by --area {area}{hint}")
+    return {path: name for path, name in names.items() if not areas or area_of(name) in areas}
+
+
+def _names_rule(pattern: str, rules: Collection[str]) -> bool:
+    return any(fnmatchcase(rule, pattern) or rule.startswith(f"{pattern}.") for rule in rules)
+
+
+def with_rules(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
+    known = {rule for case in cases for rule in case.directives.rules}
+    for pattern in patterns:
+        if not _names_rule(pattern, known):
+            hint = suggest(pattern, known) or "; see 'cuconform rules'"
+            raise CannotJudge(f"no case was selected by --rule {pattern}{hint}")
+    if not patterns:
+        return cases
+    return [c for c in cases if any(_names_rule(p, c.directives.rules) for p in patterns)]
+
+
+def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
+    known = defaultdict(set)
+    for case in cases:
+        for axes in case.description.matrix + case.description.programs if case.description else []:
+            for axis, value in axes.items():
+                known[axis].add(value)
+    for axis, values in only.items():
+        for value in values:
+            word, choices = (value, known[axis]) if axis in known else (axis, set(known))
+            if word not in choices:
+                hint = suggest(word, choices) or f"; choose from {', '.join(sorted(choices))}"
+                raise CannotJudge(f"no case was selected by --only {axis}={value}{hint}")
+
+
+def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
+    cases = with_rules(cases, options.rules)
+    if options.only:
+        _check_axes(cases, options.only)
+    chosen = [
+        Chosen(case, case.description.matching(options.only) if case.description else [])
+        for case in cases
+    ]
+    if options.only:
+        chosen = [each for each in chosen if each.variants]
+    if not chosen:
+        raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
+    return _quick(chosen) if options.quick else chosen
+
+
+def _quick(chosen: list[Chosen]) -> list[Chosen]:
+    """Keeps the variants that bring an axis value new to the run, and two of each case at least."""
+    covered = {area_of(each.case.name) for each in chosen if not each.case.needs_own_process}
+    seen: set[tuple[str, str]] = set()
+    kept = []
+    for number, (case, variants) in enumerate(chosen):
+        if case.needs_own_process:
+            if area_of(case.name) in covered:
+                continue
+            covered.add(area_of(case.name))
+        picked: list[int] = []
+        if description := case.description:
+            least = 1 if case.needs_own_process else _QUICK_MINIMUM
+            wanted = {pair for a in description.matrix + description.programs for pair in a.items()}
+            for index in _spread(variants, number):
+                if len(picked) >= least and wanted <= seen:
+                    break
+                values = set(description.axes(index).items())
+                if len(picked) < least or not values <= seen:
+                    picked.append(index)
+                    seen |= values
+        kept.append(Chosen(case, sorted(picked)))
+    return kept
+
+
+def _spread(items: list[int], start: int) -> list[int]:
+    """A permutation in which neighbours lie far apart, so that they differ on most axes."""
+    count = len(items)
+    stride = next(n for n in range(int(count * 0.6) + 1, 2 * count + 2) if math.gcd(n, count) == 1)
+    return [items[(start + step * stride) % count] for step in range(count)]

@@ -1,0 +1,172 @@
+"""Runs a selection of cases: options in, record out. Other commands build on `run_suite`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from cuconform import __version__, drivers, selection
+from cuconform.cases import Loader, refuse, require_cases, scratch_folder
+from cuconform.catalogue import REQUIRED_LEVELS
+from cuconform.errors import Stopped
+from cuconform.options import RunOptions
+from cuconform.record import CaseResult, Driver, Gpu, Record, summarize
+from cuconform.session import Session
+
+INTERRUPTED = "interrupted"
+FAILED_FAST = "stopped at the first failure"
+MOST_INCONCLUSIVE = 0.05
+
+
+class Listener:
+    """Hears how a run is going, always on the thread that called `run_suite`."""
+
+    def note(self, message: str) -> None:
+        pass
+
+    def started(self, driver: Driver, gpu: Gpu, cases: int) -> None:
+        pass
+
+    def finished(self, result: CaseResult) -> None:
+        pass
+
+
+@contextmanager
+def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                    previous = signal.signal(number, lambda *_: stop.set())
+                    restore.callback(signal.signal, number, previous)
+        yield
+
+
+def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
+    """Raises CannotJudge for bad cases or no driver.
+
+    A signal does not raise: it gives a record whose `incomplete` is INTERRUPTED.
+    """
+    listener = listener or Listener()
+    began, stop = time.monotonic(), threading.Event()
+    started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    names = selection.in_areas(require_cases(options.paths), options.areas)
+    wanted = list(names.values())
+    done: dict[str, CaseResult] = {}
+    incomplete = INTERRUPTED
+    with stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
+        loader = stack.enter_context(closing(Loader(scratch, stop)))
+        session = stack.enter_context(closing(Session(options, scratch, stop)))
+        pool = stack.enter_context(ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 7) + 1))
+        stack.callback(stop.set)  # on the way out, so that the pool has nothing to wait for
+        with suppress(Stopped):
+            identified = pool.submit(session.identify)  # a driver starts slowly
+            cases, problems = loader.load_each(names)
+            loader.close()
+            refuse(problems)
+            chosen = selection.choose(cases, options)
+            wanted = [each.case.name for each in chosen]
+            driver, gpu = identified.result()
+            digest = pool.submit(drivers.file_hash, driver.path)
+            session.take_gpu(listener.note)
+            listener.started(driver, gpu, len(chosen))
+            incomplete = _judge_all(session, pool, chosen, options, stop, listener, done)
+            driver.sha256 = digest.result()
+    results = [done[name] for name in sorted(done)]
+    not_reached = sorted(set(wanted) - set(done))
+    death = session.supervisor.gave_up
+    return Record(
+        session.driver,
+        summarize(results, time.monotonic() - began),
+        results,
+        incomplete=incomplete if not_reached else "",
+        not_reached=not_reached,
+        gave_up=f"nothing gets through this driver: it {death}" if death else "",
+        suite_version=__version__,
+        started=started,
+        gpu=session.gpu,
+        host=drivers.this_host(),
+        settings=drivers.settings_of(options, session.launch),
+        rules={
+            name: loader.catalogue.rules[name]
+            for name in sorted({rule for result in results for rule in result.rules})
+        },
+    )
+
+
+def _judge_all(
+    session: Session,
+    pool: ThreadPoolExecutor,
+    chosen: list[selection.Chosen],
+    options: RunOptions,
+    stop: threading.Event,
+    listener: Listener,
+    done: dict[str, CaseResult],
+) -> str:
+    """Fills `done`, and says why it stopped in case that was early."""
+    why = INTERRUPTED
+
+    def judge(each: selection.Chosen) -> CaseResult | None:
+        with suppress(Stopped):
+            if not stop.is_set():
+                return session.judge(*each)
+        return None
+
+    # Cases with a process of their own end the long-lived runner, so they come last.
+    for alone in (False, True):
+        batch = [each for each in chosen if each.case.needs_own_process == alone]
+        for future in as_completed([pool.submit(judge, each) for each in batch]):
+            if result := future.result():
+                done[result.name] = result
+                listener.finished(result)
+                if options.fail_fast and result.failed and not stop.is_set():
+                    why = FAILED_FAST
+                    stop.set()
+    return why
+
+
+def list_devices(options: RunOptions) -> list[str]:
+    """The UUID of each GPU; empty when the driver died on being asked."""
+    with scratch_folder() as scratch, closing(Session(options, scratch, threading.Event())) as one:
+        one.identify()
+        return one.devices
+
+
+def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
+    """Why a run in which nothing failed is still no pass; empty if it is one."""
+    if record.incomplete:
+        return f"the run is incomplete: {record.incomplete}"
+    ran = [case for case in record.cases if case.status != "unsupported"]
+    if not ran:
+        return "no case ran: all are unsupported here; use another driver or other cases"
+    if allow_inconclusive:
+        return ""
+    optional = {name for name, rule in record.rules.items() if rule.level not in REQUIRED_LEVELS}
+    required = [case for case in ran if not (case.rules and optional.issuperset(case.rules))]
+    if all(case.status == "inconclusive" for case in ran):
+        required = ran
+    total = Counter(case.area for case in required)
+    open_ = Counter(case.area for case in required if case.status == "inconclusive")
+    areas = [
+        f"{count} of {total[area]}" + ("" if area == "." else f" in {area}")
+        for area, count in open_.items()
+        if count > MOST_INCONCLUSIVE * total[area]
+    ]
+    if not areas:
+        return ""
+    return (
+        f"too many required cases were inconclusive ({', '.join(areas)}); "
+        "free the GPU, raise --timeout-scale, or accept them with --allow-inconclusive"
+    )
+
+
+def exit_code(record: Record, *, allow_inconclusive: bool = False) -> int:
+    if any(case.failed for case in record.cases):
+        return 1
+    return 2 if why_unjudged(record, allow_inconclusive=allow_inconclusive) else 0

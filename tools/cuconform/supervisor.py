@@ -1,0 +1,198 @@
+"""Owns the long-lived runner: feeds it cases, keeps the deadlines and replaces it when it dies."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuconform.description import Description, invalid_case
+from cuconform.errors import CannotJudge, Stopped
+from cuconform.hazards import STRIKES, Hazards
+from cuconform.runner import Died, Event, Launch, Runner
+
+# Seconds, before --timeout-scale.
+START_SECONDS = 45.0
+VARIANT_SECONDS = 60.0
+EXPIRY_SECONDS = 0.2  # an inconclusive variant that took this long sat out a gate's deadline
+
+
+def death_event(index: int, death: Died, *, ran: bool) -> Event:
+    """Stands in for the event that a dead runner did not send."""
+    cause = f"{death.symbol} {death.how}" if death.label else f"the runner {death.how}"
+    died = {"status": death.status, "call": death.symbol, "cause": cause, "message": str(death)}
+    return {"index": index, "lines": [], "died": died, "not_run": not ran}
+
+
+def _abandoned(index: int, reason: str) -> Event:
+    return {"index": index, "lines": [], "inconclusive": reason, "abandoned": True, "not_run": True}
+
+
+@dataclass
+class _Request:
+    case: Description
+    pending: deque[int]
+    patience: int
+    trace: bool
+    events: dict[int, Event] = field(default_factory=dict)
+    unavoidable_deaths: int = 0
+    expiries: int = 0  # in a row
+
+    def settle(self, events: Iterable[Event]) -> None:
+        self.events.update((event["index"], event) for event in events)
+        self.pending = deque(index for index in self.pending if index not in self.events)
+
+
+class Supervisor:
+    """Safe to call from several threads; they take turns."""
+
+    def __init__(self, launch: Launch, scratch: Path, stop: threading.Event) -> None:
+        self._launch, self._scratch, self._stop = launch, scratch, stop
+        self._scale = launch.timeout_scale
+        self._hazards = Hazards(self._scale)
+        self._turn = threading.Lock()
+        self._runner: Runner | None = None
+        self.gave_up: Died | None = None
+
+    def close(self) -> None:
+        if self._runner:
+            self._runner.close()
+            self._runner = None
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Lends the GPU to another process, with no context of ours left on it."""
+        with self._turn:
+            self.close()
+            yield
+
+    def _started(self) -> Runner:
+        if self._stop.is_set():
+            raise Stopped
+        if not self._runner:
+            self._runner = Runner(self._launch, self._scratch, self._stop)
+        return self._runner
+
+    def identify(self) -> Event | None:
+        """What the driver says of itself, or None if asking killed the runner."""
+        runner, began = self._started(), time.monotonic()
+        runner.send({"op": "identify"})
+        try:
+            event = runner.receive(START_SECONDS * self._scale)
+        except Died as death:
+            self.close()
+            if not death.label:
+                raise CannotJudge(f"the runner {death}") from death
+            self._hazards.note_death("", death, time.monotonic() - began)
+            if death.symbol in ("dlopen", "cuInit"):
+                self.gave_up = death
+            return None
+        if event["event"] != "driver":
+            raise CannotJudge(event.get("message") or f"the runner answered {event}")
+        return event
+
+    def run(
+        self, case: Description, indices: Iterable[int], patience: int = 0, trace: bool = False
+    ) -> dict[int, Event]:
+        """One event for each index, whatever the driver does."""
+        request = _Request(case, deque(indices), patience, trace)
+        with self._turn:
+            while request.pending:
+                if self.gave_up:
+                    request.settle(death_event(i, self.gave_up, ran=False) for i in request.pending)
+                    break
+                if case.isolated:
+                    self.close()
+                try:
+                    self._attempt(request)
+                except BaseException:
+                    self.close()  # it is in the middle of an answer
+                    raise
+                if case.isolated:
+                    self.close()
+        return request.events
+
+    def _call_limit(self, label: str) -> float:
+        if label.startswith(("dlopen", "cuInit", "cuDevicePrimaryCtxRetain")):
+            return max(self._hazards.call_limit(label), START_SECONDS * self._scale / 2)
+        return self._hazards.call_limit(label)
+
+    def _attempt(self, request: _Request) -> None:
+        """Takes the request as far as one runner process gets, which is at least one variant."""
+        name, hazards = str(request.case.path), self._hazards
+        asked = [request.pending[0]] if request.case.isolated else list(request.pending)
+        avoid = hazards.avoided(name)
+        runner, began = self._started(), time.monotonic()
+        runner.send(
+            {
+                "op": "run",
+                "case": name,
+                "variants": asked,
+                "patience": request.patience,
+                "trace": request.trace or hazards.wants_trace,
+                "avoid": list(avoid),
+            }
+        )
+        try:
+            for index in asked:
+                event = runner.receive(VARIANT_SECONDS * self._scale, self._call_limit)
+                if event["event"] == "invalid":
+                    raise invalid_case(event)
+                if event["event"] == "unusable":  # such as a GPU taken since the last runner
+                    request.settle(_abandoned(i, event["message"]) for i in request.pending)
+                    return self.close()
+                if event["event"] != "variant" or event.get("index") != index:
+                    raise Died("crash", "", "skipped a variant")
+                request.events[request.pending.popleft()] = self._digest(request, event, avoid)
+                previous, began = began, time.monotonic()
+                if self._skip_expired(request, event, began - previous) or event.get("restart"):
+                    return self.close()
+        except Died as death:
+            self.close()
+            return self._bury(request, death, avoid, time.monotonic() - began)
+        try:
+            runner.receive(VARIANT_SECONDS * self._scale, self._call_limit)
+        except Died as death:  # while cleaning up after the last variant, which takes the blame
+            self.close()
+            request.pending.appendleft(asked[-1])
+            self._bury(request, death, avoid, time.monotonic() - began)
+        return None
+
+    def _digest(self, request: _Request, event: Event, avoid: dict[str, Died]) -> Event:
+        if "trace" in event and "avoided" not in event:
+            self._hazards.note_survived(str(request.case.path), event["trace"])
+            if not request.trace:
+                del event["trace"]
+                event.pop("arguments", None)
+        if label := event.get("avoided"):
+            death = next(death for prefix, death in avoid.items() if label.startswith(prefix))
+            return {**event, **death_event(event["index"], death, ran=False)}
+        self._hazards.note_progress()
+        request.unavoidable_deaths = 0
+        return event
+
+    def _bury(self, request: _Request, death: Died, avoid: dict[str, Died], took: float) -> None:
+        request.settle([death_event(request.pending[0], death, ran=True)])
+        self._hazards.note_death(str(request.case.path), death, took)
+        if not death.label or death.label.startswith(tuple(avoid)):
+            request.unavoidable_deaths += 1
+        if self._hazards.hopeless:
+            self.gave_up = death
+        elif request.unavoidable_deaths >= (1 if took > VARIANT_SECONDS / 2 else STRIKES):
+            request.settle(death_event(i, death, ran=False) for i in request.pending)
+
+    def _skip_expired(self, request: _Request, event: Event, took: float) -> bool:
+        """Three expiries in a row end a program, and three such programs end the case."""
+        slow = "inconclusive" in event and took > EXPIRY_SECONDS * self._scale
+        request.expiries = request.expiries + 1 if slow else 0
+        if not slow or request.expiries % STRIKES:
+            return False
+        variants, whole_case = request.case.variants, request.expiries >= STRIKES * STRIKES
+        program = variants[event["index"]][0]
+        skipped = [i for i in request.pending if whole_case or variants[i][0] == program]
+        request.settle(_abandoned(i, event["inconclusive"]) for i in skipped)
+        return bool(skipped)
