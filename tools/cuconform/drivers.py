@@ -71,7 +71,7 @@ def launch_for(options: RunOptions, scratch: Path) -> Launch:
         preloads.append(_listable(interposer.absolute(), scratch))
     if preloads:
         launch.prepend["LD_PRELOAD"] = ":".join(preloads)
-        launch.arguments += ["--linked", preloads[0]]
+        launch.arguments.append("--linked")
     if options.personality is not None:
         launch.environment["CUCONFORM_PERSONALITY"] = options.personality
     if options.seed is not None:

@@ -42,6 +42,8 @@ class FileCheck:
         self._scratch = scratch
         self._fence = f"variant-{os.urandom(8).hex()}"
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("FILECHECK_")}
+        if self._program.parent == layout.ROOT:
+            self._environment["LD_LIBRARY_PATH"] = layout.FILECHECK_LIBRARIES.name
 
     def check(self, case: Path, jobs: Iterable[Job]) -> dict[Job, Mismatch | None]:
         left = list(dict.fromkeys(jobs))
@@ -109,6 +111,7 @@ class FileCheck:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=self._environment,
+                cwd=layout.ROOT,  # keeps a colon in the bundle's path out of LD_LIBRARY_PATH
                 start_new_session=True,  # Ctrl-C must not look like a failed check
                 check=False,
             )

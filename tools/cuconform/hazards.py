@@ -66,10 +66,9 @@ class Hazards:
 
     @property
     def hopeless(self) -> bool:
-        return len(self._barren_cases) > 1 and (
-            self._barren_deaths >= GIVE_UP_DEATHS
-            or self._barren_seconds >= GIVE_UP_SECONDS * self._scale
-        )
+        # One case alone may just be full of the one thing that this driver cannot do.
+        limit = GIVE_UP_SECONDS * self._scale * (1 if len(self._barren_cases) > 1 else 1.5)
+        return self._barren_deaths >= GIVE_UP_DEATHS or self._barren_seconds >= limit
 
     @property
     def wants_trace(self) -> bool:

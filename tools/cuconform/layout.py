@@ -18,6 +18,7 @@ IN_SOURCE_TREE = not (PACKAGE / "data").is_dir()
 ROOT = PACKAGE.parent.parent if IN_SOURCE_TREE else PACKAGE / "data"
 CASES = ROOT / "cases"
 PTX = ROOT / "ptx"
+FILECHECK_LIBRARIES = ROOT / "filecheck-libraries"  # only in a bundle
 
 
 def binaries() -> Path:

@@ -119,7 +119,9 @@ class _Server:
     def _judge(self, path: Path) -> tuple[str, str]:
         [(path, name)] = find_cases([path]).items()
         case = self._loader.load(path, name)
-        result = self._session.judge(case, case.description.matching({}) if case.description else [])
+        result = self._session.judge(
+            case, case.description.matching({}) if case.description else []
+        )
         lines = display.case_details(result, self._loader.catalogue.rules)
         if result.status == "pass":
             lines += display.transcripts(result)

@@ -118,7 +118,9 @@ def run_script(
             "log": str(log),
         }
         code, output = _execute(config, work, SCRIPT_SECONDS * max(launch.timeout_scale, 1), stop)
-        calls = [json.loads(line) for line in log.read_text().splitlines()] if code is not None else []
+        calls = (
+            [json.loads(line) for line in log.read_text().splitlines()] if code is not None else []
+        )
     if errors := [call["error"] for call in calls if "error" in call]:
         raise CannotJudge(errors[0])
     cells = _cells(result, calls) if calls else {}
@@ -153,7 +155,9 @@ def _cells(result: CaseResult, calls: list[dict[str, Any]]) -> dict[int, Judged]
             judged = Judged(
                 status, event, mismatch and Mismatch(*mismatch), tuple(Check(*c) for c in checks)
             )
-            placed.append((result.programs.index(program), result.matrix.index(entry["row"]), judged))
+            placed.append(
+                (result.programs.index(program), result.matrix.index(entry["row"]), judged)
+            )
     cells: dict[int, Judged] = {}
     for program_number, row, judged in placed:
         cell = program_number * len(result.matrix) + row

@@ -31,7 +31,9 @@ def main(args: argparse.Namespace) -> int:
     width = max(len(each.case.name) for each in chosen)
     lines = []
     for case, variants in chosen:
-        lines.append(Line(f"{case.name:<{width}} {len(variants) or '-':>5}  {case.directives.purpose}"))
+        lines.append(
+            Line(f"{case.name:<{width}} {len(variants) or '-':>5}  {case.directives.purpose}")
+        )
         if args.verbose:
             lines.append(Line(f"    rules: {' '.join(case.directives.rules)}", "dim"))
             values: dict[str, dict[str, None]] = {}
@@ -41,5 +43,7 @@ def main(args: argparse.Namespace) -> int:
                     values.setdefault(axis, {})[value] = None
             lines += [Line(f"    {axis}: {' '.join(each)}", "dim") for axis, each in values.items()]
     total = sum(len(each.variants) for each in chosen)
-    terminal.show([*lines, Line(f"{plural(len(chosen), 'case')}, {plural(total, 'variant')}", "bold")])
+    terminal.show(
+        [*lines, Line(f"{plural(len(chosen), 'case')}, {plural(total, 'variant')}", "bold")]
+    )
     return 0

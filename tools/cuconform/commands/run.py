@@ -73,7 +73,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="system|reference|FILE",
         help="the libcuda to test, or a folder that holds one (default system)",
     )
-    add("--out", type=Path, metavar="RECORD", help="write the record to this file, or in this folder")
+    add(
+        "--out",
+        type=Path,
+        metavar="RECORD",
+        help="write the record to this file, or in this folder",
+    )
     add("--fail-fast", action="store_true", help="stop at the first failing case")
     add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
     add("--trace", action="store_true", help="show each driver call and the packed arguments")
@@ -97,7 +102,9 @@ def options_from(args: argparse.Namespace) -> RunOptions:
 def _prepare_out(out: Path, many: bool) -> None:
     if many and not out.is_dir():
         if out.suffix == ".json" or out.exists():
-            raise CannotJudge(f"--device all writes a record per GPU; give --out a folder, not {out}")
+            raise CannotJudge(
+                f"--device all writes a record per GPU; give --out a folder, not {out}"
+            )
         out.mkdir(parents=True, exist_ok=True)
     files.check_writable(out / "record.json" if out.is_dir() else out)
 

@@ -1,0 +1,91 @@
+"""Fixtures for driving cuconform as a user does. CUCONFORM_BUILD names the build folder."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from cuconform import record
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Workspace:
+    """A user's folder, with commands that run in it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {**os.environ, "PYTHONPATH": str(ROOT / "tools")}
+        self.env["CUCONFORM_LOCK_DIR"] = str(folder)
+        if "CUCONFORM_BUILD" in self.env:
+            self.env["CUCONFORM_BUILD"] = str(Path(self.env["CUCONFORM_BUILD"]).resolve())
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return path
+
+    def case(self, text, name="a.test", run="%run %s | %check %s"):
+        """A case whose own text starts on line 3."""
+        return self.write(name, f"# A case.\n# RUN: {run}\n" + textwrap.dedent(text).lstrip("\n"))
+
+    def start(self, *args, program=(sys.executable, "-m", "cuconform"), env=None, **options):
+        return subprocess.Popen(
+            [*program, *map(str, args)],
+            cwd=self.folder,
+            env={**self.env, **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            **options,
+        )
+
+    def cuconform(self, *args, **options):
+        """The finished process, with stderr folded into `stdout`."""
+        with self.start(*args, **options) as process:
+            try:
+                output, _ = process.communicate(timeout=300)
+            finally:
+                process.terminate()
+        return subprocess.CompletedProcess(process.args, process.returncode, output)
+
+    def lit(self, *args, **options):
+        self.write(
+            "lit.cfg.py", "from cuconform.litformat import configure\nconfigure(config, lit_config)"
+        )
+        program = (sys.executable, "-c", "from lit.main import main; main()")
+        return self.cuconform(*args, program=program, **options)
+
+    def run(self, *args, **options):
+        """`cuconform run ARGS`, with the `record` that it wrote, or None."""
+        out = self.folder / "record.json"
+        out.unlink(missing_ok=True)
+        done = self.cuconform("run", *args, "--out", out, **options)
+        done.record = record.read(out) if out.exists() else None
+        return done
+
+    def logged(self):
+        """What the mock runner's cases passed to `log`."""
+        path = self.folder / "mock.log"
+        return path.read_text().splitlines() if path.exists() else []
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Uses the real runner."""
+    return Workspace(tmp_path)
+
+
+@pytest.fixture
+def mocked(tmp_path):
+    """Uses tests/mock_runner.py."""
+    space = Workspace(tmp_path)
+    mock = ROOT / "tests" / "mock_runner.py"
+    script = f'#!/bin/sh\nexec "{sys.executable}" -S "{mock}" "$@"\n'
+    space.write(".build/harness/cuconform-runner", script).chmod(0o755)
+    space.env.update(CUCONFORM_BUILD=str(tmp_path / ".build"), MOCK_LOG=str(tmp_path / "mock.log"))
+    return space

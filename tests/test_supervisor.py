@@ -1,0 +1,155 @@
+"""Runners that crash, exit and hang, and runs that are stopped."""
+
+import resource
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from cuconform import gpulock, record
+from cuconform.hazards import Hazards
+from cuconform.runner import Died
+
+GOOD = "say('ok')\n# CHECK: ok\n"
+HANG = f"log(os.getpid())\nwith call('cuCtxSynchronize'): time.sleep(600)\n{GOOD}"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("fate", "words"),
+    [("os.kill(os.getpid(), 9)", "crashed with SIGKILL"), ("os._exit(0)", "exited with code 0")],
+)
+def test_a_death_costs_only_the_variants_that_need_the_call(mocked, fate, words):
+    mocked.case(f"with call('cuLaunchKernel'): axes['args'] == 'extra' and {fate}\n{GOOD}")
+    mocked.case(f"print('noise')\n{GOOD}", "b.test")
+    done = mocked.run(".")
+    crashed, other = done.record.cases
+    assert (done.returncode, other.status, crashed.verdicts) == (1, "pass", "p" * 12 + "c" * 12)
+    [finding] = crashed.findings
+    assert (finding.call, finding.when) == ("cuLaunchKernel", [{"args": ["extra"]}])
+    assert finding.not_run == 9
+    assert f"{words} in cuLaunchKernel" in done.stdout
+
+
+def test_a_call_that_never_works_is_summed_up_in_one_line(mocked):
+    for number in range(12):
+        mocked.case(f"with call('cuGraphLaunch'): log(1); os._exit(1)\n{GOOD}", f"{number}.test")
+    done = mocked.run(".")
+    assert "crash: cuGraphLaunch exited with code 1 (288 variants in 12 cases" in done.stdout
+    assert len(mocked.logged()) < 10
+    assert len(done.stdout.splitlines()) < 20
+
+
+def test_a_crash_on_one_cases_data_spares_the_next_case():
+    hazards = Hazards(1)
+    for _ in range(3):
+        hazards.note_death("big", Died("crash", "cuLaunchKernel args=extra", "crashed"), 0.1)
+    assert list(hazards.avoided("big")) == ["cuLaunchKernel args=extra"]
+    assert not hazards.avoided("small")
+
+
+@pytest.mark.parametrize(("trace", "avoided"), [([], "cuF "), (["cuF(1)"], "cuF args=extra")])
+def test_avoidance_widens_only_to_a_symbol_that_never_worked(trace, avoided):
+    hazards = Hazards(1)
+    for case in "abc":
+        hazards.note_death(case, Died("crash", "cuF args=extra", "crashed"), 0.1)
+        hazards.note_survived(case, trace)
+    assert list(hazards.avoided("d")) == [avoided]
+
+
+def test_a_driver_that_hangs_everywhere_is_given_up_within_two_minutes():
+    hazards, spent = Hazards(1), 0
+    for number in range(1000):
+        label = f"cuFunction{number} lookup=dlsym"
+        seconds = hazards.call_limit(label) + 0.5
+        hazards.note_death(f"case{number // 24}", Died("timeout", label, "hung"), seconds)
+        spent += seconds
+        if hazards.hopeless:
+            break
+    assert spent < 120
+
+
+def test_a_hang_is_named_and_leaves_no_process(mocked):
+    mocked.case(HANG)
+    done = mocked.run(
+        ".", "--timeout-scale", "0.1", "--only", "stream=null", "--only", "args=extra"
+    )
+    assert (done.returncode, done.record.cases[0].status) == (1, "timeout")
+    assert "hung in cuCtxSynchronize" in done.stdout
+    assert not any(map(is_running, mocked.logged()))
+
+
+def test_a_crash_in_cuinit_gives_a_whole_record(mocked):
+    mocked.case(GOOD)
+    done = mocked.run(".", env={"MOCK_INIT": "os._exit(3)"})
+    assert (done.returncode, done.record.cases[0].verdicts) == (1, "c" * 24)
+    assert "cuInit" in done.record.gave_up
+
+
+def test_each_isolated_variant_has_its_own_process(mocked):
+    mocked.case(f"log(os.getpid())\n{GOOD}")
+    mocked.case(f"log(os.getpid())\n{GOOD}", "b.test")
+    mocked.case(f"isolated = True\nlog(os.getpid())\n{GOOD}", "alone.test")
+    assert mocked.run(".").returncode == 0
+    assert sorted(map(mocked.logged().count, set(mocked.logged()))) == [1, 1, 48]
+
+
+@pytest.mark.parametrize("run", ["%run %s | %check %s", "env A=1 %run %s | %check %s"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_an_incomplete_record_and_no_process(mocked, number, run):
+    mocked.case(HANG, run=run)
+    with mocked.start("run", ".", "--out", "r.json", "--timeout-scale", "100") as process:
+        wait_for(mocked.logged)
+        process.send_signal(number)
+        assert process.wait(60) == 2
+    written = record.read(mocked.folder / "r.json")
+    assert (written.incomplete, written.not_reached) == ("interrupted", ["a.test"])
+    wait_for(lambda: not any(map(is_running, mocked.logged())))
+
+
+def test_a_second_run_waits_for_the_gpu(mocked, monkeypatch):
+    monkeypatch.setenv("CUCONFORM_LOCK_DIR", str(mocked.folder))
+    mocked.case(f"log(1)\n{GOOD}")
+    with gpulock.holding("GPU-mock0", threading.Event(), print):
+        process = mocked.start("run", ".")
+        assert "waiting for another run" in process.stdout.readline()
+        assert not mocked.logged()
+    process.communicate(timeout=60)
+    assert process.returncode == 0
+
+
+def test_an_unwritable_out_is_found_before_running(mocked):
+    mocked.case(f"log(1)\n{GOOD}")
+    done = mocked.cuconform("run", ".", "--out", "nowhere/r.json")
+    assert (done.returncode, mocked.logged()) == (2, [])
+    assert "cannot write nowhere/r.json" in done.stdout
+
+
+def test_a_failed_write_keeps_the_older_record(mocked):
+    mocked.write("a.test", f"# {'long ' * 4000}\n# RUN: %run %s | %check %s\n{GOOD}")
+    old = mocked.write("r.json", "older")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+
+    done = mocked.cuconform(
+        "run", ".", "--out", old, preexec_fn=little_room, env={"PYTHONDONTWRITEBYTECODE": "1"}
+    )
+    assert (done.returncode, old.read_text()) == (2, "older")
+    assert f"cannot write {old}" in done.stdout
+    assert not list(mocked.folder.glob(".*.tmp"))
