@@ -6,7 +6,7 @@
 namespace ptx_test {
 namespace {
 
-// Each program runs in a block of its own, over x = [%out], y = [%out+4] and z = [%out+8].
+// Each program runs in a thread of its own, over x = [%out] and y = [%out+4].
 // The outcome is %r0 and %r1 of each program in turn, which start as 0.
 struct Litmus {
   const char* name;
@@ -15,14 +15,16 @@ struct Litmus {
   Words outcome;
 };
 
-bool is_seen(const Litmus& test, bool weak) {
-  std::string body = "mov.u32 %r0, 0; mov.u32 %r1, 0; mov.u32 %r9, %ctaid.x;";
+bool is_seen(const Litmus& test, bool weak, bool one_block) {
+  std::string body = "mov.u32 %r0, 0; mov.u32 %r1, 0; mov.u32 %r9, ";
+  body += one_block ? "%tid.x;" : "%ctaid.x;";
   for (size_t i = 0; i < test.programs.size(); ++i) {
     body += "{ setp.ne.u32 %p7, %r9, " + std::to_string(i) + "; @%p7 bra SKIP;";
     body += test.programs[i] + "SKIP: }\n";
   }
   Device device(body + "mad.wide.u32 %d0, %r9, 8, %out; st.v2.u32 [%d0+16], {%r0, %r1};");
-  Launch launch = shaped(static_cast<uint32_t>(test.programs.size()), 1);
+  const auto count = static_cast<uint32_t>(test.programs.size());
+  Launch launch = one_block ? shaped(1, count) : shaped(count, 1);
   launch.random = true;
   launch.weak = weak;
   for (; launch.seed < 2000; ++launch.seed) {
@@ -50,7 +52,7 @@ Litmus store_buffering(const char* name, bool allowed, const std::string& fence)
           {0, 0, 0, 0}};
 }
 
-TEST_CASE("litmus tests between blocks") {
+TEST_CASE("litmus tests between blocks and inside one") {
   const std::string relaxed = "ld.relaxed.gpu.u32 %r0, [%out+4];";
   const std::string acquire = "ld.acquire.gpu.u32 %r0, [%out+4];";
   const std::string prime = "ld.u32 %r2, [%out];";
@@ -91,9 +93,14 @@ TEST_CASE("litmus tests between blocks") {
   };
   for (const Litmus& test : tests) {
     CAPTURE(std::string(test.name));
-    CHECK(is_seen(test, true) == test.allowed);
-    if (test.allowed) CHECK_FALSE(is_seen(test, false));
+    CHECK(is_seen(test, true, false) == test.allowed);
+    // Strong mode shows no weak outcome, and what is forbidden between blocks is so inside one.
+    CHECK_FALSE(is_seen(test, !test.allowed, !test.allowed));
   }
+  CHECK(is_seen(message_passing("relaxed", true, "st.relaxed.cta", relaxed), true, true));
+  CHECK(is_seen(store_buffering("fence.acq_rel", true, "fence.acq_rel.cta;"), true, true));
+  CHECK_FALSE(is_seen(store_buffering("fence.sc", false, "fence.sc.cta;"), true, true));
+  CHECK_FALSE(is_seen(message_passing("block scope", false, "st.release.cta", "ld.acquire.cta.u32 %r0, [%out+4];"), true, true));
 }
 
 // The kernel reads the payload, polls a flag that the host sets, and reads the payload again.

@@ -136,17 +136,18 @@ void Interpreter::load(const Instruction& instruction) {
   for (size_t i = 0; i < instruction.count; ++i) {
     Cell cell{at.address + i * size, size, read_word(at.host + i * size, size, semantics.strong)};
     if (weak != nullptr && semantics.strong && instruction.result.bits == 128) {
-      weak->read_fresh(block_->view, cell);  // halves of different ages would be a torn value
+      weak->read_fresh(thread_->view, cell);  // halves of different ages would be a torn value
     } else if (weak != nullptr) {
-      cell.value = weak->load(block_->view, cell, semantics);
+      cell.value = weak->load(thread_->view, cell, semantics);
     }
-    if (at.space <= Space::Shared)
+    if (at.space <= Space::Shared) {
       note_read(thread_->spin, cell.address, cell.value, semantics.strong);
+    }
     thread_->write(instruction.out[i], instruction.type.extend(cell.value));
   }
   if (!weak_) return;
-  if (semantics.strong && at.space == Space::Shared) WeakMemory::note_strong_read(block_->view);
-  weak_->acquire(block_->view, semantics);
+  if (semantics.strong) weak_->note_strong_read(thread_->view);
+  weak_->acquire(thread_->view, semantics);
 }
 
 void Interpreter::store(const Instruction& instruction) {
@@ -157,7 +158,7 @@ void Interpreter::store(const Instruction& instruction) {
   for (size_t i = 0; i < instruction.count; ++i) {
     std::byte* host = at.host + i * size;
     const Cell cell{at.address + i * size, size, thread_->read(instruction.in[1 + i])};
-    if (weak != nullptr) weak->store(block_->view, cell, read_word(host, size, false));
+    if (weak != nullptr) weak->store(thread_->view, cell, read_word(host, size, false));
     write_word(host, size, instruction.semantics.strong, cell.value);
   }
   if (at.space != Space::Local) note_progress();
@@ -180,20 +181,20 @@ void Interpreter::atomic(const Instruction& instruction) {
   }
   for (size_t i = 0; i < instruction.count; ++i) {
     if (WeakMemory* weak = weak_at(at)) {
-      weak->store(block_->view, {at.address + i * size, size, after[i]}, before[i]);
+      weak->store(thread_->view, {at.address + i * size, size, after[i]}, before[i]);
     }
     note_read(thread_->spin, at.address, before[i], true);
     thread_->write(instruction.out[i], before[i]);
   }
   if (before != after) note_progress();
   if (!weak_) return;
-  WeakMemory::note_strong_read(block_->view);
-  weak_->acquire(block_->view, instruction.semantics);
+  weak_->note_strong_read(thread_->view);
+  weak_->acquire(thread_->view, instruction.semantics);
 }
 
 void Interpreter::fence(const Instruction& instruction) {
   if (weak_) {
-    weak_->acquire(block_->view, instruction.semantics);
+    weak_->acquire(thread_->view, instruction.semantics);
     weak_->release(block_->view, instruction.semantics);
   } else if (instruction.semantics.scope != Scope::Block) {
     count_release();

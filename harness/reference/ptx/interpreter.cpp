@@ -136,6 +136,7 @@ void Interpreter::start(Cluster& cluster, uint64_t number) {
       thread.state = Thread::Ready;
       thread.index = index;
       thread.arrived_in = 0;
+      thread.view = {&block.view, 1ULL << index % 64};
       thread.callers.clear();
       thread.slots.clear();
       thread.local.clear();
@@ -287,6 +288,9 @@ bool Interpreter::step(const Instruction& instruction) {
 void Interpreter::meet(const Instruction& instruction) {
   Thread& thread = *thread_;
   note_progress();
+  if (weak_ && (instruction.op != Op::Exit || block_->at_barriers != 0)) {
+    weak_->meet_in_block(block_->view);
+  }
   bool cluster_met = false;
   if (instruction.op == Op::Exit) {
     cluster_met = exit_thread(*cluster_, *block_, thread);

@@ -46,6 +46,7 @@ struct Thread {
   uint64_t arrived_in = 0;    // the cluster barrier's phase when the thread last arrived
   uint64_t sleeps_until = 0;  // 0 when awake
   SpinDetector spin;
+  ThreadView view;
 
   uint64_t read(const Source& from) const {
     return slots[frame.first_slot + from.slot] + from.constant;

@@ -1,10 +1,11 @@
 // Stale loads, within the PTX memory model.
 //
-// Stores reach memory at once; only loads are made weak. The threads of a block share a View, so
-// synchronisation inside a block needs no work. Two invariants make this sound:
-//   - a load returns a value that memory held at some moment since its View was last refreshed;
-//   - for each byte, those moments never go backwards within a View.
-// A View is refreshed by every acquire that may have synchronised with a thread outside its block.
+// Stores reach memory at once; only loads are made weak. The threads of a block share a View, which
+// hides what other blocks and the host write. A thread may also lag behind the latest store of a
+// neighbour in its own block. Two invariants make this sound:
+//   - a load returns a value that memory held since the last event that may have synchronised the
+//     thread with the writer;
+//   - for each thread and byte, the moments of those values never go backwards.
 #pragma once
 
 #include <cstdint>
@@ -36,16 +37,33 @@ struct Cell {
   uint64_t value = 0;
 };
 
+// What a store replaced. Time is counted in the stores of this grid.
+struct Overwritten {
+  uint64_t value = 0;
+  uint64_t at = 0;
+  unsigned size = 0;
+  uint64_t caught_up = 0;  // the ThreadView::bit of each neighbour that is past this value
+};
+
 struct View {
   struct Word {
     uint64_t value = 0;
     uint64_t known = 0;  // a mask of bits
   };
-  std::unordered_map<uint64_t, Word> words;  // by address / 8
-  uint64_t refreshed_at = 0;                 // in stores of this grid
-  uint64_t releases_covered = 0;             // the View is newer than this many releases
-  uint64_t releases_observed = 0;            // how many there were at the last strong read
-  bool has_observed = false;                 // there was a strong read since the refresh
+  std::unordered_map<uint64_t, Word> words;          // by address / 8
+  std::unordered_map<uint64_t, Overwritten> recent;  // by address: the block's own stores
+  uint64_t refreshed_at = 0;
+  uint64_t met_at = 0;             // the last barrier
+  uint64_t releases_covered = 0;   // the View is newer than this many releases
+  uint64_t releases_observed = 0;  // how many there were at the last strong read
+  bool has_observed = false;       // there was a strong read since the refresh
+};
+
+struct ThreadView {
+  View* block = nullptr;
+  uint64_t bit = 0;  // threads that share a bit only see fresher values for it
+  uint64_t observed_at = 0;
+  uint64_t acquired_at = 0;
 };
 
 // Counts a release, in any grid of the process. It is also a full fence on the host.
@@ -57,22 +75,17 @@ class WeakMemory {
 
   void start(View& view) const;
   // `now` holds what is in memory; returns what the load sees.
-  uint64_t load(View& view, const Cell& now, Semantics semantics);
-  void store(View& view, const Cell& now, uint64_t before);
-  // A strong load that must not be stale.
-  void read_fresh(View& view, const Cell& now) const;
-  static void note_strong_read(View& view);
-  void acquire(View& view, Semantics semantics) const;
+  uint64_t load(ThreadView& thread, const Cell& now, Semantics semantics);
+  // A load that must not be stale.
+  void read_fresh(ThreadView& thread, const Cell& now) const;
+  void store(ThreadView& thread, const Cell& now, uint64_t before);
+  void note_strong_read(ThreadView& thread) const;
+  void acquire(ThreadView& thread, Semantics semantics) const;
   void release(View& view, Semantics semantics) const;
+  void meet_in_block(View& view) const { view.met_at = stores_; }
   void refresh(View& view) const;
 
  private:
-  struct Overwritten {
-    uint64_t value = 0;
-    uint64_t at = 0;
-    unsigned size = 0;
-  };
-
   bool leaves_block(Scope scope) const {
     return scope > Scope::Cluster || (scope == Scope::Cluster && clustered_);
   }
