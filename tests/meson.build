@@ -1,6 +1,15 @@
 doctest = dependency('doctest', required: false)
 
 if doctest.found()
+  ptx_tests = executable(
+    'ptx_tests',
+    # The first file brings in doctest's main.
+    files('unit/ptx_parse.cpp', 'unit/ptx_arithmetic.cpp', 'unit/ptx_run.cpp', 'unit/ptx_weak.cpp'),
+    dependencies: [doctest, reference_ptx_dep, threads],
+    override_options: ['optimization=0', 'unity=on'],
+  )
+  test('ptx', ptx_tests, suite: 'unit', timeout: 120)
+
   reference_tests = executable(
     'reference_tests',
     files(

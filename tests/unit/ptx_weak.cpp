@@ -100,7 +100,9 @@ TEST_CASE("litmus tests between blocks and inside one") {
   CHECK(is_seen(message_passing("relaxed", true, "st.relaxed.cta", relaxed), true, true));
   CHECK(is_seen(store_buffering("fence.acq_rel", true, "fence.acq_rel.cta;"), true, true));
   CHECK_FALSE(is_seen(store_buffering("fence.sc", false, "fence.sc.cta;"), true, true));
-  CHECK_FALSE(is_seen(message_passing("block scope", false, "st.release.cta", "ld.acquire.cta.u32 %r0, [%out+4];"), true, true));
+  CHECK_FALSE(is_seen(
+      message_passing("block scope", false, "st.release.cta", "ld.acquire.cta.u32 %r0, [%out+4];"),
+      true, true));
 }
 
 // The kernel reads the payload, polls a flag that the host sets, and reads the payload again.

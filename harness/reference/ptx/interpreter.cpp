@@ -288,9 +288,7 @@ bool Interpreter::step(const Instruction& instruction) {
 void Interpreter::meet(const Instruction& instruction) {
   Thread& thread = *thread_;
   note_progress();
-  if (weak_ && (instruction.op != Op::Exit || block_->at_barriers != 0)) {
-    weak_->meet_in_block(block_->view);
-  }
+  if (weak_ && instruction.op != Op::Exit) weak_->meet_in_block(block_->view);
   bool cluster_met = false;
   if (instruction.op == Op::Exit) {
     cluster_met = exit_thread(*cluster_, *block_, thread);
