@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import signal
 import sys
 import threading
 from contextlib import closing
@@ -103,6 +104,8 @@ def _log(config: dict[str, Any], entry: dict[str, Any]) -> None:
 def _script(args: argparse.Namespace, config: dict[str, Any], scratch: Path) -> int:
     from cuconform.litshim import run_in_shell
 
+    # Outlive the commands, which get the signal too, so that %run has time to end its runner.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     code, output = run_in_shell(config["commands"])
     print(output)
     return int(code != 0)
