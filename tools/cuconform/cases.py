@@ -119,12 +119,11 @@ def _check_against_variants(directives: Directives, description: Description) ->
     if not directives.stock:
         return
     positive = {check.prefix for check in checks if check.lines_matched}
-    rows = [description.prefixes[row] for row in sorted({row for _, row in description.variants})]
-    for prefixes in rows:
+    for prefixes in description.prefixes:
         if positive.isdisjoint(["CHECK", *prefixes]):
             message = f"no check line applies to the variants with prefixes {', '.join(prefixes)}"
             raise CaseError(path, checks[0].line, 1, f"{message}, so they could never fail")
-    applied = {"CHECK"}.union(*rows)
+    applied = {"CHECK"}.union(*description.prefixes)
     for check in checks:
         if check.prefix not in applied:
             message = f"no variant has the prefix {check.prefix}, so this line is never checked"

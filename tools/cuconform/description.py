@@ -14,11 +14,11 @@ from cuconform.runner import Died, Event, Runner
 @dataclass
 class Description:
     path: Path
-    matrix: list[Axes]
+    matrix: list[Axes]  # only the rows that some variant has
     prefixes: list[list[str]]  # for each row of the matrix
     programs: list[Axes]
     defines: list[dict[str, str]]  # for each program
-    variants: list[list[int]]  # [program, row]
+    variants: list[tuple[int, int]]  # program and row
     narrowed: list[Narrowed]
     isolated: bool
     files: list[Path]
@@ -49,13 +49,15 @@ def describe(runner: Runner, path: Path) -> Description:
         raise CannotJudge(f"{path}: the runner {death}") from death
     if event["event"] == "invalid":
         raise invalid_case(event)
+    used = sorted({row for _, row in event["variants"]})
+    renumbered = {row: number for number, row in enumerate(used)}
     return Description(
         path,
-        [row["axes"] for row in event["matrix"]],
-        [row["prefixes"] for row in event["matrix"]],
+        [event["matrix"][row]["axes"] for row in used],
+        [event["matrix"][row]["prefixes"] for row in used],
         [program.get("axes") or {} for program in event["programs"]],
         [program.get("defines") or {} for program in event["programs"]],
-        event["variants"],
+        [(program, renumbered[row]) for program, row in event["variants"]],
         [Narrowed(n["axis"], n["values"], n["reason"]) for n in event.get("narrowed", [])],
         event.get("isolated", False),
         [Path(file) for file in event.get("files", [])],

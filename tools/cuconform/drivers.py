@@ -108,7 +108,7 @@ def identity(event: Event | None, options: RunOptions) -> tuple[Driver, Gpu]:
         kernel_version="" if event["reference"] else _kernel_version(),
         api_version=event["api_version"],
         reference=event["reference"],
-        lazy_loading=event.get("lazy_loading", False),
+        lazy_loading=bool(event.get("lazy_loading")),
         preload=preload,
         libraries=event.get("libraries", []),
         served_by={lookup: dict(servers) for lookup, servers in served.items()},
