@@ -1,3 +1,74 @@
 harness_include = include_directories('.')
 api = declare_dependency(include_directories: harness_include, dependencies: cuda_headers)
+
+fmt = dependency('fmt').partial_dependency(includes: true)
+json = dependency('nlohmann_json')
+
+# Case text to checked programs. It knows nothing of CUDA.
+script_sources = files(
+  'script/data.cpp',
+  'script/expand.cpp',
+  'script/grammar.cpp',
+  'script/module.cpp',
+  'script/parser.cpp',
+  'script/program.cpp',
+  'script/scalar.cpp',
+  'script/tokens.cpp',
+  'support/files.cpp',
+  'support/text.cpp',
+)
+script = declare_dependency(
+  link_with: static_library('script', script_sources, dependencies: fmt),
+  include_directories: harness_include,
+  dependencies: fmt,
+)
+
+exec_sources = files(
+  'driver/activity.cpp',
+  'driver/api.cpp',
+  'driver/device.cpp',
+  'driver/errors.cpp',
+  'driver/library.cpp',
+  'exec/arguments.cpp',
+  'exec/call.cpp',
+  'exec/case.cpp',
+  'exec/frame.cpp',
+  'exec/gates.cpp',
+  'exec/hold.cpp',
+  'exec/host_thread.cpp',
+  'exec/job.cpp',
+  'exec/language.cpp',
+  'exec/launch.cpp',
+  'exec/matrix.cpp',
+  'exec/memory.cpp',
+  'exec/modules.cpp',
+  'exec/probe.cpp',
+  'exec/run.cpp',
+  'exec/scratch.cpp',
+  'exec/session.cpp',
+  'exec/spins.cpp',
+  'exec/verbs/flow.cpp',
+  'exec/verbs/launches.cpp',
+  'exec/verbs/memory.cpp',
+  'exec/verbs/order.cpp',
+  'exec/verbs/signals.cpp',
+  'exec/verbs/streams.cpp',
+  'exec/verbs/threads.cpp',
+  'exec/work.cpp',
+)
+exec_needs = [api, script, dl, threads]
+exec = declare_dependency(
+  link_with: static_library('exec', exec_sources, dependencies: exec_needs),
+  dependencies: exec_needs,
+)
+
+# GPU nodes often have an older libstdc++ than the machine that builds a bundle.
+portable = get_option('b_sanitize') == 'none' ? ['-static-libstdc++', '-static-libgcc'] : []
+runner = executable(
+  'cuconform-runner',
+  files('runner/events.cpp', 'runner/main.cpp', 'runner/print.cpp', 'runner/serve.cpp'),
+  dependencies: [exec, json],
+  link_args: portable,
+)
+
 subdir('reference')

@@ -1,0 +1,78 @@
+#include "driver/activity.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <stdexcept>
+
+namespace cuconform::driver {
+namespace {
+
+constexpr std::size_t label_bytes = 128;
+constexpr std::size_t published_slots = 32;
+
+struct Slot {
+  std::atomic<bool> taken;
+  std::atomic<const char*> symbol;
+  std::atomic<Clock::rep> since;
+};
+
+std::array<Slot, 512> slots;
+char* published = nullptr;
+
+// A thread's hold on a slot. The main thread asks first and so has the first.
+struct Tenancy {
+  Tenancy() {
+    while (index + 1 < slots.size() && slots[index].taken.exchange(true)) ++index;
+  }
+  ~Tenancy() { slots[index].taken = false; }
+
+  [[nodiscard]] char* label() const {
+    return published != nullptr && index < published_slots ? published + index * label_bytes
+                                                           : nullptr;
+  }
+
+  std::size_t index = 0;
+};
+
+thread_local Tenancy tenancy;
+
+}  // namespace
+
+void publish_activity(const std::string& path) {
+  constexpr std::size_t size = label_bytes * published_slots;
+  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  // Allocated now, since a store to a hole on a full disk would raise SIGBUS.
+  void* mapped = file >= 0 && posix_fallocate(file, 0, size) == 0
+                     ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                     : MAP_FAILED;
+  if (file >= 0) close(file);
+  if (mapped == MAP_FAILED) throw std::runtime_error("cannot write the status file " + path);
+  published = static_cast<char*>(mapped);
+}
+
+Activity::Activity(const char* symbol, std::string_view label) {
+  if (char* out = tenancy.label()) out[label.copy(out, label_bytes - 1)] = '\0';
+  Slot& slot = slots[tenancy.index];
+  slot.since.store(Clock::now().time_since_epoch().count(), std::memory_order_relaxed);
+  slot.symbol.store(symbol, std::memory_order_release);
+}
+
+Activity::~Activity() {
+  slots[tenancy.index].symbol.store(nullptr, std::memory_order_release);
+  if (char* out = tenancy.label()) out[0] = '\0';
+}
+
+const char* call_longer_than(Clock::duration limit) {
+  const Clock::rep threshold = (Clock::now() - limit).time_since_epoch().count();
+  for (const Slot& slot : slots) {
+    const char* symbol = slot.symbol.load(std::memory_order_acquire);
+    if (symbol != nullptr && slot.since.load(std::memory_order_relaxed) < threshold) return symbol;
+  }
+  return nullptr;
+}
+
+}  // namespace cuconform::driver

@@ -1,0 +1,116 @@
+#include "driver/device.hpp"
+
+#include <array>
+#include <cstring>
+
+namespace cuconform::driver {
+namespace {
+
+[[noreturn]] void explain_start_failure(const Api& cu, const Failure& failure) {
+  const auto* failed = dynamic_cast<const CallFailed*>(&failure);
+  const CUresult result = failed != nullptr ? failed->result : CUDA_ERROR_UNKNOWN;
+  const std::string& path = cu.library().path();
+  if (result == CUDA_ERROR_STUB_LIBRARY) {
+    throw Unusable("stub", text("{} is the toolkit's stub library, which is only for linking. Take "
+                                "its folder off LD_LIBRARY_PATH, or name the real driver with "
+                                "--driver FILE",
+                                path));
+  }
+  if (result == CUDA_ERROR_NO_DEVICE) {
+    throw Unusable("no-device", text("{} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+                                     "and that a container has been given the GPU",
+                                     path));
+  }
+  if (means_busy(result)) {
+    throw Unusable("busy", text("another process has filled or locked the GPU ({}). Run again when "
+                                "it is free, or choose another with --device",
+                                failure.what()));
+  }
+  throw Unusable("broken", text("{} cannot start: {}. Check with nvidia-smi that the library "
+                                "matches the kernel module",
+                                path, failure.what()));
+}
+
+std::string uuid_of(const Api& cu, CUdevice device) {
+  CUuuid uuid{};
+  try {
+    cu.call<Id::DeviceGetUuid_v2>(&uuid, device);
+  } catch (const std::runtime_error&) {
+    return "";  // a partial driver can be tested without it
+  }
+  std::array<std::uint8_t, sizeof uuid> bytes{};
+  std::memcpy(bytes.data(), &uuid, sizeof uuid);
+  std::string digits = hex(bytes);
+  for (const std::size_t dash : {20, 16, 12, 8}) digits.insert(dash, "-");
+  return "GPU-" + digits;
+}
+
+}  // namespace
+
+int Device::attribute(const Api& cu, CUdevice_attribute which) const {
+  int value = 0;
+  cu.call<Id::DeviceGetAttribute>(&value, which, handle);
+  return value;
+}
+
+int Device::architecture(const Api& cu) const {
+  return 10 * attribute(cu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(cu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+std::vector<Device> start_driver(const Api& cu) {
+  std::vector<Device> devices;
+  try {
+    cu.call<Id::Init>(0U);
+    int count = 0;
+    cu.call<Id::DeviceGetCount>(&count);
+    if (count <= 0) throw CallFailed("cuDeviceGetCount", CUDA_ERROR_NO_DEVICE);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      CUdevice handle = 0;
+      std::array<char, 256> name{};
+      cu.call<Id::DeviceGet>(&handle, ordinal);
+      cu.call<Id::DeviceGetName>(name.data(), static_cast<int>(name.size()) - 1, handle);
+      devices.push_back({handle, ordinal, name.data(), uuid_of(cu, handle)});
+    }
+  } catch (const Failure& failure) {
+    explain_start_failure(cu, failure);
+  }
+  return devices;
+}
+
+const Device& choose_device(const std::vector<Device>& devices,
+                            const std::string& ordinal_or_uuid) {
+  Words choices;
+  for (const Device& device : devices) {
+    if (ordinal_or_uuid == std::to_string(device.ordinal) || ordinal_or_uuid == device.uuid) {
+      return device;
+    }
+    choices.push_back(text("{} ({})", device.ordinal, device.uuid));
+  }
+  throw Unusable("no-device", text("there is no device '{}'. Choose from {}", ordinal_or_uuid,
+                                   join(choices, ", ")));
+}
+
+PrimaryContext::PrimaryContext(const Api& cu, const Device& device)
+    : cu_(cu), device_(device.handle) {
+  try {
+    cu.call<Id::DevicePrimaryCtxRetain>(&context_, device_);
+  } catch (const Failure& failure) {
+    explain_start_failure(cu, failure);
+  }
+}
+
+PrimaryContext::~PrimaryContext() {
+  try {
+    cu_.call<Id::DevicePrimaryCtxRelease_v2>(device_);
+  } catch (const std::exception&) {
+    // The process is ending, and every result has been reported.
+  }
+}
+
+bool means_busy(CUresult result) {
+  return result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_DEVICE_UNAVAILABLE ||
+         result == CUDA_ERROR_CONTEXT_ALREADY_IN_USE;
+}
+
+}  // namespace cuconform::driver

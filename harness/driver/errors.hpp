@@ -1,0 +1,48 @@
+// The ways in which a variant can stop early.
+#pragma once
+
+#include <cuda.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace cuconform::driver {
+
+// INVALID_VALUE for CUDA_ERROR_INVALID_VALUE. The driver under test is not asked.
+std::string result_name(CUresult result);
+
+// The driver broke a promise.
+struct Failure : std::runtime_error {
+  explicit Failure(const std::string& message, std::string symbol = "")
+      : std::runtime_error(message), call(std::move(symbol)) {}
+  std::string call;
+};
+
+// The one kind of failure that a case can expect.
+struct CallFailed : Failure {
+  CallFailed(const std::string& symbol, CUresult code, const std::string& detail = "");
+  CUresult result;
+};
+
+// The device, or the driver's stated version, lacks what the variant needs.
+struct Unsupported : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Something legal happened that leaves the variant with nothing to check.
+struct Abandoned : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The variant needs a call that has crashed or hung too often. what() is the call's label.
+struct Avoided : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// No case can run on this driver. what() says what to do.
+struct Unusable : std::runtime_error {
+  Unusable(const char* why, const std::string& advice) : std::runtime_error(advice), cause(why) {}
+  const char* cause;
+};
+
+}  // namespace cuconform::driver

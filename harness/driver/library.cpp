@@ -1,0 +1,123 @@
+#include "driver/library.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include "driver/activity.hpp"
+#include "driver/errors.hpp"
+#include "support/files.hpp"
+
+namespace cuconform::driver {
+namespace {
+
+constexpr int oldest_version = 12000;
+
+bool uses_twin(const api::Function& function, Family family) {
+  return family == Family::PerThread && function.twin != nullptr;
+}
+
+}  // namespace
+
+Library::Library(const std::string& name, bool linked) {
+  const Activity loading("dlopen", "dlopen ");
+  void* handle = dlopen(name.c_str(), RTLD_LAZY | (linked ? RTLD_GLOBAL : RTLD_LOCAL));
+  if (handle == nullptr) {
+    throw Unusable("missing",
+                   text("cannot load the driver ({}). Install NVIDIA's driver, name a library with "
+                        "--driver FILE, or try the suite without a GPU with --driver reference",
+                        dlerror()));
+  }
+  link_map* map = nullptr;
+  path_ = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? real_path(map->l_name) : name;
+  scope_ = linked ? RTLD_DEFAULT : handle;
+
+  const auto get_version =
+      reinterpret_cast<api::Pointer<api::Id::DriverGetVersion>>(exported("cuDriverGetVersion"));
+  if (get_version == nullptr || exported("cuInit") == nullptr) {
+    throw Unusable("broken", text("{} lacks cuInit or cuDriverGetVersion, so it is not a libcuda. "
+                                  "Name one with --driver FILE",
+                                  path_));
+  }
+  const Activity asking("cuDriverGetVersion", "cuDriverGetVersion ");
+  // A driver that gives no version is held to the oldest one that the suite supports.
+  if (get_version(&version_) != CUDA_SUCCESS || version_ <= 0) version_ = oldest_version;
+}
+
+void* Library::exported(const char* symbol) const { return dlsym(scope_, symbol); }
+
+void Library::check_allowed(std::string_view label) const {
+  for (const std::string& prefix : avoided_) {
+    if (label.starts_with(prefix)) throw Avoided(std::string(label));
+  }
+}
+
+void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
+  std::atomic<void*>& cached =
+      resolved_[static_cast<std::size_t>(id) * 4 + static_cast<std::size_t>(family) * 2 +
+                static_cast<std::size_t>(lookup)];
+  if (void* known = cached.load(std::memory_order_acquire)) return known;
+
+  const api::Function& function = api::function(id);
+  const char* symbol = symbol_of(id, family);
+  if (function.version > version_) {
+    throw Unsupported(text("{} needs CUDA {}.{}, and the driver states {}.{}", symbol,
+                           function.version / 1000, function.version % 1000 / 10, version_ / 1000,
+                           version_ % 1000 / 10));
+  }
+  void* found = lookup == Lookup::Dlsym ? exported(symbol) : get_proc_address(function, family);
+  if (found == nullptr) {
+    throw Failure(lookup == Lookup::Dlsym ? text("the driver does not export {}", symbol)
+                                          : text("cuGetProcAddress does not find {}", symbol),
+                  symbol);
+  }
+  cached.store(found, std::memory_order_release);
+  return found;
+}
+
+// Asks for the version of the type that the function is called through: a later one could select
+// a revision with another signature.
+void* Library::get_proc_address(const api::Function& function, Family family) const {
+  constexpr api::Id id = api::Id::GetProcAddress_v2;
+  const auto get = reinterpret_cast<api::Pointer<id>>(resolve(id, Family::Plain, Lookup::Dlsym));
+  const char* symbol = api::function(id).symbol;
+  const std::string label = text("{} lookup=getproc name={}", symbol, function.base);
+  check_allowed(label);
+  const Activity asking(symbol, label);
+  void* found = nullptr;
+  CUdriverProcAddressQueryResult status{};
+  const CUresult result = get(
+      function.base, &found, uses_twin(function, family) ? function.twin_version : function.version,
+      family == Family::PerThread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+                                  : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+      &status);
+  if (result != CUDA_SUCCESS) {
+    throw Failure(text("{} returned {} for {}", symbol, result_name(result), function.base),
+                  symbol);
+  }
+  return found;
+}
+
+const char* symbol_of(api::Id id, Family family) {
+  const api::Function& function = api::function(id);
+  return uses_twin(function, family) ? function.twin : function.symbol;
+}
+
+std::string library_holding(void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? real_path(info.dli_fname) : "";
+}
+
+Words loaded_libraries() {
+  Words paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* out) {
+        if (std::string_view(info->dlpi_name).find('/') != std::string_view::npos) {
+          static_cast<Words*>(out)->push_back(real_path(info->dlpi_name));
+        }
+        return 0;
+      },
+      &paths);
+  return paths;
+}
+
+}  // namespace cuconform::driver

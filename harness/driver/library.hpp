@@ -1,0 +1,51 @@
+// Opens a libcuda and finds its functions, by either lookup and in either family.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <string>
+
+#include "api/functions.hpp"
+#include "support/text.hpp"
+
+namespace cuconform::driver {
+
+enum class Family { Plain, PerThread };
+enum class Lookup { Dlsym, GetProc };
+
+class Library {
+ public:
+  // With `linked`, symbols resolve as in a program linked to the driver, so preloads come first.
+  // Throws Unusable. The library is never closed: drivers keep threads of their own.
+  Library(const std::string& name, bool linked);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int version() const { return version_; }
+
+  // Null if the library does not export it.
+  [[nodiscard]] void* exported(const char* symbol) const;
+
+  // Throws Unsupported if the function is newer than the driver, and Failure if it is missing.
+  void* resolve(api::Id id, Family family, Lookup lookup) const;
+
+  // Calls whose label starts with one of these are not made. Set it while no variant runs.
+  void avoid(Words labels) { avoided_ = std::move(labels); }
+  void check_allowed(std::string_view label) const;
+
+ private:
+  void* get_proc_address(const api::Function& function, Family family) const;
+
+  void* scope_;
+  std::string path_;
+  int version_ = 0;
+  Words avoided_;
+  mutable std::array<std::atomic<void*>, api::function_count * 4> resolved_{};
+};
+
+const char* symbol_of(api::Id id, Family family);
+
+// The path of the shared library that holds `address`, and those of all that are loaded.
+std::string library_holding(void* address);
+Words loaded_libraries();
+
+}  // namespace cuconform::driver

@@ -1,0 +1,67 @@
+// A variant's gates. Work that finishes while they are known to be shut has overtaken them.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <string>
+
+#include "driver/activity.hpp"
+
+namespace cuconform::exec {
+
+// In mapped memory; ptx/harness/gate.ptx has the same layout.
+struct GateWords {
+  enum State : std::uint32_t { Queued, Running, Opened, Expired };
+
+  std::uint64_t open;
+  std::uint32_t state;
+  std::uint64_t nanoseconds;  // the deadline of a gate that is a host function
+};
+
+struct Gate {
+  std::string name;
+  GateWords* words;
+  std::uint64_t key = 1;  // the value of `open` that opens it
+  bool reports = true;    // whether it writes its state; a value wait cannot
+  bool released = false;
+  driver::Clock::time_point since = driver::Clock::now();
+};
+
+// Watched by a warden thread, which opens the gates when a call blocks behind them, when they have
+// been shut for too long, and on SIGTERM. That is a lapse: from then on they prove nothing.
+class Gates {
+ public:
+  Gates(driver::Clock::duration longest_shut, driver::Clock::duration longest_call);
+  ~Gates();
+
+  void add(const Gate& gate);
+  // Opens those of that name, or all for "", and gives the ones that were running.
+  std::deque<Gate> release(std::string_view name);
+  void lapse(const std::string& cause);
+
+  [[nodiscard]] bool any_shut() const;
+  [[nodiscard]] bool any_held() const;  // shut but for a lapse
+  // Why the gates cannot be trusted; empty if they can. Ask after looking at the work, not before.
+  [[nodiscard]] std::string lapse_cause();
+  // The name of a gate that has not ended, once everything should have.
+  [[nodiscard]] std::string unfinished() const;
+
+  // While a call is expected to block, only the age of the gates limits it.
+  std::atomic<int> calls_watched = 0;
+
+  // Makes SIGTERM and SIGINT open all gates and end the process.
+  static void end_on_signals();
+
+ private:
+  friend class Warden;
+  void inspect();
+
+  const driver::Clock::duration longest_shut_;
+  const driver::Clock::duration longest_call_;
+  mutable std::mutex mutex_;
+  std::deque<Gate> gates_;
+  std::string lapse_;
+};
+
+}  // namespace cuconform::exec

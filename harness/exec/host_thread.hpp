@@ -1,0 +1,36 @@
+// A host thread that does one task at a time and lives on between them, as does its per-thread
+// stream.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+namespace cuconform::exec {
+
+class HostThread {
+ public:
+  HostThread() : thread_([this] { serve(); }) {}
+  ~HostThread() { stop(); }
+
+  void start(std::function<void()> task);
+  // Waits for the task, and gives what it threw.
+  [[nodiscard]] std::exception_ptr finish();
+  void stop();
+
+  [[nodiscard]] bool is_current() const { return thread_.get_id() == std::this_thread::get_id(); }
+
+ private:
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::function<void()> task_;
+  std::exception_ptr thrown_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace cuconform::exec

@@ -1,0 +1,142 @@
+#include "exec/job.hpp"
+
+#include <algorithm>
+
+#include "exec/hold.hpp"
+#include "exec/host_word.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+// No byte is zero, which is what destinations start as.
+const script::Bytes& source_content() {
+  static const script::Bytes content = [] {
+    script::Bytes bytes(Box::bytes);
+    for (std::size_t i = 0; i < bytes.size(); ++i)
+      bytes[i] = static_cast<std::uint8_t>(i % 251 + 1);
+    return bytes;
+  }();
+  return content;
+}
+
+script::Bytes expected_content(const Effect& effect) {
+  script::Bytes bytes(Box::bytes);
+  const Box& box = effect.box;
+  for (std::size_t z = 0; z < box.depth; ++z) {
+    for (std::size_t y = 0; y < box.height; ++y) {
+      for (std::size_t x = 0; x < box.width; ++x) {
+        const std::size_t inside = Box::Corner{x, y, z}.offset();
+        bytes[box.to.offset() + inside] =
+            effect.fill != 0 ? static_cast<std::uint8_t>(Job::value >> (8 * (x % effect.fill)))
+                             : source_content()[box.from.offset() + inside];
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Job& Job::make(Frame& frame, const WorkKind& kind) {
+  // The first use of a kind can make the driver load code, which waits for every stream.
+  Context& context = frame.context();
+  if (!context.warmed.contains(kind.name)) {
+    Job& first = frame.objects.keep<Job>(frame, kind);
+    context.scratch.upload();
+    frame.run.session.plumbing.call<Id::CtxSynchronize>();
+    first.submit(frame, context.control());
+    frame.run.session.plumbing.call<Id::CtxSynchronize>();
+    first.submitted_ = false;  // later uploads wipe its trace
+    first.progress(frame, 100ms);
+    context.warmed.emplace(kind.name);
+  }
+  return frame.objects.keep<Job>(frame, kind);
+}
+
+Job::Job(Frame& frame, const WorkKind& of)
+    : kind(of), box(of.effect.box), event(frame.cu), context_(frame.context()) {
+  from = allocate(frame, kind.effect.from, source_content());
+  to = allocate(frame, kind.effect.to, script::Bytes(Box::bytes));
+  if (to.where == Where::Nowhere) event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
+  if (to.where == Where::Device || to.where == Where::Array) {
+    glimpse_ = context_.scratch.pinned(1).host;
+    context_.observer();
+  }
+  frame.run.when_idle([this, &session = frame.run.session] { verify(session.plumbing); });
+}
+
+Job::Block Job::allocate(Frame& frame, Where where, const script::Bytes& content) {
+  if (where == Where::Mark)
+    where = gate_trial(frame).mapped_memory_is_live ? Where::Pinned : Where::Device;
+  Block block;
+  block.where = where;
+  if (where == Where::Device || where == Where::Pinned) {
+    Scratch& scratch = context_.scratch;
+    const Span span =
+        where == Where::Device ? scratch.device(Box::bytes) : scratch.pinned(Box::bytes);
+    std::copy(content.begin(), content.end(), span.host);
+    block.host = span.host;
+    block.device = span.device;
+  } else if (where == Where::Pageable) {
+    block.host = pageable_.emplace_back(content).data();
+    block.device = reinterpret_cast<CUdeviceptr>(block.host);
+  } else if (where == Where::Array) {
+    block.array = context_.scratch.array(Box::bytes);
+    frame.run.session.plumbing.call<Id::MemcpyHtoA_v2>(block.array, 0U, content.data(),
+                                                       content.size());
+  }
+  return block;
+}
+
+void Job::submit(Frame& frame, CUstream stream) {
+  stream_ = stream;
+  thread_ = std::this_thread::get_id();
+  kind.submit(frame, *this, stream);
+  submitted_ = true;
+}
+
+void Job::nudge(const Frame& frame) const {
+  // On another thread, these handles would name another stream.
+  const bool per_thread = stream_ == CU_STREAM_PER_THREAD ||
+                          (stream_ == nullptr && frame.cu.family() == driver::Family::PerThread);
+  if (per_thread && thread_ != std::this_thread::get_id()) return;
+  (void)frame.cu.ready<Id::StreamQuery>(stream_);
+}
+
+Progress Job::progress(Frame& frame, Clock::duration limit) {
+  const auto as_progress = [](bool done) { return done ? Progress::Done : Progress::Pending; };
+  if (to.where == Where::Nowhere) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
+  if (glimpse_ == nullptr) return as_progress(glance(to.host + box.to.offset()) != 0);
+
+  const driver::Api& cu = frame.run.session.plumbing;
+  CUstream observer = context_.observer();
+  if (to.where == Where::Array) {
+    cu.call<Id::MemcpyAtoHAsync_v2>(glimpse_, to.array, box.to.offset(), 1U, observer);
+  } else {
+    cu.call<Id::MemcpyDtoHAsync_v2>(glimpse_, target(), 1U, observer);
+  }
+  if (!poll(limit, [&] { return cu.ready<Id::StreamQuery>(observer); })) return Progress::Unknown;
+  return as_progress(glance(glimpse_) != 0);
+}
+
+void Job::verify(const driver::Api& cu) const {
+  if (!submitted_ || to.where == Where::Nowhere) return;
+  script::Bytes actual(Box::bytes);
+  if (to.where == Where::Array) {
+    cu.call<Id::MemcpyAtoH_v2>(actual.data(), to.array, 0U, actual.size());
+  } else {
+    std::copy_n(to.host, actual.size(), actual.begin());
+  }
+  const script::Bytes expected = expected_content(kind.effect);
+  const auto [found, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
+  if (found == actual.end()) return;
+  const bool untouched =
+      std::all_of(actual.begin(), actual.end(), [](auto byte) { return byte == 0; });
+  throw driver::Failure(untouched
+                            ? text("{} succeeded and had no effect", kind.name)
+                            : text("{} left {:#04x} at byte {} of its destination, not {:#04x}",
+                                   kind.name, *found, found - actual.begin(), *wanted),
+                        std::string(kind.name));
+}
+
+}  // namespace cuconform::exec

@@ -1,0 +1,105 @@
+// One piece of work, with memory of its own in which it leaves a trace. Whether it has run is read
+// from that trace, not asked of its stream: a driver that used the wrong stream would answer
+// wrongly.
+#pragma once
+
+#include <thread>
+
+#include "exec/frame.hpp"
+
+namespace cuconform::exec {
+
+class Job;
+
+enum class Where {
+  Nowhere,
+  Device,
+  Pinned,
+  Pageable,
+  Array,
+  Mark
+};  // Mark: mapped if that is live
+
+// The part of a job's blocks that it reads and writes. A block is 4 slices of 4 rows of 32 bytes.
+struct Box {
+  static constexpr std::size_t pitch = 32;
+  static constexpr std::size_t rows = 4;
+  static constexpr std::size_t bytes = pitch * rows * 4;
+
+  struct Corner {
+    std::size_t x, y, z;
+    [[nodiscard]] constexpr std::size_t offset() const { return x + pitch * (y + rows * z); }
+  };
+
+  Corner from, to;
+  std::size_t width, height, depth;
+};
+
+// What a kind of work leaves behind: a copy of its source, or else the low `fill` bytes of
+// Job::value over and over. With no destination, it has run when its event is complete.
+struct Effect {
+  Where from;
+  Where to;
+  Box box;
+  std::size_t fill = 0;
+};
+
+struct WorkKind {
+  std::string_view name;
+  std::string_view alias;  // a plain word for the commonest kinds
+  std::string_view sets;   // the @sets that it is in
+  Effect effect;
+  void (*submit)(Frame&, Job&, CUstream);
+  // If the call may block its thread, the kind that serves as its control.
+  std::string_view control = {};
+};
+
+enum class Progress { Pending, Done, Unknown };
+
+class Job {
+ public:
+  static constexpr std::uint64_t value = 0x8877665544332211;
+
+  struct Block {
+    std::uint8_t* host = nullptr;
+    CUdeviceptr device = 0;
+    CUarray array = nullptr;
+    Where where = Where::Nowhere;
+  };
+
+  // Make jobs while a variant is being prepared.
+  static Job& make(Frame& frame, const WorkKind& kind);
+  Job(Frame& frame, const WorkKind& kind);
+
+  void submit(Frame& frame, CUstream stream);
+  // Unknown if device memory could not be looked at within `limit`.
+  Progress progress(Frame& frame, Clock::duration limit);
+  // Queries the job's stream, since nothing else obliges a driver to start it.
+  void nudge(const Frame& frame) const;
+
+  // The box's first byte in each block.
+  [[nodiscard]] CUdeviceptr source() const { return from.device + box.from.offset(); }
+  [[nodiscard]] CUdeviceptr target() const { return to.device + box.to.offset(); }
+  [[nodiscard]] void* host_source() const { return from.host + box.from.offset(); }
+  [[nodiscard]] void* host_target() const { return to.host + box.to.offset(); }
+
+  const WorkKind& kind;
+  const Box box;
+  Block from;
+  Block to;
+  driver::OwnedEvent event;
+  std::optional<Said> answer;  // from a probe made while submit() was blocked
+
+ private:
+  Block allocate(Frame& frame, Where where, const script::Bytes& content);
+  void verify(const driver::Api& cu) const;
+
+  Context& context_;
+  std::vector<script::Bytes> pageable_;
+  std::uint8_t* glimpse_ = nullptr;  // where a look at device memory lands
+  std::atomic<bool> submitted_ = false;
+  CUstream stream_ = nullptr;
+  std::thread::id thread_;
+};
+
+}  // namespace cuconform::exec

@@ -1,0 +1,57 @@
+#include "exec/language.hpp"
+
+#include "exec/launch.hpp"
+#include "exec/memory.hpp"
+#include "exec/work.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+Language assemble() {
+  Language made;
+  script::Grammar& grammar = made.grammar;
+  grammar.axes = {
+      {"args", {}},
+      {"stream", {}},
+      {"lookup", {}},
+      {"context", {"primary", "created"}},
+      {"launch", route_names()},
+      {"load", load_names()},
+  };
+  grammar.sets = work_sets();
+  grammar.sets.insert({
+      {"contexts", grammar.axes.at("context")},
+      {"launches", route_names()},
+      {"loads", load_names()},
+      {"forms", form_names()},
+      {"memory", memory_names()},
+      {"host-memory", host_memory_names()},
+  });
+  grammar.built_in = {{"stream", {"default", "null", "legacy", "per-thread"}},
+                      {"thread", {"main"}}};
+
+  add_flow_verbs(made);
+  add_launch_verbs(made);
+  add_memory_verbs(made);
+  add_order_verbs(made);
+  add_signal_verbs(made);
+  add_stream_verbs(made);
+  add_thread_verbs(made);
+  return made;
+}
+
+}  // namespace
+
+void Language::add(std::initializer_list<Verb> rows) {
+  for (const Verb& verb : rows) {
+    grammar.add(verb.pattern);
+    verbs.push_back(verb);
+  }
+}
+
+const Language& language() {
+  static const Language assembled = assemble();
+  return assembled;
+}
+
+}  // namespace cuconform::exec

@@ -1,0 +1,42 @@
+// The case language: each verb's pattern, and what it does. To add a verb, add a row in verbs/.
+#pragma once
+
+#include <vector>
+
+#include "script/grammar.hpp"
+#include "script/program.hpp"
+
+namespace cuconform::exec {
+
+class Frame;
+using script::Statement;
+using Action = void (*)(Frame&, const Statement&);
+
+struct Verb {
+  const char* pattern;  // see script/grammar.hpp
+  Action perform;
+  // Runs for every statement, in order and on the main thread, before the first is performed.
+  // Allocate and load here: behind a shut gate the driver may block.
+  Action prepare = nullptr;
+  // Runs without a driver, for what the pattern cannot say.
+  void (*check)(const Statement&) = nullptr;
+};
+
+struct Language {
+  script::Grammar grammar;
+  std::vector<Verb> verbs;  // one for each of the grammar's forms
+
+  void add(std::initializer_list<Verb> rows);
+};
+
+const Language& language();
+
+void add_flow_verbs(Language& language);
+void add_launch_verbs(Language& language);
+void add_memory_verbs(Language& language);
+void add_order_verbs(Language& language);
+void add_signal_verbs(Language& language);
+void add_stream_verbs(Language& language);
+void add_thread_verbs(Language& language);
+
+}  // namespace cuconform::exec

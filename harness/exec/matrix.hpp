@@ -1,0 +1,28 @@
+// The axes that every case runs under.
+#pragma once
+
+#include <vector>
+
+#include "driver/library.hpp"
+#include "script/expand.hpp"
+
+namespace cuconform::exec {
+
+enum class Method { Params, Extra };
+
+// One combination of argument method, default-stream spelling and lookup.
+struct Setting {
+  Method method;
+  driver::Family family;
+  CUstream default_stream;
+  driver::Lookup lookup;
+  script::Bindings axes;
+  Words prefixes;
+};
+
+const std::vector<Setting>& matrix();
+
+// The values of args, stream or lookup.
+Words axis_values(const std::string& axis);
+
+}  // namespace cuconform::exec

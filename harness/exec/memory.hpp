@@ -1,0 +1,45 @@
+// The kinds of memory that a case can declare.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "driver/owned.hpp"
+#include "script/data.hpp"
+
+namespace cuconform::exec {
+
+Words memory_names();
+Words host_memory_names();  // all but device memory
+
+struct Buffer {
+  Buffer(const driver::Api& cu, std::string_view kind, std::size_t bytes);
+
+  [[nodiscard]] bool on_device() const { return host == nullptr; }
+
+  std::size_t size;
+  std::uint8_t* host = nullptr;
+  CUdeviceptr device =
+      0;  // what a kernel is given; the host's address unless the driver has another
+
+  std::unique_ptr<std::uint8_t, void (*)(void*)> pages{nullptr, nullptr};
+  driver::Registration registration;
+  driver::PinnedMemory pinned;
+  driver::DeviceMemory allocation;
+};
+
+// Allocating costs more than a whole variant, so a case's variants share buffers and refill them.
+class BufferCache {
+ public:
+  Buffer& get(const driver::Library& library, driver::Lookup lookup, CUcontext context,
+              const std::string& kind, const std::string& name, std::size_t size);
+  // Call it between variants.
+  void trim();
+
+ private:
+  std::map<driver::Lookup, driver::Api> apis_;
+  std::map<std::string, Buffer> buffers_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace cuconform::exec

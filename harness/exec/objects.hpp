@@ -1,0 +1,60 @@
+// What a variant has made, by the names that the case gave. All of it lives until the variant ends.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <typeindex>
+#include <vector>
+
+#include "support/text.hpp"
+
+namespace cuconform::exec {
+
+class Objects {
+ public:
+  ~Objects() { clear(); }
+
+  // Newest first.
+  void clear() {
+    named_.clear();
+    while (!kept_.empty()) kept_.pop_back();
+  }
+
+  // Makes an object that has no name yet.
+  template <class Type, class... Arguments>
+  Type& keep(Arguments&&... arguments) {
+    auto made = std::make_shared<Type>(std::forward<Arguments>(arguments)...);
+    const std::lock_guard lock(mutex_);
+    kept_.push_back(made);
+    return *made;
+  }
+
+  // `key` is a name from the case, or one with a space in it for the runner's own.
+  template <class Type>
+  Type& name(const std::string& key, Type& object) {
+    const std::lock_guard lock(mutex_);
+    named_[{typeid(Type), key}] = &object;
+    return object;
+  }
+
+  template <class Type>
+  Type* find(const std::string& key) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = named_.find({typeid(Type), key});
+    return found == named_.end() ? nullptr : static_cast<Type*>(found->second);
+  }
+
+  template <class Type>
+  Type& get(const std::string& key) const {
+    if (Type* object = find<Type>(key)) return *object;
+    throw std::logic_error(text("'{}' does not exist at this point", key));
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> kept_;
+  std::map<std::pair<std::type_index, std::string>, void*> named_;
+};
+
+}  // namespace cuconform::exec

@@ -1,0 +1,61 @@
+// What a variant did. It holds no verdict: CHECK lines decide that.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "script/data.hpp"
+
+namespace cuconform::exec {
+
+struct Said {
+  std::string text;
+  bool patient = false;  // says that something did not happen; a longer window could change it
+  Words answers = {};    // if undecided, the words that could have stood last
+};
+
+using Transcript = std::vector<Said>;
+
+struct Observation {
+  std::string name;
+  std::set<std::string> values;  // several if it was made again with another result
+  bool racy = false;
+};
+
+struct LaunchRecord {
+  struct Field {
+    std::string name;
+    std::size_t offset;
+    std::size_t size;
+    bool padding;
+  };
+
+  std::string kernel;
+  script::Bytes bytes;
+  std::vector<Field> fields;
+  std::vector<std::size_t> wrong;
+};
+
+struct Outcome {
+  struct Error {
+    std::string message;
+    int line;
+    std::string call;
+    std::string code;
+  };
+
+  Transcript transcript;
+  std::vector<Observation> observations;
+  std::optional<Error> error;
+  std::string unsupported;
+  std::string inconclusive;
+  std::string avoided;
+  bool abandoned = false;
+  bool restart = false;
+  Words trace;
+  std::vector<LaunchRecord> launches;
+};
+
+}  // namespace cuconform::exec

@@ -1,0 +1,128 @@
+// Verbs about the case itself, and those that wrap another statement.
+#include <array>
+
+#include "exec/frame.hpp"
+#include "exec/table.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+struct Feature {
+  std::string_view name;
+  CUdevice_attribute attribute;
+  int value = 1;
+};
+
+constexpr std::array<Feature, 9> features{{
+    {"cluster-launch", CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH},
+    {"concurrent-managed-access", CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS},
+    {"cooperative-launch", CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH},
+    {"host-native-atomics", CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED},
+    {"managed-memory", CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY},
+    {"memory-pools", CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED},
+    {"unified-addressing", CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING},
+    {"value-wait-nor", CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR},
+    {"wide-values", CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS},
+}};
+
+void require_feature(Frame& frame, const Statement& statement) {
+  const Feature& feature = row_named(features, statement.word("feature"));
+  const Session& session = frame.run.session;
+  if (session.device().attribute(session.plumbing, feature.attribute) != feature.value) {
+    throw driver::Unsupported(text("the device does not report {}", feature.name));
+  }
+}
+
+void require_version(Frame& frame, const Statement& statement) {
+  const int stated = frame.run.session.library.version();
+  if (static_cast<std::uint64_t>(stated) < statement.number("version")) {
+    throw driver::Unsupported(text("the case needs API version {}, and the driver states {}",
+                                   statement.number("version"), stated));
+  }
+}
+
+void prepare_body(Frame& frame, const Statement& statement) {
+  frame.prepare(statement.get<script::Block>("body"));
+}
+
+const std::string& inner_verb(const Statement& statement) {
+  return statement.get<script::Block>("body").front().verb;
+}
+
+CUresult result_of_body(Frame& frame, const Statement& statement) {
+  try {
+    frame.perform(statement.get<script::Block>("body"));
+    return CUDA_SUCCESS;
+  } catch (const driver::CallFailed& failed) {
+    frame.run.blame(0);
+    frame.run.saw_expected_error = true;
+    return failed.result;
+  }
+}
+
+void try_body(Frame& frame, const Statement& statement) {
+  const CUresult result = result_of_body(frame, statement);
+  frame.say(text("{}: {}", inner_verb(statement), driver::result_name(result)));
+}
+
+// For rules that promise an error and do not say which.
+void expect_failure(Frame& frame, const Statement& statement) {
+  const CUresult result = result_of_body(frame, statement);
+  frame.say(text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"));
+  frame.run.observe(statement.word("name"), driver::result_name(result));
+}
+
+template <bool racy>
+void observe_body(Frame& frame, const Statement& statement) {
+  Transcript said;
+  Transcript* const outer = std::exchange(frame.out, &said);
+  const bool was_observing = std::exchange(frame.observing, true);
+  const auto restore = [&] {
+    frame.out = outer;
+    frame.observing = was_observing;
+  };
+  try {
+    frame.perform(statement.get<script::Block>("body"));
+  } catch (const std::exception&) {
+    restore();
+    throw;
+  }
+  restore();
+  if (said.empty())
+    throw std::logic_error(text("'{}' says nothing to observe", inner_verb(statement)));
+  Words lines;
+  bool decided = true;
+  for (const Said& line : said) {
+    lines.push_back(line.text);
+    decided = decided && line.answers.empty();
+  }
+  if (decided) frame.run.observe(statement.word("name"), join(lines, "; "), racy);
+  frame.say("observed " + statement.word("name"));
+}
+
+void switch_context(Frame& frame, const Statement& statement) {
+  const bool own_is_primary = chosen(frame.run.program, "context") == "primary";
+  frame.enter(own_is_primary == (statement.word("which") == "own") ? "primary" : "created");
+}
+
+}  // namespace
+
+void add_flow_verbs(Language& language) {
+  language.grammar.sets["features"] = names_in(features);
+  language.add({
+      // Case reads these two before anything runs.
+      {"only <axis:args|stream|lookup> in <values:words> because <reason:text>", nullptr},
+      {"isolate because <reason:text> [uninitialized]", nullptr},
+      {"require version <version:number>", require_version, require_version},
+      {"require <feature:@features>", nullptr, require_feature},
+      {"context <which:own|other>", switch_context, switch_context},
+      {"context none",
+       [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSetCurrent>(nullptr); }},
+      {"try <body:statement>", try_body, prepare_body},
+      {"fails <name:word> <body:statement>", expect_failure, prepare_body},
+      {"observe racy <name:word> <body:statement>", observe_body<true>, prepare_body},
+      {"observe <name:word> <body:statement>", observe_body<false>, prepare_body},
+  });
+}
+
+}  // namespace cuconform::exec

@@ -1,0 +1,101 @@
+// Verbs for talking to a running kernel through flags in mapped memory.
+#include <cstring>
+
+#include "exec/hold.hpp"
+#include "exec/host_word.hpp"
+#include "exec/spins.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+std::uint32_t* flag_of(const Frame& frame, const Statement& statement) {
+  return reinterpret_cast<std::uint32_t*>(frame.host(statement.place("flag")));
+}
+
+void check_flag(const Statement& statement) {
+  const script::Place& flag = statement.place("flag");
+  if (flag.shape.count != 1 || flag.shape.type->size != 4) {
+    statement.fail(text("'{}' is not a single 32-bit word", flag.text));
+  }
+}
+
+void require_prompt_launches(Frame& frame, const Statement& /*statement*/) {
+  if (gate_trial(frame).launches_block) {
+    throw driver::Abandoned("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
+  }
+}
+
+void raise_flag(Frame& frame, const Statement& statement) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // drains write-combining buffers
+  store_release(flag_of(frame, statement),
+                static_cast<std::uint32_t>(statement.number("value", 1)));
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (Spins* spins = Spins::latest(frame)) spins->answered();
+}
+
+// Queries the stream meanwhile, since nothing else obliges a driver to start the kernel.
+void await_flag(Frame& frame, const Statement& statement) {
+  const std::uint32_t* flag = flag_of(frame, statement);
+  const std::uint64_t wanted = statement.number("value", 1);
+  CUstream stream = frame.stream(statement);
+  Spins* spins = Spins::latest(frame);
+  Clock::time_point last = Clock::now();
+  bool raised = false;
+  poll(frame.scaled(5s), [&] {
+    const bool idle = frame.cu.ready<Id::StreamQuery>(stream);
+    raised = load_acquire(flag) == wanted;
+    // A long gap means that this thread was descheduled, or that the query ran the kernel itself.
+    const Clock::duration gap = Clock::now() - last;
+    last += gap;
+    if (spins != nullptr && gap < frame.scaled(1ms)) spins->attentive += gap;
+    return raised || idle;
+  });
+  if (raised) return;
+  ++frame.run.state.expiries;
+  if (spins != nullptr && spins->late)
+    throw driver::Abandoned("the host was too late for the kernel");
+  throw driver::Failure(text("'{}' never became {}", statement.place("flag").text, wanted));
+}
+
+std::uint32_t read_word(const Frame& frame, const Statement& statement) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, frame.read(statement.place("flag")).data(), sizeof word);
+  return word;
+}
+
+void report_spin(Frame& frame, const Statement& statement) {
+  const std::string& name = statement.place("flag").text;
+  const std::uint32_t status = read_word(frame, statement);
+  if (status == 1) return frame.say(name + " saw its flag");
+  if (status != 2)
+    throw driver::Failure(text("the spin left {:#x} in '{}', not 1 or 2", status, name));
+  const Spins* spins = Spins::latest(frame);
+  const bool late = spins != nullptr && spins->late;
+  if (late || !frame.observing) ++frame.run.state.expiries;
+  if (late)
+    throw driver::Abandoned("a spin expired because the host was held up before it could answer");
+  // A case cannot pass by expecting this line.
+  if (!frame.observing) frame.run.doubt("a spin expired");
+  frame.say(name + " expired");
+}
+
+void assume(Frame& frame, const Statement& statement) {
+  if (read_word(frame, statement) == statement.number("value")) return;
+  ++frame.run.state.expiries;
+  throw driver::Abandoned(statement.word("reason"));
+}
+
+}  // namespace
+
+void add_signal_verbs(Language& language) {
+  language.add({
+      {"raise <flag:place@host-memory> [to <value:number>]", raise_flag, require_prompt_launches,
+       check_flag},
+      {"await <flag:place@host-memory> [is <value:number>] [on <stream:stream>]", await_flag,
+       nullptr, check_flag},
+      {"spin <flag:place>", report_spin, nullptr, check_flag},
+      {"assume <flag:place> is <value:number> else <reason:text>", assume, nullptr, check_flag},
+  });
+}
+
+}  // namespace cuconform::exec

@@ -1,0 +1,144 @@
+#include "runner/events.hpp"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+namespace cuconform::runner {
+namespace {
+
+using driver::Id;
+using nlohmann::json;
+
+// For facts that a partial driver may be unable to give.
+json if_known(const std::function<json()>& ask) {
+  try {
+    return ask();
+  } catch (const std::runtime_error&) {
+    return nullptr;
+  }
+}
+
+json served_by(const driver::Library& library) {
+  json served = json::object();
+  for (std::size_t index = 0; index < api::function_count; ++index) {
+    const auto id = static_cast<Id>(index);
+    for (const auto family : {driver::Family::Plain, driver::Family::PerThread}) {
+      if (family == driver::Family::PerThread && api::function(id).twin == nullptr) continue;
+      for (const auto lookup : {driver::Lookup::Dlsym, driver::Lookup::GetProc}) {
+        json path =
+            if_known([&] { return driver::library_holding(library.resolve(id, family, lookup)); });
+        if (path.is_null()) continue;
+        served[driver::symbol_of(id, family)]
+              [lookup == driver::Lookup::Dlsym ? "dlsym" : "getproc"] = path;
+      }
+    }
+  }
+  return served;
+}
+
+json launch_json(const exec::LaunchRecord& launch) {
+  json fields = json::array();
+  for (const auto& field : launch.fields) {
+    fields.push_back({{"name", field.name},
+                      {"offset", field.offset},
+                      {"size", field.size},
+                      {"padding", field.padding}});
+  }
+  return {{"kernel", launch.kernel},
+          {"size", launch.bytes.size()},
+          {"bytes", hex(launch.bytes)},
+          {"fields", fields},
+          {"wrong", launch.wrong}};
+}
+
+}  // namespace
+
+json description_event(const exec::Case& test, bool with_ptx) {
+  json event{{"event", "description"}, {"isolated", test.isolated}, {"narrowed", json::array()}};
+  for (const exec::Setting& setting : exec::matrix()) {
+    event["matrix"].push_back({{"axes", setting.axes}, {"prefixes", setting.prefixes}});
+  }
+  std::set<std::string> files;
+  std::set<std::string> written;
+  for (const script::Program& program : test.programs) {
+    event["programs"].push_back(
+        {{"axes", program.choice.axes}, {"defines", program.choice.defines}});
+    for (const script::ModuleRef& module : program.modules) {
+      if (!module->path.empty()) files.insert(module->path);
+      if (module->path.empty() && with_ptx) written.insert(module->text);
+    }
+  }
+  for (const exec::Variant& variant : test.variants)
+    event["variants"].push_back({variant.program, variant.setting});
+  for (const exec::Narrowing& narrowing : test.narrowed) {
+    event["narrowed"].push_back(
+        {{"axis", narrowing.axis}, {"values", narrowing.values}, {"reason", narrowing.reason}});
+  }
+  event["files"] = files;
+  if (with_ptx) event["ptx"] = written;
+  return event;
+}
+
+json driver_event(exec::Session& session) {
+  session.start();
+  const driver::Api& cu = session.plumbing;
+  const driver::Device& device = session.device();
+  // Makes the driver load its compiler, so that the list of libraries shows which one it is.
+  if_known([&] { return session.own_kernel(session.enter("primary"), "mark", "mark") != nullptr; });
+
+  json event{{"event", "driver"},
+             {"path", session.library.path()},
+             {"api_version", session.library.version()},
+             {"reference", device.is_reference()},
+             {"served_by", served_by(session.library)},
+             {"libraries", driver::loaded_libraries()}};
+  event["lazy_loading"] = if_known([&] {
+    CUmoduleLoadingMode mode{};
+    cu.call<Id::ModuleGetLoadingMode>(&mode);
+    return mode == CU_MODULE_LAZY_LOADING;
+  });
+  for (const driver::Device& each : session.devices()) {
+    event["devices"].push_back({{"name", each.name}, {"uuid", each.uuid}});
+  }
+  const auto or_zero = [](const json& known) { return known.is_null() ? json(0) : known; };
+  event["gpu"] = {{"ordinal", device.ordinal},
+                  {"name", device.name},
+                  {"uuid", device.uuid},
+                  {"sm", or_zero(if_known([&] { return device.architecture(cu); }))},
+                  {"multiprocessors", or_zero(if_known([&] {
+                     return device.attribute(cu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+                   }))}};
+  return event;
+}
+
+json variant_event(std::size_t index, const exec::Outcome& outcome) {
+  json event{{"event", "variant"}, {"index", index}, {"lines", json::array()}};
+  for (std::size_t line = 0; line < outcome.transcript.size(); ++line) {
+    const exec::Said& said = outcome.transcript[line];
+    event["lines"].push_back(said.text);
+    if (said.patient) event["patient"].push_back(line);
+    if (!said.answers.empty())
+      event["undecided"].push_back({{"line", line}, {"answers", said.answers}});
+  }
+  for (const exec::Observation& seen : outcome.observations) {
+    const std::string value = join({seen.values.begin(), seen.values.end()}, " | ");
+    event["observations"].push_back({{"name", seen.name}, {"value", value}, {"racy", seen.racy}});
+  }
+  if (const auto& error = outcome.error) {
+    event["error"] = {{"message", error->message},
+                      {"line", error->line},
+                      {"call", error->call},
+                      {"code", error->code}};
+  }
+  if (!outcome.unsupported.empty()) event["unsupported"] = outcome.unsupported;
+  if (!outcome.inconclusive.empty()) event["inconclusive"] = outcome.inconclusive;
+  if (!outcome.avoided.empty()) event["avoided"] = outcome.avoided;
+  if (outcome.abandoned) event["abandoned"] = true;
+  if (outcome.restart) event["restart"] = true;
+  if (!outcome.trace.empty()) event["trace"] = outcome.trace;
+  for (const exec::LaunchRecord& launch : outcome.launches)
+    event["arguments"].push_back(launch_json(launch));
+  return event;
+}
+
+}  // namespace cuconform::runner

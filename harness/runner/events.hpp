@@ -1,0 +1,16 @@
+// The runner's answers, as JSON.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "exec/case.hpp"
+#include "exec/outcome.hpp"
+#include "exec/session.hpp"
+
+namespace cuconform::runner {
+
+nlohmann::json description_event(const exec::Case& test, bool with_ptx);
+nlohmann::json driver_event(exec::Session& session);
+nlohmann::json variant_event(std::size_t index, const exec::Outcome& outcome);
+
+}  // namespace cuconform::runner

@@ -1,0 +1,112 @@
+#include <getopt.h>
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "exec/gates.hpp"
+#include "exec/language.hpp"
+#include "runner/print.hpp"
+#include "runner/serve.hpp"
+#include "support/files.hpp"
+
+namespace cuconform::runner {
+namespace {
+
+constexpr const char* usage =
+    "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--ptx DIR]...\n"
+    "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
+    "       cuconform-runner --verbs\n"
+    "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
+
+struct CommandLine {
+  exec::Options options;
+  Words only;
+  Words cases;
+  int socket = -1;
+  bool trace = false;
+  bool verbs = false;
+  bool help = false;
+};
+
+double positive_number(const char* option, const char* value) {
+  char* end = nullptr;
+  const double number = std::strtod(value, &end);
+  if (*end != '\0' || !(number > 0 && number < 1e6)) {
+    throw std::runtime_error(text("{} takes a positive number, not '{}'", option, value));
+  }
+  return number;
+}
+
+CommandLine read_command_line(int count, char** words) {
+  constexpr std::array<option, 12> known{{
+      {"device", required_argument, nullptr, 'g'},
+      {"driver", required_argument, nullptr, 'd'},
+      {"help", no_argument, nullptr, 'h'},
+      {"linked", no_argument, nullptr, 'l'},
+      {"only", required_argument, nullptr, 'o'},
+      {"ptx", required_argument, nullptr, 'p'},
+      {"serve", required_argument, nullptr, 's'},
+      {"status", required_argument, nullptr, 'f'},
+      {"timeout-scale", required_argument, nullptr, 'x'},
+      {"trace", no_argument, nullptr, 't'},
+      {"verbs", no_argument, nullptr, 'v'},
+      {},
+  }};
+  CommandLine line;
+  for (int key = 0; (key = getopt_long(count, words, "h", known.data(), nullptr)) != -1;) {
+    switch (key) {
+      // clang-format off
+      case 'd': line.options.driver = optarg; break;
+      case 'f': driver::publish_activity(optarg); break;
+      case 'g': line.options.device = optarg; break;
+      case 'h': line.help = true; break;
+      case 'l': line.options.linked = true; break;
+      case 'o': line.only.emplace_back(optarg); break;
+      case 'p': line.options.ptx_folders.emplace_back(optarg); break;
+      case 's': line.socket = static_cast<int>(positive_number("--serve", optarg)); break;
+      case 't': line.trace = true; break;
+      case 'v': line.verbs = true; break;
+      case 'x': line.options.time_scale = positive_number("--timeout-scale", optarg); break;
+      default: throw std::runtime_error(usage);
+        // clang-format on
+    }
+  }
+  line.cases.assign(words + optind, words + count);
+  for (const std::string& folder : folders_above("/proc/self/exe")) {
+    line.options.ptx_folders.push_back(folder + "/ptx");
+  }
+  return line;
+}
+
+void print_verbs() {
+  const script::Grammar& grammar = exec::language().grammar;
+  for (const script::Form& form : grammar.forms) (void)std::puts(form.pattern.c_str());
+  for (const auto& [name, members] : grammar.sets) {
+    (void)std::puts(text("@{} = {}", name, join(members, " ")).c_str());
+  }
+}
+
+int run_command_line(const CommandLine& line) {
+  if (line.help) return std::puts(usage) < 0 ? 2 : 0;
+  if (line.verbs) {
+    print_verbs();
+    return 0;
+  }
+  if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);
+  exec::Gates::end_on_signals();
+  if (line.socket >= 0) return serve(line.socket, line.options);
+  return print_transcripts(line.cases.front(), line.options, line.only, line.trace);
+}
+
+}  // namespace
+}  // namespace cuconform::runner
+
+int main(int count, char** words) {
+  try {
+    return cuconform::runner::run_command_line(cuconform::runner::read_command_line(count, words));
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "cuconform-runner: %s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,63 @@
+#include "runner/print.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "exec/frame.hpp"
+
+namespace cuconform::runner {
+namespace {
+
+void put(const std::string& line) { (void)std::puts(line.c_str()); }
+
+void put_outcome(const exec::Outcome& outcome) {
+  for (const std::string& call : outcome.trace) put("# " + call);
+  for (const exec::Said& said : outcome.transcript) put(said.text);
+  for (const exec::Observation& seen : outcome.observations) {
+    for (const std::string& value : seen.values) put(text("# {}: {}", seen.name, value));
+  }
+  if (outcome.error) put(text("error at line {}: {}", outcome.error->line, outcome.error->message));
+  if (!outcome.unsupported.empty()) put("unsupported: " + outcome.unsupported);
+  if (!outcome.inconclusive.empty()) put("inconclusive: " + outcome.inconclusive);
+  (void)std::fflush(stdout);
+}
+
+int print_case(const exec::Case& test, const exec::Options& options, const Words& only,
+               bool trace) {
+  exec::Session session(options);
+  exec::CaseState state;
+  int status = 2;
+  for (std::size_t index = 0; index < test.variants.size(); ++index) {
+    Words axes;
+    for (const auto& [axis, value] : test.axes(test.variants[index]))
+      axes.push_back(text("{}={}", axis, value));
+    if (!std::all_of(only.begin(), only.end(),
+                     [&](const auto& pair) { return contains(axes, pair); }))
+      continue;
+    put("== " + join(axes, " "));
+    const exec::Outcome outcome = exec::Run(session, test, state, {index, 0, trace}).execute();
+    put_outcome(outcome);
+    status = outcome.error || status == 1 ? 1 : 0;
+    if (outcome.restart || test.isolated) {
+      put("# any other variant needs a new process; choose it with --only");
+      break;
+    }
+  }
+  if (status == 2) throw std::runtime_error("no variant has " + join(only, " and "));
+  return status;
+}
+
+}  // namespace
+
+int print_transcripts(const std::string& path, const exec::Options& options, const Words& only,
+                      bool trace) {
+  try {
+    return print_case({path, options.ptx_folders}, options, only, trace);
+  } catch (const script::Error& error) {
+    (void)std::fprintf(stderr, "%s:%d:%d: error: %s\n", path.c_str(), error.location.line,
+                       error.location.column, error.what());
+    return 2;
+  }
+}
+
+}  // namespace cuconform::runner

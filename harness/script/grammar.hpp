@@ -1,0 +1,47 @@
+// The forms that a statement can take. Whoever executes programs supplies them as patterns:
+//
+//   stream <name:+stream> [<flags:blocking|non-blocking>] [priority <priority:high|low>]
+//
+// A bare word stands for itself. [Groups] are optional and may come in any order; each starts with
+// a word or a choice. <field:type> stores a value in the statement, and the types are:
+//
+//   a|b, @set    one of those words           word, text    any word; a quoted sentence
+//   +kind        declares a name              kind, a/b     a name declared as that kind, or either
+//   number       a whole number               dimensions    one to three of them
+//   shape        u32[4]                       words         one or more, up to the group after
+//   place        a buffer or part of one      place@set     one declared by a verb in that set
+//   values       for the last shape or place  call          kernel(arguments)
+//   module       a PTX file                   ptx           the lines up to `end`, as a module
+//   statement    the rest of the line         block         that after a colon, or lines up to
+//   `end`
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "script/expand.hpp"
+
+namespace cuconform::script {
+
+struct Element {
+  std::string field;  // empty for a bare word
+  std::string type;
+  Words choices;  // of a bare word, a choice or a set
+};
+
+struct Form {
+  std::string pattern;
+  std::vector<Element> required;
+  std::vector<std::vector<Element>> optional;
+};
+
+struct Grammar {
+  Sets sets;      // @name in a pattern or a `vary`
+  Sets axes;      // names that mean something in a `vary`, with their values; none if reserved
+  Sets built_in;  // for each kind, the names that need no declaration
+  std::vector<Form> forms;
+
+  void add(const std::string& pattern);
+};
+
+}  // namespace cuconform::script

@@ -1,0 +1,339 @@
+#include "script/parser.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "support/files.hpp"
+
+namespace cuconform::script {
+namespace {
+
+// Reads each PTX text once, however many programs use it.
+class ModuleFinder {
+ public:
+  explicit ModuleFinder(const Words& folders) : folders_(folders) {}
+
+  ModuleRef file(const Token& name) {
+    ModuleRef& module = files_[name.text];
+    if (module) return module;
+    const auto path = find_file(name.text, folders_);
+    if (!path) name.fail(text("no PTX file '{}' beside the case or in a ptx folder", name.text));
+    std::string ptx;
+    try {
+      ptx = read_text(*path, limits::ptx_bytes);
+    } catch (const std::runtime_error& error) {
+      name.fail(text("{}: {}", *path, error.what()));
+    }
+    return module = scan_module(*path, std::move(ptx), name.location);
+  }
+
+  ModuleRef written(const std::string& ptx, Location where) {
+    ModuleRef& module = written_[ptx];
+    if (!module) module = scan_module("", ptx, where);
+    return module;
+  }
+
+ private:
+  const Words& folders_;
+  std::map<std::string, ModuleRef> files_;
+  std::map<std::string, ModuleRef> written_;
+};
+
+class ProgramParser {
+ public:
+  ProgramParser(const Grammar& grammar, ModuleFinder& finder, const Expansion& expansion)
+      : grammar_(grammar),
+        finder_(finder),
+        lines_(expansion.lines),
+        data_([this](const std::string& name) { return find_buffer(name); },
+              [this] { return names_of({"buffer"}); }) {
+    program_.choice = expansion.choice;
+    for (const auto& [kind, names] : grammar.built_in) {
+      for (const std::string& name : names) names_[name] = {kind, "", {}};
+    }
+  }
+
+  Program parse() {
+    program_.statements = block(nullptr);
+    return std::move(program_);
+  }
+
+ private:
+  struct Declaration {
+    std::string kind;
+    std::string verb;  // empty if built in
+    Shape shape;
+  };
+
+  // One statement while it is being matched against one form.
+  struct Match {
+    Statement statement;
+    Shape shape;  // of the last shape or place
+    std::vector<std::pair<Token, std::string>> declared;
+  };
+
+  // True, after consuming it, if the next line is the `end` of the block that `opener` began.
+  bool at_block_end(const Statement* opener) {
+    if (next_ == lines_.size()) {
+      if (opener != nullptr) opener->fail(text("this '{}' has no 'end'", opener->verb));
+      return true;
+    }
+    if (first_word(lines_[next_]) != "end") return false;
+    Cursor cursor(lines_[next_++]);
+    const Token& end = cursor.take("end");
+    if (opener == nullptr) end.fail("this 'end' closes nothing");
+    cursor.expect_end();
+    return true;
+  }
+
+  Block block(const Statement* opener) {
+    Block statements;
+    while (!at_block_end(opener)) {
+      Cursor cursor(lines_[next_++]);
+      // A variable that stands for nothing can leave a line empty.
+      if (!cursor.at_end()) statements.push_back(statement(cursor));
+    }
+    return statements;
+  }
+
+  // Of the forms that start with this verb, takes the first that fits, or blames the nearest.
+  Statement statement(Cursor& cursor) {
+    const Token verb = cursor.peek();
+    if (cursor.at_end()) cursor.fail_expecting("a statement");
+    if (++depth_ > limits::nesting) verb.fail(text("nested deeper than {}", limits::nesting));
+    const std::size_t start = cursor.position();
+    const std::size_t line = next_;
+    std::optional<Error> nearest;
+    for (std::size_t index = 0; index < grammar_.forms.size(); ++index) {
+      const Form& form = grammar_.forms[index];
+      if (!contains(form.required.front().choices, verb.text)) continue;
+      Match match{{index, verb.text, verb.location, {}}, {}, {}};
+      cursor.rewind(start);
+      try {
+        match_form(form, cursor, match);
+      } catch (const Error& error) {
+        if (next_ != line || match.statement.has("body")) throw;
+        if (!nearest || error.location.column > nearest->location.column) nearest = error;
+        continue;
+      }
+      for (const auto& [name, kind] : match.declared) declare(name, {kind, verb.text, match.shape});
+      --depth_;
+      return std::move(match.statement);
+    }
+    if (nearest) throw Error(*nearest);
+    Words verbs{"vary", "repeat", "end"};
+    for (const Form& form : grammar_.forms) {
+      const Words& first = form.required.front().choices;
+      verbs.insert(verbs.end(), first.begin(), first.end());
+    }
+    verb.fail(text("unknown verb '{}'{}", verb.text, suggestion(verb.text, verbs)));
+  }
+
+  void match_form(const Form& form, Cursor& cursor, Match& match) {
+    for (const Element& element : form.required) match_element(element, cursor, match);
+    std::vector<bool> taken(form.optional.size());
+    while (!cursor.at_end()) {
+      const Token& word = cursor.peek();
+      const auto group =
+          std::find_if(form.optional.begin(), form.optional.end(),
+                       [&](const auto& g) { return contains(g.front().choices, word.text); });
+      if (group == form.optional.end()) {
+        Words options;
+        for (const auto& g : form.optional) {
+          options.insert(options.end(), g.front().choices.begin(), g.front().choices.end());
+        }
+        word.fail(text("unexpected '{}'{}", word.text, suggestion(word.text, options)));
+      }
+      auto seen = taken[group - form.optional.begin()];
+      if (seen) word.fail(text("'{}' repeats or contradicts an earlier option", word.text));
+      seen = true;
+      for (const Element& element : *group) match_element(element, cursor, match);
+    }
+  }
+
+  void match_element(const Element& element, Cursor& cursor, Match& match) {
+    if (element.field.empty()) return cursor.expect(element.choices.front());
+    // Stored first, so that a mistake in a nested statement is not blamed on this one's form.
+    match.statement.fields.push_back({element.field, {}});
+    match.statement.fields.back().value = value(element, cursor, match);
+  }
+
+  Statement::Value value(const Element& element, Cursor& cursor, Match& match) {
+    const std::string& type = element.type;
+    if (type == "number") return cursor.take("a number").number();
+    if (type == "dimensions") return dimensions(cursor);
+    if (type == "shape") return match.shape = DataParser::shape(cursor);
+    if (type == "place") return place(element, cursor, match);
+    if (type == "values") return data_.values(cursor, match.shape);
+    if (type == "call") return call(cursor);
+    if (type == "words") return words(cursor);
+    if (type == "module") return use(finder_.file(cursor.take("a PTX file")));
+    if (type == "ptx") return use(written_module(cursor, match.statement));
+    if (type == "block" && cursor.at_end()) return block(&match.statement);
+    if (type == "block" || type == "statement") {
+      if (!cursor.accept(":") && type == "block") cursor.fail_expecting("':' or a new line");
+      return Block{statement(cursor)};
+    }
+    const Token& token = cursor.take(type == "text" ? "a quoted reason" : "the " + element.field);
+    if (type == "choice") {
+      token.expect_one_of(element.choices, element.field);
+    } else if (type == "text") {
+      if (!token.quoted || token.text.empty()) token.fail("expected a sentence in quotation marks");
+    } else if (type.starts_with('+')) {
+      match.declared.emplace_back(token, type.substr(1));
+    } else if (type != "word") {
+      refer(token, split(type, '/'));
+    }
+    return token.text;
+  }
+
+  static Words words(Cursor& cursor) {
+    Words list;
+    do {
+      list.push_back(cursor.take("a value").text);
+    } while (!cursor.at_end() && cursor.peek().text != "because");
+    return list;
+  }
+
+  static Dimensions dimensions(Cursor& cursor) {
+    Dimensions sizes{1, 1, 1};
+    for (std::size_t i = 0; i < sizes.size() && (i == 0 || cursor.at_number()); ++i) {
+      sizes[i] = static_cast<unsigned>(cursor.take("a size").number(UINT32_MAX));
+    }
+    return sizes;
+  }
+
+  Place place(const Element& element, Cursor& cursor, Match& match) {
+    const Token token = cursor.peek();
+    Place found = data_.place(cursor);
+    const std::string& memory = names_.at(found.buffer).verb;
+    if (!element.choices.empty() && !contains(element.choices, memory)) {
+      token.fail(text("'{}' is {} memory, and '{}' needs one of: {}", found.buffer, memory,
+                      match.statement.verb, join(element.choices, ", ")));
+    }
+    match.shape = found.shape;
+    return found;
+  }
+
+  ModuleRef written_module(const Cursor& cursor, const Statement& opener) {
+    cursor.expect_end();
+    std::string ptx;
+    for (int number = 1; !at_block_end(&opener); ++number) {
+      // Padded, so that a compiler's line numbers are the case's until a repeat unrolls.
+      for (; number < lines_[next_].number; ++number) ptx += '\n';
+      ptx += lines_[next_++].text + "\n";
+    }
+    return finder_.written(ptx, opener.location);
+  }
+
+  ModuleRef use(const ModuleRef& module) { return program_.modules.emplace_back(module); }
+
+  // The latest module that has a kernel of this name supplies it.
+  Call find_kernel(const Token& name) const {
+    Words known;
+    for (auto module = program_.modules.rbegin(); module != program_.modules.rend(); ++module) {
+      for (const Kernel& kernel : (*module)->kernels) {
+        if (kernel.name == name.text) return {*module, &kernel, {}};
+        known.push_back(kernel.name);
+      }
+    }
+    name.fail(text("unknown kernel '{}'{}", name.text,
+                   known.empty() ? "; name a 'module' first" : suggestion(name.text, known)));
+  }
+
+  Call call(Cursor& cursor) {
+    const Token& name = cursor.take("a kernel");
+    Call call = find_kernel(name);
+    std::vector<Location> locations;
+    cursor.expect("(");
+    if (!cursor.accept(")")) {
+      do {
+        const Location start = cursor.peek().location;
+        data_.arguments(cursor, call.arguments);
+        locations.resize(call.arguments.size(), start);
+      } while (cursor.accept(","));
+      if (!cursor.accept(")")) cursor.fail_expecting("',' or ')'");
+    }
+    const std::vector<Parameter>& parameters = call.kernel->parameters;
+    if (call.arguments.size() != parameters.size()) {
+      name.fail(text("'{}' takes {} arguments, not {}", name.text, parameters.size(),
+                     call.arguments.size()));
+    }
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      Datum& argument = call.arguments[i];
+      if (argument.kept) {
+        argument.size = parameters[i].size;
+        argument.alignment = parameters[i].alignment;
+      }
+      check_argument(argument, parameters[i], locations[i]);
+    }
+    if (lay_out(call.arguments).size > limits::argument_bytes) {
+      name.fail(text("the arguments are larger than {} bytes", limits::argument_bytes));
+    }
+    return call;
+  }
+
+  // A name may be given again to a new thing of its kind, as in a `repeat`. A buffer's may not.
+  void declare(const Token& name, const Declaration& declaration) {
+    if (!is_name(name.text))
+      name.fail(text("'{}' cannot be a name; start with a letter", name.text));
+    if (find_scalar(name.text) != nullptr || name.text == "deadline") {
+      name.fail(text("'{}' is a type and cannot be a name", name.text));
+    }
+    const auto [old, added] = names_.emplace(name.text, declaration);
+    const bool is_buffer = declaration.kind == "buffer";
+    const bool fixed = is_buffer || (old->second.verb.empty() && declaration.kind != "thread");
+    if (!added && (old->second.kind != declaration.kind || fixed)) {
+      name.fail(text("'{}' is a {} already", name.text, old->second.kind));
+    }
+    if (is_buffer && (buffer_bytes_ += declaration.shape.size()) > limits::buffer_bytes) {
+      name.fail(text("the buffers are larger than {} bytes together", limits::buffer_bytes));
+    }
+  }
+
+  void refer(const Token& name, const Words& kinds) const {
+    const auto found = names_.find(name.text);
+    const std::string wanted = join(kinds, " or ");
+    if (found == names_.end()) name.expect_one_of(names_of(kinds), wanted);
+    if (!contains(kinds, found->second.kind)) {
+      name.fail(text("'{}' is a {}, not a {}", name.text, found->second.kind, wanted));
+    }
+  }
+
+  [[nodiscard]] const Shape* find_buffer(const std::string& name) const {
+    const auto found = names_.find(name);
+    return found != names_.end() && found->second.kind == "buffer" ? &found->second.shape : nullptr;
+  }
+
+  [[nodiscard]] Words names_of(const Words& kinds) const {
+    Words names;
+    for (const auto& [name, declaration] : names_) {
+      if (contains(kinds, declaration.kind)) names.push_back(name);
+    }
+    return names;
+  }
+
+  const Grammar& grammar_;
+  ModuleFinder& finder_;
+  const std::vector<Line>& lines_;
+  DataParser data_;
+  Program program_;
+  std::map<std::string, Declaration> names_;
+  std::size_t next_ = 0;
+  std::size_t depth_ = 0;
+  std::size_t buffer_bytes_ = 0;
+};
+
+}  // namespace
+
+std::vector<Program> parse(std::string_view source, const Grammar& grammar,
+                           const Words& ptx_folders) {
+  ModuleFinder finder(ptx_folders);
+  std::vector<Program> programs;
+  for (const Expansion& expansion : expand(source, grammar.sets, grammar.axes)) {
+    programs.push_back(ProgramParser(grammar, finder, expansion).parse());
+  }
+  return programs;
+}
+
+}  // namespace cuconform::script

@@ -1,0 +1,27 @@
+#include "script/program.hpp"
+
+namespace cuconform::script {
+
+const Statement::Value* Statement::find(std::string_view name) const {
+  for (const Field& field : fields) {
+    if (field.name == name) return &field.value;
+  }
+  return nullptr;
+}
+
+std::string Statement::word(std::string_view name, std::string_view otherwise) const {
+  return has(name) ? get<std::string>(name) : std::string(otherwise);
+}
+
+std::uint64_t Statement::number(std::string_view name, std::uint64_t otherwise) const {
+  return has(name) ? get<std::uint64_t>(name) : otherwise;
+}
+
+void walk(const Block& block, const std::function<void(const Statement&)>& visit) {
+  for (const Statement& statement : block) {
+    visit(statement);
+    if (statement.has("body")) walk(statement.get<Block>("body"), visit);
+  }
+}
+
+}  // namespace cuconform::script

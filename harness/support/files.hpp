@@ -1,0 +1,23 @@
+// Reading text files as people save them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "support/text.hpp"
+
+namespace cuconform {
+
+// The text of a regular file, without a byte-order mark or carriage returns.
+// Throws std::runtime_error, naming the cause, if it is unreadable, too large or not UTF-8-like.
+std::string read_text(const std::string& path, std::size_t limit);
+
+// The absolute path of the first `folder/name` that is a file.
+std::optional<std::string> find_file(const std::string& name, const Words& folders);
+
+std::string real_path(const std::string& path);
+
+// The folder that holds `path`, then each folder above it.
+Words folders_above(const std::string& path);
+
+}  // namespace cuconform
