@@ -153,3 +153,13 @@ def test_a_failed_write_keeps_the_older_record(mocked):
     assert (done.returncode, old.read_text()) == (2, "older")
     assert f"cannot write {old}" in done.stdout
     assert not list(mocked.folder.glob(".*.tmp"))
+
+
+def test_a_spoilt_context_gets_a_new_runner_but_not_for_ever(mocked):
+    error = {"message": "sticky", "line": 3, "call": "cuCtxSynchronize", "code": "LAUNCH_FAILED"}
+    spoil = f"log(os.getpid())\nevent.update(restart=True, error={error})"
+    mocked.case(f'vary = {{"n": ["1", "2"]}}\n{spoil}\n{GOOD}')
+    mocked.case(GOOD, "b.test")
+    spoilt, other = mocked.run(".").record.cases
+    assert (spoilt.verdicts, spoilt.findings[0].not_run, other.status) == ("f" * 48, 24, "pass")
+    assert len(set(mocked.logged())) == len(mocked.logged())

@@ -6,6 +6,7 @@ import fcntl
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -44,7 +45,8 @@ def holding(uuid: str, stop: threading.Event, notify: Callable[[str], None]) -> 
             if not told:
                 notify(f"waiting for another run to finish with {uuid}")
                 told = True
-            if stop.wait(0.05):
+            time.sleep(0.05)  # not stop.wait, whose lock a signal handler would need
+            if stop.is_set():
                 raise Stopped
         yield
     finally:

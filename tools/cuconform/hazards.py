@@ -20,7 +20,10 @@ CALL_SECONDS_AFTER_HANGS = 5.0
 CALL_SECONDS_IN_HUNG_SYMBOL = 1.5
 # With no variant finished meanwhile, this much ends the run.
 GIVE_UP_SECONDS = 60.0
-GIVE_UP_DEATHS = 200
+# Sticky errors surface in an innocent call, so nothing can be avoided. Until they have cost this
+# many seconds, a case may spoil one runner for each row of the matrix before it is cut short.
+SPOILT_SECONDS = 20.0
+SPOILT_RUNNERS = 24
 
 
 @dataclass
@@ -37,7 +40,7 @@ class Hazards:
         self._scale = timeout_scale
         self._symbols: dict[str, _Symbol] = {}
         self._hangs = 0
-        self._barren_deaths = 0
+        self._spoilt_seconds = 0.0
         self._barren_seconds = 0.0
         self._barren_cases: set[str] = set()
 
@@ -50,7 +53,7 @@ class Hazards:
     def note_death(self, case: str, death: Died, seconds: float) -> None:
         hung = death.status == "timeout"
         self._hangs += hung
-        self._barren_deaths += 1
+        self._spoilt_seconds += seconds if death.status == "fail" else 0
         self._barren_seconds += seconds
         self._barren_cases.add(case)
         if death.label:
@@ -61,14 +64,18 @@ class Hazards:
             symbol.cases.add(case)
 
     def note_progress(self) -> None:
-        if self._barren_deaths:
-            self._barren_deaths, self._barren_seconds, self._barren_cases = 0, 0.0, set()
+        self._barren_seconds = 0.0
+        self._barren_cases.clear()
+
+    @property
+    def spoilt_limit(self) -> int:
+        return STRIKES if self._spoilt_seconds > SPOILT_SECONDS * self._scale else SPOILT_RUNNERS
 
     @property
     def hopeless(self) -> bool:
         # One case alone may just be full of the one thing that this driver cannot do.
         limit = GIVE_UP_SECONDS * self._scale * (1 if len(self._barren_cases) > 1 else 1.5)
-        return self._barren_deaths >= GIVE_UP_DEATHS or self._barren_seconds >= limit
+        return self._barren_seconds >= limit
 
     @property
     def wants_trace(self) -> bool:

@@ -65,8 +65,13 @@ def _scalar(kind: type) -> Reader:
 
 def _container(kind: type, item_kind: Any) -> Reader:
     check, read_item = _scalar(kind), _reader(item_kind)
+    plain = {item_kind}
 
     def read(value: Any) -> Any:
+        if type(value) is kind and plain.issuperset(
+            map(type, value.values() if kind is dict else value)
+        ):
+            return value
         result = check(value).copy()
         for key, item in value.items() if kind is dict else enumerate(value):
             if type(item) is not item_kind:

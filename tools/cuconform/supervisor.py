@@ -14,6 +14,7 @@ from cuconform.description import Description, invalid_case
 from cuconform.errors import CannotJudge, Stopped
 from cuconform.hazards import STRIKES, Hazards
 from cuconform.runner import Died, Event, Launch, Runner
+from cuconform.verdict import verdict
 
 # Seconds, before --timeout-scale.
 START_SECONDS = 45.0
@@ -149,7 +150,10 @@ class Supervisor:
                     raise Died("crash", "", "skipped a variant")
                 request.events[request.pending.popleft()] = self._digest(request, event, avoid)
                 previous, began = began, time.monotonic()
-                if self._skip_expired(request, event, began - previous) or event.get("restart"):
+                if event.get("restart"):
+                    self._note_spoilt(request, event, began - previous)
+                    return self.close()
+                if self._skip_expired(request, event, began - previous):
                     return self.close()
         except Died as death:
             self.close()
@@ -171,9 +175,22 @@ class Supervisor:
         if label := event.get("avoided"):
             death = next(death for prefix, death in avoid.items() if label.startswith(prefix))
             return {**event, **death_event(event["index"], death, ran=False)}
-        self._hazards.note_progress()
-        request.unavoidable_deaths = 0
+        if not event.get("restart"):
+            self._hazards.note_progress()
+            request.unavoidable_deaths = 0
         return event
+
+    def _note_spoilt(self, request: _Request, event: Event, took: float) -> None:
+        if verdict(event, None) != "fail":
+            return
+        death = Died("fail", "", f"was spoilt ({event['error']['message']})")
+        self._hazards.note_death(str(request.case.path), death, took)
+        request.unavoidable_deaths += 1
+        if self._hazards.hopeless:
+            self.gave_up = death
+        elif request.unavoidable_deaths >= self._hazards.spoilt_limit:
+            same = {"lines": [], "error": event["error"], "not_run": True}
+            request.settle({**same, "index": index} for index in request.pending)
 
     def _bury(self, request: _Request, death: Died, avoid: dict[str, Died], took: float) -> None:
         request.settle([death_event(request.pending[0], death, ran=True)])
