@@ -33,3 +33,14 @@ if doctest.found()
     )
   endforeach
 endif
+
+python = find_program('python3')
+suite_env = {
+  'CUCONFORM_BUILD': meson.project_build_root(),
+  'PYTHONPATH': meson.project_source_root() / 'tools',
+}
+test('suite', python, args: files('run_installed_driver.py'), env: suite_env, depends: runner,
+     suite: 'cases', is_parallel: false, timeout: 900)
+test('suite-on-reference', python, args: ['-m', 'cuconform', 'run', '--driver', 'reference'],
+     env: suite_env, depends: [runner, reference_driver], suite: 'cases', is_parallel: false,
+     timeout: 900)

@@ -111,5 +111,9 @@ for request in map(json.loads, channel):
     for index in request["variants"]:
         program, row = case["variants"][index]
         axes = {**MATRIX[row]["axes"], **case["programs"][program]["axes"]}
-        send(event="variant", index=index, **run_variant(code, axes, request))
+        event = run_variant(code, axes, request)
+        send(event="variant", index=index, **event)
+        if event.get("restart"):
+            send(event="done")
+            os._exit(0)
     send(event="done")

@@ -63,7 +63,7 @@ def _scalar(kind: type) -> Reader:
     return read
 
 
-def _container(kind: type, item_kind: Any) -> Reader:
+def _container(kind: Any, item_kind: Any) -> Reader:
     check, read_item = _scalar(kind), _reader(item_kind)
     plain = {item_kind}
 
