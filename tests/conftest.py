@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 class Workspace:
     """A user's folder, with commands that run in it."""
 
+    LIT = (sys.executable, "-c", "from lit.main import main; main()")
+
     def __init__(self, folder):
         self.folder = folder
         self.env = {**os.environ, "PYTHONPATH": str(ROOT / "tools")}
@@ -57,8 +59,7 @@ class Workspace:
         self.write(
             "lit.cfg.py", "from cuconform.litformat import configure\nconfigure(config, lit_config)"
         )
-        program = (sys.executable, "-c", "from lit.main import main; main()")
-        return self.cuconform(*args, program=program, **options)
+        return self.cuconform(*args, program=self.LIT, **options)
 
     def run(self, *args, **options):
         """`cuconform run ARGS`, with the `record` that it wrote, or None."""

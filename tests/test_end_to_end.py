@@ -86,7 +86,7 @@ def test_every_device_gets_a_record(workspace):
 def test_plain_lit_runs_a_shipped_case(workspace):
     done = workspace.lit("-v", layout.CASES / CASE, "-Ddriver=reference")
     assert (done.returncode, f"PASS: cuconform :: cases/{CASE}" in done.stdout) == (0, True)
-    assert NOTICE in done.stdout
+    assert NOTICE in done.stdout.splitlines()[0] and NOTICE in done.stdout.splitlines()[-1]
 
 
 def test_a_bundle_runs_with_nothing_but_python(workspace):

@@ -163,3 +163,13 @@ def test_a_spoilt_context_gets_a_new_runner_but_not_for_ever(mocked):
     spoilt, other = mocked.run(".").record.cases
     assert (spoilt.verdicts, spoilt.findings[0].not_run, other.status) == ("f" * 48, 24, "pass")
     assert len(set(mocked.logged())) == len(mocked.logged())
+
+
+def test_an_interrupted_lit_is_not_green(mocked):
+    mocked.lit("--version")  # writes lit.cfg.py
+    mocked.case(HANG)
+    with mocked.start(".", program=mocked.LIT) as process:
+        wait_for(mocked.logged)
+        process.terminate()
+        assert (process.wait(60), "Traceback" in process.stdout.read()) == (2, False)
+    assert not any(map(is_running, mocked.logged()))

@@ -104,17 +104,17 @@ def case_line(case: CaseResult) -> Line:
 
 
 def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = True) -> list[Line]:
-    lines = _indented(case.purpose, 2) if case.status in FAILING else []
-    for name in case.rules if case.status in FAILING else []:
-        if rule := rules.get(name):
-            text = f"{name} ({rule.level}): {rule.text} [{rule.source}]"
-            lines += _indented(textwrap.fill(text, 96, subsequent_indent="  "), 2, "dim")
+    lines = _indented(textwrap.fill(case.purpose, 96), 2) if case.status in FAILING else []
     shown = case.findings if full else case.findings[:_MOST_FINDINGS]
     for finding in shown:
         if full or finding.status != "unsupported":
             lines += _finding(case, finding)
     if hidden := len(case.findings) - len(shown):
         lines.append(Line(f"  and {plural(hidden, 'more finding')}; see them with -v"))
+    for name in case.rules if case.status in FAILING else []:
+        if rule := rules.get(name):
+            text = f"{name} ({rule.level}): {rule.text} [{rule.source}]"
+            lines += _indented(textwrap.fill(text, 96, subsequent_indent="  "), 2, "dim")
     for observation in case.observations if full else []:
         for seen in observation.values:
             when = "(racy)" if observation.racy else format_when(seen.when)

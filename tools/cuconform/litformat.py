@@ -10,6 +10,7 @@ import atexit
 import functools
 import os
 import signal
+import sys
 import tempfile
 import threading
 import traceback
@@ -46,6 +47,11 @@ class CaseFormat(litshim.FileBasedTest):  # type: ignore[misc]
             return litshim.result(*connection.recv())
 
 
+def _note(message: str) -> None:
+    sys.stdout.flush()
+    print(f"cuconform: {printable(message)}", file=sys.stderr)
+
+
 def _options(parameters: dict[str, str]) -> RunOptions:
     for name in parameters:
         if name not in _PARAMETERS:
@@ -70,19 +76,20 @@ class _Server:
         self._owner = os.getpid()
         self._stop = threading.Event()
         self._held = held = ExitStack()
-        atexit.register(self._close)
-        signal.signal(signal.SIGTERM, self._terminated)
         self.scratch = held.enter_context(scratch_folder())
+        atexit.register(self._close)  # after tempfile's own hook, and so run before it
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._interrupted)
         self._tolerant = lit_config.params.get("allow-inconclusive", "0") not in ("0", "false")
         self._loader = held.enter_context(closing(Loader(self.scratch, self._stop)))
         session = Session(_options(lit_config.params), self.scratch, self._stop)
         self._session = held.enter_context(closing(session))
         driver, gpu = session.identify()
-        session.take_gpu(lit_config.note)
+        session.take_gpu(_note)
         for line in display.heading(driver, gpu):
-            lit_config.note(printable(line.text))
+            _note(line.text)
         if driver.reference:
-            held.callback(lit_config.note, display.REFERENCE_NOTICE)
+            held.callback(_note, display.REFERENCE_NOTICE)
         # A socket's path is short, and TMPDIR may not be.
         short = None if len(os.fsencode(self.scratch)) < 80 else "/tmp"
         folder = held.enter_context(tempfile.TemporaryDirectory(dir=short))
@@ -90,9 +97,10 @@ class _Server:
         self._listener = held.enter_context(Listener(self.address, backlog=512))
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def _terminated(self, number: int, _: object) -> None:
+    def _interrupted(self, number: int, _: object) -> None:
         if os.getpid() == self._owner:
-            raise KeyboardInterrupt
+            _note("interrupted")
+            sys.exit(2)  # lit would count the rest as skipped, and exit with 0
         os._exit(128 + number)  # a worker that lit is ending
 
     def _close(self) -> None:
@@ -139,7 +147,8 @@ def configure(config: Any, lit_config: Any) -> None:
     try:
         server = _server(lit_config)
     except CannotJudge as error:
-        lit_config.fatal(printable(str(error)))
+        _note(str(error))
+        sys.exit(2)
     config.name = "cuconform"
     config.suffixes = {".test"}
     config.test_format = CaseFormat(server.address)

@@ -123,7 +123,8 @@ def _copy_filecheck(data: Path, licences: Path) -> None:
 
 def _copy_binaries(data: Path) -> list[Path]:
     source, copies = layout.binaries(), []
-    drivers = [path for path in source.glob("*/lib*.so*") if path.is_file()]
+    found = source.glob("*/lib*.so*")
+    drivers = [p for p in found if p.is_file() and p.parent != layout.FILECHECK_LIBRARIES]
     for binary in {layout.runner(), layout.reference(), *drivers}:
         copies.append(data / binary.relative_to(source))
         copies[-1].parent.mkdir(exist_ok=True)
@@ -164,8 +165,9 @@ def assemble(top: Path) -> str:
     needs = (
         f"{platform.machine()} Linux with glibc {newest_version('GLIBC', ours + theirs)} or later"
     )
+    needs += f", and Python {python[0]}.{python[1]} or later"
     if cxx := newest_version("GLIBCXX", ours):
-        needs += f", libstdc++ with GLIBCXX_{cxx}"
-    needs += f" and Python {python[0]}.{python[1]} or later"
+        user = "runner" if newest_version("GLIBCXX", [layout.runner()]) else "reference driver"
+        needs += f"; the {user} also needs a libstdc++ with GLIBCXX_{cxx}"
     (top / "README").write_text(_README.format(version=__version__, needs=needs))
     return needs
