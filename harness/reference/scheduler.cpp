@@ -1,6 +1,7 @@
 #include "reference/scheduler.hpp"
 
 #include <algorithm>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -143,19 +144,21 @@ Step Scheduler::take_turn(const OpPtr& op) {
     --op->turns_to_skip;
     return Step::Busy;
   }
-  if (op->work.host_function) {
-    start_host_function(op);
-    return Step::Done;
-  }
-  if (op->work.step && *op->fault == CUDA_SUCCESS) {
-    try {
+  try {
+    if (op->work.host_function) {
+      start_host_function(op);
+      return Step::Done;
+    }
+    if (op->work.step && *op->fault == CUDA_SUCCESS) {
       const Step step = op->work.step();
       if (step != Step::Done) return step;
-    } catch (const Error& error) {
-      *op->fault = error.code;
-    } catch (const std::bad_alloc&) {
-      *op->fault = CUDA_ERROR_OUT_OF_MEMORY;
     }
+  } catch (const Error& error) {
+    *op->fault = error.code;
+  } catch (const std::bad_alloc&) {
+    *op->fault = CUDA_ERROR_OUT_OF_MEMORY;
+  } catch (const std::system_error&) {  // no thread for a host function
+    *op->fault = CUDA_ERROR_OPERATING_SYSTEM;
   }
   finish(*op);
   return Step::Done;

@@ -25,10 +25,12 @@ const char* const kKernels = R"(.version 7.8
 
 .visible .entry gate(.param .u64 word) {
   .reg .u64 %word;
+  .reg .u64 %now;
   .reg .u32 %seen;
   .reg .pred %shut;
   ld.param.u64 %word, [word];
 POLL:
+  mov.u64 %now, %globaltimer;  // a loop that watches the clock costs the driver least
   ld.acquire.sys.u32 %seen, [%word];
   setp.eq.u32 %shut, %seen, 0;
   @%shut bra POLL;
