@@ -173,3 +173,33 @@ def test_an_interrupted_lit_is_not_green(mocked):
         process.terminate()
         assert (process.wait(60), "Traceback" in process.stdout.read()) == (2, False)
     assert not any(map(is_running, mocked.logged()))
+
+
+def test_out_never_overwrites_a_case(mocked):
+    case = mocked.case(GOOD)
+    assert mocked.cuconform("run", "--out", case, ".").returncode == 2
+    assert GOOD in case.read_text()
+
+
+def test_three_expired_gates_end_a_program_and_spare_the_next(mocked):
+    expire = "time.sleep(0.25); event.update(inconclusive='the gate expired', abandoned=True)"
+    mocked.case(f'vary = {{"n": ["1", "2"]}}\nif axes["n"] == "1": {expire}\n{GOOD}')
+    [case] = mocked.run(".").record.cases
+    assert (case.verdicts, case.findings[0].not_run) == ("i" * 24 + "p" * 24, 21)
+
+
+@pytest.mark.parametrize(
+    ("driver", "jit", "first"),
+    [
+        ("compat", False, True),
+        ("compat/libcuda.so.1", True, True),
+        ("compat/libcuda.so.1", False, False),
+    ],
+)
+def test_a_drivers_own_jit_library_comes_first(mocked, driver, jit, first):
+    folder = mocked.write("compat/libcuda.so.1", "").parent
+    if jit:
+        mocked.write("compat/libnvidia-ptxjitcompiler.so.1", "")
+    mocked.case(f"log(os.environ['LD_LIBRARY_PATH'])\n{GOOD}")
+    mocked.run(".", "--driver", driver, env={"LD_LIBRARY_PATH": "/mine"})
+    assert set(mocked.logged()) == {f"{folder}:/mine" if first else "/mine"}

@@ -31,7 +31,7 @@ _HELPER = [sys.executable, "-B", "-m", "cuconform.shell"]
 
 
 def _commands(case: Case, driver: Driver, work: Path) -> list[str]:
-    words = {
+    words: dict[str, list[str | Path]] = {
         "run": [*_HELPER, "run"],
         "check": [*_HELPER, "check"],
         "python": [sys.executable],
@@ -45,7 +45,7 @@ def _commands(case: Case, driver: Driver, work: Path) -> list[str]:
     pattern = re.compile(rf"%(%|(?:{'|'.join(words)})\b)")
 
     def expand(name: re.Match[str]) -> str:
-        return "%" if name[1] == "%" else shlex.join(map(str, words[name[1]]))  # type: ignore[call-overload,unused-ignore]
+        return "%" if name[1] == "%" else shlex.join(map(str, words[name[1]]))
 
     return [
         f"%dbg(RUN: at line {line}) {pattern.sub(expand, command)}"

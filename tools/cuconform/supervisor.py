@@ -83,7 +83,7 @@ class Supervisor:
         runner, began = self._started(), time.monotonic()
         runner.send({"op": "identify"})
         try:
-            event = runner.receive(START_SECONDS * self._scale)
+            event = runner.receive(START_SECONDS * max(self._scale, 1))
         except Died as death:
             self.close()
             if not death.label:
@@ -119,7 +119,7 @@ class Supervisor:
 
     def _call_limit(self, label: str) -> float:
         if label.startswith(("dlopen", "cuInit", "cuDevicePrimaryCtxRetain")):
-            return max(self._hazards.call_limit(label), START_SECONDS * self._scale / 2)
+            return max(self._hazards.call_limit(label), START_SECONDS * max(self._scale, 1) / 2)
         return self._hazards.call_limit(label)
 
     def _attempt(self, request: _Request) -> None:

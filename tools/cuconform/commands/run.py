@@ -100,6 +100,8 @@ def options_from(args: argparse.Namespace) -> RunOptions:
 
 
 def _prepare_out(out: Path, many: bool) -> None:
+    if out.suffix in (".test", ".ptx", ".toml"):
+        raise CannotJudge(f"--out names the record to write, and {out} looks like part of a case")
     if many and not out.is_dir():
         if out.suffix == ".json" or out.exists():
             raise CannotJudge(
