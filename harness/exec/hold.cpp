@@ -97,6 +97,8 @@ GateTrial try_gate(Frame& frame, Clock::duration deadline) {
                                           load_acquire(&words->state) != GateWords::Queued;
                                  }) &&
                             load_acquire(&words->state) == GateWords::Running;
+  // With too few hardware queues, only work that waits behind the gate holds up other streams.
+  launch_plainly(session, mark, marked.device, 1, held);
   launch_plainly(session, mark, marked.device, 1, other);
   trial.streams_overlap = poll(deadline / 4, [&] { return cu.ready<Id::StreamQuery>(other); }) &&
                           load_acquire(&words->state) < GateWords::Opened;

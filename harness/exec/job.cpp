@@ -103,10 +103,15 @@ void Job::nudge(const Frame& frame) const {
   (void)frame.cu.ready<Id::StreamQuery>(stream_);
 }
 
+bool Job::landed_on_host() const {
+  return (to.where == Where::Pinned || to.where == Where::Pageable) &&
+         glance(to.host + box.to.offset()) != 0;
+}
+
 Progress Job::progress(Frame& frame, Clock::duration limit) {
   const auto as_progress = [](bool done) { return done ? Progress::Done : Progress::Pending; };
   if (to.where == Where::Nowhere) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
-  if (glimpse_ == nullptr) return as_progress(glance(to.host + box.to.offset()) != 0);
+  if (glimpse_ == nullptr) return as_progress(landed_on_host());
 
   const driver::Api& cu = frame.run.session.plumbing;
   CUstream observer = context_.observer();

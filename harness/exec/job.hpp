@@ -74,6 +74,8 @@ class Job {
   void submit(Frame& frame, CUstream stream);
   // Unknown if device memory could not be looked at within `limit`.
   Progress progress(Frame& frame, Clock::duration limit);
+  // Makes no driver call, and so is false unless the destination is host memory.
+  [[nodiscard]] bool landed_on_host() const;
   // Queries the job's stream, since nothing else obliges a driver to start it.
   void nudge(const Frame& frame) const;
 

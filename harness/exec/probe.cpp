@@ -13,9 +13,9 @@ constexpr std::array patience_factors{1, 20, 400};
 // How long a control may take. A driver that cannot overlap would cost this much for every probe.
 Clock::duration stall_limit(Frame& frame) {
   const int patience = frame.run.request.patience;
-  if (patience > 0) return frame.scaled(100ms * patience);
-  if (!gate_trial(frame).streams_overlap) return frame.scaled(200us);
-  return frame.scaled(frame.run.state.stalls >= CaseState::enough ? 1ms : 50ms);
+  if (!gate_trial(frame).streams_overlap) return frame.scaled(patience > 0 ? 1ms : 200us);
+  if (patience > 0) return frame.scaled(50ms * patience);
+  return frame.scaled(frame.run.state.stalls >= CaseState::enough ? 1ms : 20ms);
 }
 
 // After the control, the subject gets as long again and a little more. An observation is compared
@@ -26,36 +26,43 @@ Clock::duration grace(const Frame& frame, Clock::duration control_took) {
   return std::min(wanted, frame.scaled(150ms));
 }
 
+void start_control(Frame& frame, const Control& control) {
+  if (control.gate.empty()) return control.job->submit(frame, frame.context().control());
+  frame.run.gates.release(control.gate);
+}
+
+bool control_is_done(Frame& frame, const Control& control, Clock::duration limit) {
+  const bool idle = frame.cu.ready<Id::StreamQuery>(frame.context().control());
+  return control.gate.empty() ? control.job->progress(frame, limit) == Progress::Done : idle;
+}
+
 }  // namespace
 
-Said probe(Frame& frame, const Subject& subject, Job* control, Clock::duration window) {
+Said probe(Frame& frame, const Subject& subject, const Control& control) {
   Gates& gates = frame.run.gates;
   const Clock::duration limit = stall_limit(frame);
   Progress seen = Progress::Pending;
   const auto settled = [&] {
-    seen = subject.look(frame, limit);
+    seen = subject.look(limit);
     return seen != Progress::Pending || !gates.any_shut();
   };
 
   std::string doubt;
-  if (!gates.any_held()) {
-    doubt = "the gates had been opened, to let a blocked call return";
-  } else if (!settled()) {
+  if (!settled()) {
     const Clock::time_point start = Clock::now();
-    if (control != nullptr) {
-      control->submit(frame, frame.context().control());
-      const bool ended = poll(limit, [&] {
-        control->nudge(frame);
-        return control->progress(frame, limit) == Progress::Done || settled();
-      });
+    if (control.job != nullptr) {
+      start_control(frame, control);
+      const bool ended =
+          poll(limit, [&] { return control_is_done(frame, control, limit) || settled(); });
       if (!ended) doubt = "the control never overtook the gate, so waiting shows nothing";
     }
     if (doubt.empty() && seen == Progress::Pending) {
-      poll(window + grace(frame, Clock::now() - start), settled);
+      poll(control.window + grace(frame, Clock::now() - start), settled);
     }
   }
   if (seen == Progress::Unknown) doubt = "device memory could not be read while the gate was shut";
   if (!doubt.empty()) ++frame.run.state.stalls;
+  if (!gates.any_held()) doubt = "the gates had been opened, to let a blocked call return";
   if (const std::string lapse = gates.lapse_cause(); !lapse.empty()) doubt = lapse;
 
   if (!doubt.empty()) {
@@ -66,25 +73,42 @@ Said probe(Frame& frame, const Subject& subject, Job* control, Clock::duration w
   return {text("{} {}", subject.name, done ? subject.if_done : subject.if_pending), !done};
 }
 
-void call_watched(Frame& frame, const std::function<void()>& call,
-                  const std::function<bool(Frame&, const std::atomic<bool>&)>& decide) {
+std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
+                               const std::function<void()>& call,
+                               const std::function<bool()>& landed) {
   Gates& gates = frame.run.gates;
-  // One for each calling thread, kept so that a probe does not pay for starting a thread.
-  thread_local HostThread helper;
+  // A blocked copy holds a lock that every submission to NVIDIA's driver needs, though queries do
+  // not. So the control is queued now, behind a gate of its own, and let go once the call blocks.
+  if (control.job != nullptr && gate_trial(frame).mapped_memory_is_live) {
+    control.gate = text("control {}", static_cast<void*>(control.job));
+    hold(frame, control.gate, "kernel", frame.context().control());
+    control.job->submit(frame, frame.context().control());
+  }
+  const auto free_control = [&] {
+    if (!control.gate.empty()) gates.release(control.gate);
+  };
+
   std::atomic<bool> ready = false;
   std::atomic<bool> entered = false;
   std::atomic<bool> returned = false;
-  Frame aside = frame;
-
-  helper.start([&] {
+  subject.look = [&](Clock::duration) {
+    return returned || (landed && landed()) ? Progress::Done : Progress::Pending;
+  };
+  std::optional<Said> answer;
+  // One for each calling thread, kept so that a probe does not pay for starting a thread.
+  thread_local HostThread helper;
+  helper.start([&, aside = frame]() mutable {
     try {
-      ready = true;
       aside.attach();
+      ready = true;
       while (!entered) std::this_thread::yield();
-      if (poll(aside.scaled(30us), [&] { return returned.load(); })) return;
-      const bool overtook = decide(aside, returned);
-      if (!overtook && !returned) gates.release("");
+      poll(aside.scaled(30us), [&] { return returned.load(); });
+      if (!returned) answer = probe(aside, subject, control);
+      free_control();
+      if (answer && !answer->patient && answer->answers.empty()) answer.reset();
+      if (answer && !returned) gates.release("");
     } catch (const std::exception&) {
+      ready = true;
       gates.release("");
       throw;
     }
@@ -105,6 +129,7 @@ void call_watched(Frame& frame, const std::function<void()>& call,
   frame.watched = was_watched;
   const std::exception_ptr thrown_aside = helper.finish();
   if (thrown || thrown_aside) std::rethrow_exception(thrown ? thrown : thrown_aside);
+  return answer;
 }
 
 }  // namespace cuconform::exec

@@ -10,18 +10,25 @@ namespace cuconform::exec {
 
 struct Subject {
   std::string name;
-  std::function<Progress(Frame&, Clock::duration limit)> look;
   const char* if_done = "overtook";
   const char* if_pending = "waited";
+  std::function<Progress(Clock::duration limit)> look = nullptr;
 };
 
-// With no control, waits for `window` and takes that as enough.
-Said probe(Frame& frame, const Subject& subject, Job* control, Clock::duration window = {});
+struct Control {
+  Job* job = nullptr;  // with none, a probe waits for `window` and takes that as enough
+  Clock::duration window{};
+  std::string gate = {};  // if the job is queued already, the gate that holds it back
+};
 
-// Makes `call` on this thread. If it blocks, another thread runs `decide` and then opens the gates,
-// unless `decide` gives true for "it has overtaken". `decide` is told whether the call has
-// returned.
-void call_watched(Frame& frame, const std::function<void()>& call,
-                  const std::function<bool(Frame&, const std::atomic<bool>&)>& decide);
+Said probe(Frame& frame, const Subject& subject, const Control& control);
+
+// Makes `call` on this thread. If it blocks, another thread probes it and gives the answer, opening
+// the gates so that the call can return. `landed` may show that the call's work is done before
+// then; it must not call the driver. Gives nothing if the call returned before any answer was
+// needed.
+std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
+                               const std::function<void()>& call,
+                               const std::function<bool()>& landed = nullptr);
 
 }  // namespace cuconform::exec

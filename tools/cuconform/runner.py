@@ -26,6 +26,13 @@ POLL_SECONDS = 0.05
 _SLOT_BYTES = 128
 _STATUS_BYTES = 4096
 
+DEFAULT_ENVIRONMENT = {
+    # The JIT is under test.
+    "CUDA_CACHE_DISABLE": "1",
+    # With the usual 8 hardware queues, 8 waiting streams hold up every control.
+    "CUDA_DEVICE_MAX_CONNECTIONS": "16",
+}
+
 
 @dataclass
 class Launch:
@@ -38,8 +45,7 @@ class Launch:
     timeout_scale: float = 1.0
 
     def full_environment(self) -> dict[str, str]:
-        # The JIT is under test, so its cache is off unless the user says otherwise.
-        merged = {"CUDA_CACHE_DISABLE": "1", **os.environ, **self.environment}
+        merged = {**DEFAULT_ENVIRONMENT, **os.environ, **self.environment}
         for name, value in self.prepend.items():
             merged[name] = f"{value}:{merged[name]}" if merged.get(name) else value
         return merged

@@ -10,14 +10,14 @@ namespace {
 constexpr auto observed_block = 40ms;
 
 Job& make_control(Frame& frame, const WorkKind& subject) {
-  gate_trial(frame);
+  prepare_gate(frame);
   frame.context().control();
   return Job::make(frame, subject.control.empty() ? subject : work_kind(subject.control));
 }
 
-Subject subject_of(const std::string& name, Job& job, bool nudge) {
-  return {name, [&job, nudge](Frame& frame, Clock::duration limit) {
-            if (nudge) job.nudge(frame);
+Subject subject_of(Frame& frame, const std::string& name, Job& job) {
+  return {.name = name, .look = [&frame, &job](Clock::duration limit) {
+            job.nudge(frame);
             return job.progress(frame, limit);
           }};
 }
@@ -46,18 +46,9 @@ void submit(Frame& frame, const Statement& statement) {
   if (name.empty() || job.kind.control.empty() || frame.watched || !frame.run.gates.any_shut()) {
     return job.submit(frame, stream);
   }
-  call_watched(
-      frame, [&] { job.submit(frame, stream); },
-      [&](Frame& aside, const std::atomic<bool>& returned) {
-        // Once the call has returned, the case's own probe can decide, and can query the stream.
-        Subject subject{name, [&](Frame& at, Clock::duration limit) {
-                          return returned ? Progress::Done : job.progress(at, limit);
-                        }};
-        const Said said = probe(aside, subject, &aside.pick_up<Job>(statement, "control"));
-        const bool overtook = !said.patient && said.answers.empty();
-        if (!overtook) job.answer = said;
-        return overtook;
-      });
+  job.answer = probe_call(
+      frame, {name}, {&frame.pick_up<Job>(statement, "control")},
+      [&] { job.submit(frame, stream); }, [&] { return job.landed_on_host(); });
 }
 
 // Shows on streams of its own that such work can overtake a gate, and how long that takes. A
@@ -68,8 +59,8 @@ std::optional<Clock::duration> overtake_apart(Frame& frame, const WorkKind& kind
   frame.run.session.plumbing.call<Id::CtxSynchronize>();
   hold(frame, "a control's stream", "", frame.context().observer());
   const Clock::time_point start = Clock::now();
-  const Subject never{"", [](Frame&, Clock::duration) { return Progress::Pending; }};
-  const bool overtook = probe(frame, never, &control).patient;
+  const Subject never{.name = "", .look = [](Clock::duration) { return Progress::Pending; }};
+  const bool overtook = probe(frame, never, {&control}).patient;
   const Clock::duration took = Clock::now() - start;
   release(frame, "a control's stream");
   frame.run.session.plumbing.call<Id::CtxSynchronize>();
@@ -93,9 +84,10 @@ void probe_work(Frame& frame, const Statement& statement) {
   if (job.answer) {
     frame.out->push_back(*std::exchange(job.answer, std::nullopt));
   } else if (!statement.has("alone")) {
-    frame.out->push_back(probe(frame, subject_of(name, job, true), &frame.pick_up<Job>(statement)));
+    frame.out->push_back(
+        probe(frame, subject_of(frame, name, job), {&frame.pick_up<Job>(statement)}));
   } else if (const auto window = frame.pick_up<std::optional<Clock::duration>>(statement)) {
-    frame.out->push_back(probe(frame, subject_of(name, job, true), nullptr, *window));
+    frame.out->push_back(probe(frame, subject_of(frame, name, job), {nullptr, *window}));
   } else {
     frame.say_undecided(name, {"waited", "overtook"}, "the control never overtook its gate");
   }
@@ -109,19 +101,11 @@ void prepare_watch(Frame& frame, const Statement& statement) {
 void watch(Frame& frame, const Statement& statement) {
   const auto& body = statement.get<script::Block>("body");
   const std::string& verb = body.front().verb;
-  std::optional<Said> said;
-  call_watched(
-      frame, [&] { frame.perform(body); },
-      [&](Frame& aside, const std::atomic<bool>& returned) {
-        const auto look = [&](Frame&, Clock::duration) {
-          return returned ? Progress::Done : Progress::Pending;
-        };
-        // A call that may block may also hold a lock that the control would need.
-        Job* control = aside.observing ? nullptr : &aside.pick_up<Job>(statement);
-        said = probe(aside, {verb, look, "returned", "blocked"}, control,
-                     aside.observing ? aside.scaled(observed_block) : 0ms);
-        return false;
-      });
+  // Whether a call blocks at all is told by time alone, since it may take any lock.
+  const Control control = frame.observing ? Control{nullptr, frame.scaled(observed_block)}
+                                          : Control{&frame.pick_up<Job>(statement)};
+  const std::optional<Said> said =
+      probe_call(frame, {verb, "returned", "blocked"}, control, [&] { frame.perform(body); });
   if (said) return frame.out->push_back(*said);
   const std::string lapse = frame.run.gates.lapse_cause();
   if (!lapse.empty()) return frame.say_undecided(verb, {"blocked", "returned"}, lapse);
