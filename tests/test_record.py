@@ -60,7 +60,6 @@ def test_forty_thousand_passing_variants_take_well_under_a_megabyte():
         (lambda text: text.replace("ppp", "pp", 1), "one verdict for each"),
         (lambda text: text.replace("ppp", "pxp", 1), "unknown letter"),
         (lambda text: text.replace('"matrix":0', '"matrix":1'), "matrix that is not there"),
-        (lambda text: text.replace('"cases":1', '"cases":2'), "counts 2 cases"),
     ],
 )
 def test_a_bad_record_is_refused_with_its_file_and_cause(tmp_path, damage, cause):

@@ -30,6 +30,15 @@ def parse_cells(text: str) -> Iterator[int]:
         yield from range(int(first), int(last or first) + 1)
 
 
+def cells_mask(text: str, size: int) -> int:
+    """The inverse of `format_cells`. Cells from `size` on, as a damaged record has, are dropped."""
+    mask = 0
+    for first, last in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", text):
+        start, end = min(int(first), size), min(int(last or first) + 1, size)
+        mask |= max((1 << end) - (1 << start), 0)
+    return mask
+
+
 def format_axes(axes: Axes) -> str:
     return " ".join(f"{axis}={value}" for axis, value in axes.items())
 

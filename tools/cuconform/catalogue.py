@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from cuconform import layout
 from cuconform.errors import CannotJudge
@@ -19,13 +20,16 @@ LEVELS = ("must", "should", "may", "undoc")
 REQUIRED_LEVELS = LEVELS[:2]
 
 
-def read_rules(path: Path) -> dict[str, Rule]:
+def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise CannotJudge(f"{path}: cannot read the rules: {error}") from error
+        raise CannotJudge(f"{path}: cannot read {what}: {error}") from error
+
+
+def read_rules(path: Path) -> dict[str, Rule]:
     rules = {}
-    for name, table in tables.items():
+    for name, table in read_toml(path, "the rules").items():
         try:
             rules[name] = from_json(Rule, table)
         except Misshapen as error:

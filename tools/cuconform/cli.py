@@ -17,6 +17,9 @@ from cuconform.errors import CannotJudge, printable
 # Each name is a module in cuconform.commands.
 COMMANDS = {
     "run": "run cases against a driver",
+    "diff": "show what changed between two records, or two folders of them",
+    "compare": "run several drivers on this machine and diff them",
+    "expect": "write a file of known failures from a record",
     "lint": "check cases without a driver",
     "list": "list cases with their purposes",
     "rules": "show each rule with its cases and, given a record, its result",

@@ -105,6 +105,7 @@ def case_line(case: CaseResult) -> Line:
 
 def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = True) -> list[Line]:
     lines = _indented(textwrap.fill(case.purpose, 96), 2) if case.status in FAILING else []
+    lines += _indented(f"known: {case.expected_failure}", 2) if case.expected_failure else []
     shown = case.findings if full else case.findings[:_MOST_FINDINGS]
     for finding in shown:
         if full or finding.status != "unsupported":
@@ -193,6 +194,9 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
         lines += _causes(failed, FAILING, "Failures by cause")
     unjudged = [case for case in record.cases if case.status in ("inconclusive", "unsupported")]
     lines += _causes(unjudged, frozenset({"inconclusive", "unsupported"}), "Not judged")
+    if fixed := [case for case in record.cases if case.unexpected_pass]:
+        lines += [Line(""), Line("Unexpected passes; narrow or drop these known failures", "bold")]
+        lines += [Line(f"  XPASS {case.name}: {case.unexpected_pass}", "yellow") for case in fixed]
     if record.gave_up:
         lines += [Line(""), *_indented(f"Gave up, as {record.gave_up}", 0, STYLES["fail"])]
     return [*lines, Line(""), totals(record)]
@@ -203,6 +207,8 @@ def totals(record: Record) -> Line:
     counts = [f"{count} {status}" for status, count in summary.statuses.items()]
     if expected := sum(bool(case.expected_failure) for case in record.cases):
         counts.append(f"{plural(expected, 'failure')} expected")
+    if fixed := sum(bool(case.unexpected_pass) for case in record.cases):
+        counts.append(f"{fixed} passed unexpectedly")
     if record.incomplete:
         counts.append(f"{len(record.not_reached)} not reached ({record.incomplete})")
     extent = f"{plural(summary.cases, 'case')}, {plural(summary.variants, 'variant')}"

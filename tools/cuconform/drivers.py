@@ -113,7 +113,30 @@ def identity(event: Event | None, options: RunOptions) -> tuple[Driver, Gpu]:
         libraries=event.get("libraries", []),
         served_by={lookup: dict(servers) for lookup, servers in served.items()},
     )
+    _refuse_foreign_jit(driver, options)
     return driver, from_json(Gpu, event["gpu"])
+
+
+def own_jit(driver: str) -> set[Path]:
+    """The JIT libraries that lie beside the library that --driver names."""
+    library = library_of(driver)
+    folders = (library.parent, library.resolve().parent) if library else ()
+    return {path.resolve() for folder in folders for path in folder.glob(_JIT)}
+
+
+def loaded_jit(driver: Driver) -> list[Path]:
+    return [Path(path) for path in driver.libraries if Path(path).match(_JIT)]
+
+
+def _refuse_foreign_jit(driver: Driver, options: RunOptions) -> None:
+    """A mix of two releases is no test of either."""
+    own = own_jit(options.driver)
+    for jit in loaded_jit(driver) if own or Path(options.driver).is_dir() else []:
+        if jit.resolve() not in own:
+            raise CannotJudge(
+                f"--driver: {options.driver} loaded {jit}, which is not its own JIT library; put "
+                "its own beside it, with the link libnvidia-ptxjitcompiler.so.1"
+            )
 
 
 def _kernel_version() -> str:
@@ -137,7 +160,9 @@ def file_hash(path: str) -> str:
 
 def this_host() -> Host:
     uname = platform.uname()
-    return Host(uname.node, f"{uname.system} {uname.release} {uname.machine}")
+    # A node list from Slurm has Slurm's names, which need not be the host names.
+    name = os.environ.get("SLURMD_NODENAME") or uname.node
+    return Host(name, f"{uname.system} {uname.release} {uname.machine}")
 
 
 def settings_of(options: RunOptions, launch: Launch) -> Settings:

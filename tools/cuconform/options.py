@@ -29,6 +29,8 @@ class RunOptions:
     only: dict[str, list[str]] = field(default_factory=dict)
     rules: list[str] = field(default_factory=list)
     areas: list[str] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)  # of the cases chosen, only these
+    expect: list[Path] = field(default_factory=list)  # files of known failures
     quick: bool = False
     fail_fast: bool = False
     trace: bool = False

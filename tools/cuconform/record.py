@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from cuconform import files
 from cuconform.errors import CannotJudge
@@ -182,6 +182,7 @@ class CaseResult:
     answers: list[Observed] = field(default_factory=list)  # each line that settles an order
     samples: list[Sample] = field(default_factory=list)
     expected_failure: str = ""  # why this case's failure does not count against the run
+    unexpected_pass: str = ""  # the known failure that did not happen
 
     @property
     def area(self) -> str:
@@ -190,6 +191,16 @@ class CaseResult:
     @property
     def failed(self) -> bool:
         return self.status in FAILING and not self.expected_failure
+
+    @property
+    def itemized(self) -> bool:
+        """Whether `verdicts` accounts for the status and the count. It need not be there."""
+        letters = set(self.verdicts) - {ABSENT}
+        return (
+            bool(letters)
+            and gravest(STATUS_OF_LETTER[letter] for letter in letters) == self.status
+            and len(self.verdicts) - self.verdicts.count(ABSENT) == self.variants
+        )
 
     def axes(self, cell: int) -> Axes:
         program, row = divmod(cell, len(self.matrix))
@@ -247,7 +258,17 @@ def write(record: Record, path: Path) -> None:
     files.write_text(path, dumps(record))
 
 
-def read(path: Path) -> Record:
+def decode_case(entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
+    case = from_json(CaseResult, entry)
+    case.matrix = matrix
+    _check_case(case)
+    return case
+
+
+CaseDecoder = Callable[[dict[str, Any], list[Axes]], CaseResult]
+
+
+def read(path: Path, decoder: CaseDecoder = decode_case) -> Record:
     try:
         text = path.read_text(encoding="utf-8-sig")
         data = json.loads(text)
@@ -268,31 +289,32 @@ def read(path: Path) -> Record:
             "upgrade cuconform"
         )
     try:
-        return _decode(data)
+        return _decode(data, decoder)
     except Misshapen as error:
         raise CannotJudge(f"{path}: not a valid record: {error}") from error
 
 
-def _decode(data: dict[str, Any]) -> Record:
+def _decode(data: dict[str, Any], decoder: CaseDecoder) -> Record:
     entries = data.get("cases")
-    chosen = [
-        entry.pop("matrix", None) if isinstance(entry, dict) else None
-        for entry in (entries if isinstance(entries, list) else [])
-    ]
-    record = from_json(Record, data)
+    record = from_json(Record, {**data, "cases": []} if isinstance(entries, list) else data)
     matrices = from_json(_Shared, data).matrices
     names = set()
-    for case, index in zip(record.cases, chosen):
-        if index is not None:
-            if type(index) is not int or not 0 <= index < len(matrices):
-                raise Misshapen("names a matrix that is not there", case.name)
-            case.matrix = matrices[index]
+    for number, entry in enumerate(data["cases"]):
+        try:
+            if not isinstance(entry, dict):
+                raise Misshapen("is not an object")
+            index = entry.pop("matrix", None)
+            if index is not None and (type(index) is not int or not 0 <= index < len(matrices)):
+                raise Misshapen("names a matrix that is not there")
+            case = decoder(entry, [] if index is None else matrices[index])
+        except Misshapen as error:
+            raise Misshapen(error.problem, f"cases[{number}]{error.where}") from None
         if case.name in names:
             raise Misshapen("is listed twice", case.name)
         names.add(case.name)
-        _check_case(case)
-    if record.summary.cases != len(names):
-        raise Misshapen(f"counts {record.summary.cases} cases, not {len(names)}", "summary")
+        record.cases.append(case)
+    # Another program may have written or filtered the cases, and they are what counts.
+    record.summary = summarize(record.cases, record.summary.seconds)
     return record
 
 
@@ -304,8 +326,8 @@ class _Shared:
 def _check_case(case: CaseResult) -> None:
     for status in (case.status, *(finding.status for finding in case.findings)):
         if status not in LETTER:
-            raise Misshapen(f"has the unknown status {status!r}", case.name)
+            raise Misshapen(f"has the unknown status {status!r}")
     if len(case.verdicts) != len(case.programs) * len(case.matrix):
-        raise Misshapen("does not have one verdict for each variant", case.name)
+        raise Misshapen("does not have one verdict for each variant")
     if case.verdicts.strip(ABSENT + "".join(STATUS_OF_LETTER)):
-        raise Misshapen("has an unknown letter among its verdicts", case.name)
+        raise Misshapen("has an unknown letter among its verdicts")

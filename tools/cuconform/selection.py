@@ -31,19 +31,19 @@ def in_areas(names: dict[Path, str], areas: Sequence[str]) -> dict[Path, str]:
     return {path: name for path, name in names.items() if not areas or area_of(name) in areas}
 
 
-def _names_rule(pattern: str, rules: Collection[str]) -> bool:
+def names_rule(pattern: str, rules: Collection[str]) -> bool:
     return any(fnmatchcase(rule, pattern) or rule.startswith(f"{pattern}.") for rule in rules)
 
 
 def with_rules(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
     known = {rule for case in cases for rule in case.directives.rules}
     for pattern in patterns:
-        if not _names_rule(pattern, known):
+        if not names_rule(pattern, known):
             hint = suggest(pattern, known) or "; see 'cuconform rules'"
             raise CannotJudge(f"no case was selected by --rule {pattern}{hint}")
     if not patterns:
         return cases
-    return [c for c in cases if any(_names_rule(p, c.directives.rules) for p in patterns)]
+    return [c for c in cases if any(names_rule(p, c.directives.rules) for p in patterns)]
 
 
 def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
@@ -72,7 +72,8 @@ def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
         chosen = [each for each in chosen if each.variants]
     if not chosen:
         raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
-    return _quick(chosen) if options.quick else chosen
+    chosen = _quick(chosen) if options.quick else chosen
+    return [each for each in chosen if not options.names or each.case.name in options.names]
 
 
 def _quick(chosen: list[Chosen]) -> list[Chosen]:

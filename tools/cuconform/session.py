@@ -17,6 +17,7 @@ from cuconform.options import RunOptions
 from cuconform.record import FAILING, CaseResult, Driver, Finding, Gpu
 from cuconform.script import run_script
 from cuconform.supervisor import Supervisor
+from cuconform.upgrade import known
 from cuconform.verdict import Judged
 
 
@@ -25,6 +26,7 @@ class Session:
 
     def __init__(self, options: RunOptions, scratch: Path, stop: threading.Event) -> None:
         self._options, self._scratch, self._stop = options, scratch, stop
+        self._known = [entry for path in options.expect for entry in known.read(path)]
         self._filecheck = FileCheck(scratch)
         self._held = ExitStack()
         self.launch = drivers.launch_for(options, scratch)
@@ -64,6 +66,7 @@ class Session:
         if self._options.trace or self._options.keep_transcripts:
             results.keep_samples(result, cells)
         self._apply_xfail(case, result)
+        known.apply(self._known, self.driver, result)
         shipped = case.path == layout.CASES / case.name and not Path(case.name).exists()
         for finding in result.findings:
             if finding.status != "unsupported":

@@ -142,6 +142,8 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
     """Why a run in which nothing failed is still no pass; empty if it is one."""
     if record.incomplete:
         return f"the run is incomplete: {record.incomplete}"
+    if record.gave_up:  # even if every failure was expected
+        return f"the run gave up, as {record.gave_up}"
     ran = [case for case in record.cases if case.status != "unsupported"]
     if not ran:
         return "no case ran: all are unsupported here; use another driver or other cases"

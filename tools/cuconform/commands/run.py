@@ -81,6 +81,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--fail-fast", action="store_true", help="stop at the first failing case")
     add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
+    add(
+        "--expect",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="known failures, which then do not fail the run; repeatable",
+    )
     add("--trace", action="store_true", help="show each driver call and the packed arguments")
     add("-v", "--verbose", action="store_true", help="show every case, finding and observation")
     add_selection_arguments(parser)
@@ -95,6 +103,7 @@ def options_from(args: argparse.Namespace) -> RunOptions:
         **{name: given[name] for name in (*same, "quick", "fail_fast", "trace") if name in given},
         only=group_by_axis(given.get("only", [])),
         rules=given.get("rule", []),
+        expect=given.get("expect", []),
         areas=given.get("area", []),
     )
 

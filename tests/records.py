@@ -1,0 +1,50 @@
+"""Made-up records, for testing what reads them."""
+
+import itertools
+
+from cuconform import record, results
+from cuconform.record import CaseResult, Driver, Gpu, Host, Record
+from cuconform.verdict import Judged
+
+MATRIX = [
+    {"args": args, "lookup": lookup, "stream": stream}
+    for args, lookup, stream in itertools.product(
+        ("params", "extra"),
+        ("dlsym", "getproc"),
+        ("null", "legacy", "per-thread", "null-ptsz", "legacy-ptsz", "per-thread-ptsz"),
+    )
+]
+
+
+def a_case(name="x/a.test", status="pass", observe=None, sizes="12", racy=False, **fields):
+    """`status` and `observe` may be functions of the axes. None leaves a variant out."""
+    case = CaseResult(name, "pass", ["x.rule"], 0, **{"hash": "h", **fields})
+    case.programs, case.matrix = [{"size": size} for size in sizes], MATRIX
+    cells = {}
+    for cell in range(len(sizes) * len(MATRIX)):
+        axes, event = case.axes(cell), {"lines": ["out = 1"]}
+        verdict = status(axes) if callable(status) else status
+        if observe is not None:
+            value = observe(axes) if callable(observe) else observe
+            event["observations"] = [{"name": "seen", "value": value, "racy": racy}]
+        if verdict in record.FAILING:
+            event["error"] = {"message": "it broke"}
+        if verdict:
+            cells[cell] = Judged(verdict, event)
+    results.fill_in(case, cells)
+    return case
+
+
+def a_record(*cases, node="n1", gpu=0, model="Made-up GPU", version="1000.1", **fields):
+    return Record(
+        Driver(f"/lib/libcuda.so.{version}", version=version, api_version=12040),
+        record.summarize(list(cases), 1.0),
+        list(cases),
+        gpu=Gpu(model, f"GPU-{node}-{gpu}", gpu, 90),
+        host=Host(node),
+        **fields,
+    )
+
+
+def save(workspace, name, run):
+    return workspace.write(name, record.dumps(run))

@@ -1,0 +1,184 @@
+"""What differs between two results of one case, variant by variant."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+
+from cuconform.axes import Grid, cells_mask, mask_of
+from cuconform.record import (
+    ABSENT,
+    FAILING,
+    STATUS_OF_LETTER,
+    CaseResult,
+    Clause,
+    Finding,
+    Observation,
+)
+
+NOT_RUN = "not run"
+NOT_OBSERVED = "nothing"
+
+
+class Kind(Enum):
+    """Gravest first. Each value is the singular, then the heading."""
+
+    REGRESSION = ("regression", "Regressions")
+    LOST = ("loss of coverage", "Lost coverage")
+    OBSERVATION = ("changed observation", "Changed observations")
+    FIX = ("fix", "Fixes")
+    OTHER = ("other change", "Other changes")
+    ADDED = ("addition", "Added")
+    EDITED = ("edited case", "Edited cases")
+
+    def __init__(self, noun: str, heading: str) -> None:
+        self.noun, self.heading = noun, heading
+
+
+@dataclass
+class Change:
+    kind: Kind
+    case: str
+    before: str = ""
+    after: str = ""
+    observation: str = ""
+    count: int = 0  # of variants; 0 when only the case as a whole could be compared
+    when: list[Clause] = field(default_factory=list)
+    finding: Finding | None = None  # why the new run did not pass
+    edited: bool = False
+    reruns: int = 0
+    recurred: int = 0
+
+    @property
+    def identity(self) -> tuple[Kind, str, str, str, str]:
+        """Leaves the variants out, as a race strikes different ones in each run."""
+        return self.kind, self.case, self.observation, self.before, self.after
+
+
+def kind_of(before: str, after: str) -> Kind:
+    if before == NOT_RUN:
+        return Kind.ADDED
+    if after in FAILING:
+        return Kind.OTHER if before in FAILING else Kind.REGRESSION
+    if before == "pass" or (after == NOT_RUN and before != "unsupported"):
+        return Kind.LOST
+    return Kind.FIX if after == "pass" and before in FAILING else Kind.OTHER
+
+
+def _status(case: CaseResult, cell: int | None) -> str:
+    return NOT_RUN if cell is None else STATUS_OF_LETTER[case.verdicts[cell]]
+
+
+def _cells_by_axes(case: CaseResult) -> dict[object, int]:
+    """A RUN line may run one variant twice, so equal axes are told apart by their turn."""
+    turns: Counter[object] = Counter()
+    cells: dict[object, int] = {}
+    for cell, letter in enumerate(case.verdicts):
+        if letter != ABSENT:
+            axes = frozenset(case.axes(cell).items())
+            turns[axes] += 1
+            cells[axes, turns[axes]] = cell
+    return cells
+
+
+def _finding(case: CaseResult, status: str, cells: int = -1) -> Finding | None:
+    alike = [finding for finding in case.findings if finding.status == status]
+    meeting = (f for f in alike if cells_mask(f.cells, len(case.verdicts)) & cells)
+    return next(meeting, alike[0] if alike else None)
+
+
+def _values_by_cell(case: CaseResult, observation: Observation | None) -> list[str]:
+    values: list[list[str]] = [[] for _ in case.verdicts]
+    for seen in observation.values if observation else []:
+        for cell, bit in enumerate(f"{cells_mask(seen.cells, len(values)):b}"[::-1]):
+            if bit == "1" and values:
+                values[cell].append(seen.value)
+    return [" | ".join(sorted(each)) or NOT_OBSERVED for each in values]
+
+
+def _steady_observations(
+    old: CaseResult, new: CaseResult
+) -> Iterator[tuple[str, Observation | None, Observation | None]]:
+    before, after = ({each.name: each for each in case.observations} for case in (old, new))
+    racy = {each.name for each in old.observations + new.observations if each.racy}
+    for name in {**before, **after}:
+        if name not in racy:
+            yield name, before.get(name), after.get(name)
+
+
+def _by_variant(old: CaseResult, new: CaseResult) -> Iterator[Change]:
+    old_cells, new_cells = _cells_by_axes(old), _cells_by_axes(new)
+    moves: dict[tuple[str, str], list[int]] = defaultdict(list)
+    observed: list[tuple[int, int]] = []
+    for key in {**old_cells, **new_cells}:
+        was, now = old_cells.get(key), new_cells.get(key)
+        before, after = _status(old, was), _status(new, now)
+        if before != after:
+            moves[before, after].append(old_cells[key] if now is None else now)
+        if was is not None and now is not None and {before, after} <= {"pass", "fail"}:
+            observed.append((was, now))
+    for (before, after), cells in moves.items():
+        side, known = (old, old_cells) if after == NOT_RUN else (new, new_cells)
+        inside = mask_of(cells)
+        when = Grid(side.programs, side.matrix).describe(inside, mask_of(known.values()) & ~inside)
+        kind = kind_of(before, after)
+        if after in FAILING and old.status not in FAILING:
+            kind = Kind.REGRESSION  # even in a variant that the old run left out
+        finding = _finding(new, after, inside)
+        yield Change(kind, new.name, before, after, "", len(cells), when, finding)
+
+    for name, earlier, later in _steady_observations(old, new):
+        old_values, new_values = _values_by_cell(old, earlier), _values_by_cell(new, later)
+        moves = defaultdict(list)
+        for was, now in observed:
+            if old_values[was] != new_values[now]:
+                moves[old_values[was], new_values[now]].append(now)
+        for (before, after), cells in moves.items():
+            inside, compared = mask_of(cells), mask_of(now for _, now in observed)
+            when = Grid(new.programs, new.matrix).describe(inside, compared & ~inside)
+            yield Change(Kind.OBSERVATION, new.name, before, after, name, len(cells), when)
+
+
+def _all_values(observation: Observation | None) -> str:
+    values = sorted(seen.value for seen in observation.values) if observation else []
+    return " | ".join(values) or NOT_OBSERVED
+
+
+def _as_a_whole(old: CaseResult, new: CaseResult) -> Iterator[Change]:
+    if old.status != new.status:
+        kind = kind_of(old.status, new.status)
+        yield Change(kind, new.name, old.status, new.status, finding=_finding(new, new.status))
+    if new.variants < old.variants and new.status != "unsupported":
+        yield Change(Kind.LOST, new.name, f"{old.variants:,} variants", f"{new.variants:,}")
+    # A record with only the required fields has no hash, and says nothing of observations.
+    comparable = bool(old.hash) == bool(new.hash)
+    if comparable and {old.status, new.status} <= {"pass", "fail"}:
+        for name, earlier, later in _steady_observations(old, new):
+            if (before := _all_values(earlier)) != (after := _all_values(later)):
+                yield Change(Kind.OBSERVATION, new.name, before, after, name)
+
+
+def _axis_names(case: CaseResult) -> set[str]:
+    return {axis for axes in case.programs + case.matrix for axis in axes}
+
+
+def case_changes(old: CaseResult | None, new: CaseResult | None) -> list[Change]:
+    if old is new:
+        return []
+    if old is None or new is None:
+        case = old or new
+        assert case
+        before, after = (NOT_RUN, case.status) if new else (case.status, NOT_RUN)
+        finding = _finding(case, after)
+        return [Change(kind_of(before, after), case.name, before, after, finding=finding)]
+    if old.itemized and new.itemized and _axis_names(old) == _axis_names(new):
+        changes = list(_by_variant(old, new))
+    else:
+        changes = list(_as_a_whole(old, new))
+    if old.hash and new.hash and old.hash != new.hash:
+        for change in changes:
+            change.edited = True
+        changes.append(Change(Kind.EDITED, new.name))
+    return changes

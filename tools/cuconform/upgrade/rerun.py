@@ -1,0 +1,34 @@
+"""Runs differing cases again on both drivers, to tell steady differences from intermittent ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cuconform import suite
+from cuconform.options import RunOptions
+from cuconform.record import Record
+from cuconform.upgrade.diff import Diff, diff_records
+
+
+def _run(options: RunOptions) -> Record:
+    run = suite.run_suite(options)
+    if run.incomplete:
+        raise KeyboardInterrupt
+    return run
+
+
+def count_recurrences(
+    baseline: RunOptions, candidates: Sequence[tuple[RunOptions, Diff]], times: int
+) -> None:
+    """Fills in `reruns` and `recurred`. The first run's verdict stands whatever these show."""
+    differing = [(options, diff) for options, diff in candidates if diff.changes]
+    everywhere = {change.case for _, diff in differing for change in diff.changes}
+    for _ in range(times if differing else 0):
+        old = _run(replace(baseline, names=everywhere))
+        for options, diff in differing:
+            new = _run(replace(options, names={c.case for c in diff.changes}))
+            again = {change.identity for change in diff_records(old, new).changes}
+            for change in diff.changes:
+                change.reruns += 1
+                change.recurred += change.identity in again

@@ -1,0 +1,133 @@
+"""Words for a person about a diff, shared by the terminal and the reports."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from cuconform import display
+from cuconform.axes import format_when
+from cuconform.display import Line
+from cuconform.errors import plural
+from cuconform.record import Finding, Record
+from cuconform.upgrade.changes import Change, Kind
+from cuconform.upgrade.diff import Diff
+
+VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
+_STYLES = {Kind.REGRESSION: "red", Kind.LOST: "red", Kind.OBSERVATION: "yellow", Kind.FIX: "green"}
+_MOST_CASES = 20
+_MOST_CHANGES = 4
+_WIDTH = 200
+
+
+def driver_name(run: Record) -> str:
+    """Short, such as `580.178.04` or `reference + libshim.so`."""
+    driver = run.driver
+    name = driver.version or PurePosixPath(driver.path).name
+    if driver.reference and driver.path.endswith("/reference/libcuda.so.1"):
+        name = "reference"
+    return " + ".join([name, *(PurePosixPath(path).name for path in driver.preload)])
+
+
+def identify(run: Record) -> str:
+    driver = run.driver
+    facts = [
+        f"CUDA {display.api_version(driver.api_version)}" if driver.api_version else "",
+        f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
+        run.gpu.name,
+        driver.path,
+    ]
+    return f"{driver_name(run)} ({', '.join(filter(None, facts))})"
+
+
+def transition(change: Change) -> str:
+    name = f"{change.observation}: " if change.observation else ""
+    return f"{name}{change.before} -> {change.after}" if change.before or change.after else ""
+
+
+def extent(change: Change) -> str:
+    return f"{format_when(change.when)} ({plural(change.count, 'variant')})" if change.count else ""
+
+
+def remarks(change: Change) -> list[str]:
+    said = ["the case was edited too"] if change.edited else []
+    if change.reruns:
+        word = "steady" if change.recurred == change.reruns else "intermittent"
+        said.append(f"{word}: seen again in {change.recurred} of {plural(change.reruns, 'rerun')}")
+    return said
+
+
+def reason(finding: Finding) -> str:
+    if finding.expected or finding.actual:
+        return f"expected '{finding.expected}', got '{finding.actual}'"
+    return (finding.message or finding.cause).partition("\n")[0]
+
+
+def headline(diff: Diff, *, strict: bool = False) -> str:
+    code = diff.exit_code(strict=strict)
+    if code != 1:
+        return "No verdict" if code else "No regression"
+    if diff.of_kind(Kind.REGRESSION):
+        return "Regression"
+    return "Coverage was lost" if diff.of_kind(Kind.LOST) else "Observations changed"
+
+
+def tally(diff: Diff) -> str:
+    counts = [
+        f"{kind.heading.lower()}: {len(cases):,}"
+        for kind in Kind
+        if (cases := {change.case for change in diff.of_kind(kind)})
+    ]
+    counts = counts or ["no difference"]
+    if diff.failing_in_both:
+        counts.append(f"failing in both: {len(diff.failing_in_both):,}")
+    return "; ".join([f"{plural(diff.compared, 'case')} compared", *counts])
+
+
+def _change_lines(change: Change, verbose: bool) -> list[Line]:
+    said = f"[{'; '.join(remarks(change))}]" if remarks(change) else ""
+    text = " ".join(filter(None, (transition(change), extent(change), said)))
+    lines = [Line(f"    {text}", _STYLES.get(change.kind, ""))] if text else []
+    if finding := change.finding:
+        why = reason(finding)
+        lines.append(Line(f"      {why if verbose or not why[_WIDTH:] else why[:_WIDTH] + '...'}"))
+        if finding.command and change.kind is Kind.REGRESSION:
+            lines.append(Line(f"      again: {finding.command}", "cyan"))
+    return lines
+
+
+def change_lines(diff: Diff, *, verbose: bool = False) -> list[Line]:
+    lines = []
+    for kind in Kind:
+        cases = [(name, list(each)) for name, each in groupby(diff.of_kind(kind), lambda c: c.case)]
+        lines += [Line(""), Line(kind.heading, "bold")] if cases else []
+        for name, changes in cases if verbose else cases[:_MOST_CASES]:
+            lines.append(Line(f"  {name}"))
+            for change in changes if verbose else changes[:_MOST_CHANGES]:
+                lines += _change_lines(change, verbose)
+            if not verbose and (more := len(changes[_MOST_CHANGES:])):
+                lines.append(Line(f"    and {plural(more, 'more change')}; see them with -v"))
+        if not verbose and (more := len(cases[_MOST_CASES:])):
+            lines.append(Line(f"  and {plural(more, 'more case')}; see them with -v"))
+    return lines
+
+
+def caveat_lines(diff: Diff) -> list[Line]:
+    return [
+        *(Line(f"warning: {warning}", "yellow") for warning in diff.warnings),
+        *(Line(f"not judged: {why}", "yellow") for why in diff.unjudged),
+    ]
+
+
+def diff_lines(old: Record, new: Record, diff: Diff, *, strict: bool, verbose: bool) -> list[Line]:
+    lines = [Line(f"old  {identify(old)}"), Line(f"new  {identify(new)}")]
+    if old.driver.reference and new.driver.reference:
+        lines.append(Line(display.REFERENCE_NOTICE, "yellow"))
+    style = VERDICT_STYLES[diff.exit_code(strict=strict)]
+    return [
+        *lines,
+        *change_lines(diff, verbose=verbose),
+        Line(""),
+        *caveat_lines(diff),
+        Line(f"{headline(diff, strict=strict)}. {tally(diff)}.", style),
+    ]
