@@ -2,6 +2,7 @@
 
 #include "exec/launch.hpp"
 #include "exec/memory.hpp"
+#include "exec/verbs/all.hpp"
 #include "exec/work.hpp"
 
 namespace cuconform::exec {
@@ -37,6 +38,9 @@ Language assemble() {
   add_signal_verbs(made);
   add_stream_verbs(made);
   add_thread_verbs(made);
+  add_capture_verbs(made);
+  add_graph_verbs(made);
+  add_lookup_verbs(made);
   return made;
 }
 

@@ -31,12 +31,4 @@ struct Language {
 
 const Language& language();
 
-void add_flow_verbs(Language& language);
-void add_launch_verbs(Language& language);
-void add_memory_verbs(Language& language);
-void add_order_verbs(Language& language);
-void add_signal_verbs(Language& language);
-void add_stream_verbs(Language& language);
-void add_thread_verbs(Language& language);
-
 }  // namespace cuconform::exec

@@ -1,0 +1,20 @@
+// One function for each file in this folder. Only language.cpp includes this, so that a new file
+// does not rebuild the others.
+#pragma once
+
+#include "exec/language.hpp"
+
+namespace cuconform::exec {
+
+void add_capture_verbs(Language& language);
+void add_flow_verbs(Language& language);
+void add_graph_verbs(Language& language);
+void add_launch_verbs(Language& language);
+void add_lookup_verbs(Language& language);
+void add_memory_verbs(Language& language);
+void add_order_verbs(Language& language);
+void add_signal_verbs(Language& language);
+void add_stream_verbs(Language& language);
+void add_thread_verbs(Language& language);
+
+}  // namespace cuconform::exec

@@ -1,0 +1,121 @@
+// Verbs that capture streams into graphs.
+#include <array>
+
+#include "exec/frame.hpp"
+#include "exec/table.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+using driver::Api;
+using driver::OwnedGraph;
+
+// A capture left open would spoil the variants that follow.
+void end_if_capturing(const Api& cu, CUstream stream, CUgraph borrowed) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUgraph graph = nullptr;
+  if (cu.attempt<Id::StreamIsCapturing>(stream, &status) == CUDA_SUCCESS &&
+      status != CU_STREAM_CAPTURE_STATUS_NONE &&
+      cu.attempt<Id::StreamEndCapture>(stream, &graph) == CUDA_SUCCESS && graph != borrowed) {
+    OwnedGraph(cu).adopt(graph);
+  }
+}
+
+const char* const capture_target = "the graph being captured into";
+
+void begin_capture(Frame& frame, const Statement& statement) {
+  const std::string name = statement.word("mode", "global");
+  const CUstreamCaptureMode mode = name == "global"    ? CU_STREAM_CAPTURE_MODE_GLOBAL
+                                   : name == "relaxed" ? CU_STREAM_CAPTURE_MODE_RELAXED
+                                                       : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  CUstream stream = frame.stream(statement);
+  CUgraph into = nullptr;
+  if (statement.has("graph")) {
+    into =
+        frame.objects.name(capture_target, frame.objects.get<OwnedGraph>(statement.word("graph")))
+            .get();
+    frame.cu.call<Id::StreamBeginCaptureToGraph>(stream, into, nullptr, nullptr, 0U, mode);
+  } else {
+    frame.cu.call<Id::StreamBeginCapture_v2>(stream, mode);
+  }
+  const auto* created = frame.objects.find<driver::OwnedStream>(statement.word("stream"));
+  frame.run.at_end([&cu = frame.run.session.plumbing, created, into] {
+    if (created == nullptr) return end_if_capturing(cu, CU_STREAM_PER_THREAD, into);
+    if (created->get() != nullptr) end_if_capturing(cu, created->get(), into);
+  });
+}
+
+void finish_capture(Frame& frame, const Statement& statement) {
+  auto* const untouched = reinterpret_cast<CUgraph>(&frame);
+  CUgraph graph = untouched;
+  const CUresult result = frame.cu.attempt<Id::StreamEndCapture>(frame.stream(statement), &graph);
+  if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && graph != nullptr) {
+    throw driver::Failure("ending a spoilt capture did not give a null graph",
+                          "cuStreamEndCapture");
+  }
+  frame.cu.check(Id::StreamEndCapture, result);
+  if (graph == untouched || graph == nullptr) {
+    throw driver::Failure("ending the capture succeeded and gave no graph", "cuStreamEndCapture");
+  }
+  auto* owner = frame.objects.find<OwnedGraph>(capture_target);
+  if (owner == nullptr || owner->get() != graph) {
+    owner = &frame.objects.keep<OwnedGraph>(frame.cu);
+    owner->adopt(graph);
+  }
+  if (statement.has("name")) frame.objects.name(statement.word("name"), *owner);
+}
+
+struct StatusQuery {
+  std::string_view name;
+  void (*ask)(const Api&, CUstream, CUstreamCaptureStatus*);
+};
+
+// Every output but the status is optional.
+template <Id id, class... Null>
+void ask_status(const Api& cu, CUstream stream, CUstreamCaptureStatus* status) {
+  cu.call<id>(stream, status, Null{}...);
+}
+
+using None = std::nullptr_t;
+
+constexpr std::array<StatusQuery, 4> status_queries{{
+    {"cuStreamIsCapturing", ask_status<Id::StreamIsCapturing>},
+    {"cuStreamGetCaptureInfo", ask_status<Id::StreamGetCaptureInfo, None>},
+    {"cuStreamGetCaptureInfo_v2", ask_status<Id::StreamGetCaptureInfo_v2, None, None, None, None>},
+    {"cuStreamGetCaptureInfo_v3",
+     ask_status<Id::StreamGetCaptureInfo_v3, None, None, None, None, None>},
+}};
+
+void report_status(Frame& frame, const Statement& statement) {
+  constexpr std::array words{"is not capturing", "is capturing", "is spoilt", "has no status"};
+  auto status = static_cast<CUstreamCaptureStatus>(3);
+  row_named(status_queries, statement.word("query", status_queries[0].name))
+      .ask(frame.cu, frame.stream(statement), &status);
+  frame.say(text("{} {}", statement.word("stream"), words[std::min<unsigned>(status, 3)]));
+}
+
+// The next node captured in the stream will depend on nothing.
+void detach(Frame& frame, const Statement& statement) {
+  CUstream stream = frame.stream(statement);
+  constexpr unsigned replace = CU_STREAM_SET_CAPTURE_DEPENDENCIES;
+  if (statement.word("revision") == "2") {
+    frame.cu.call<Id::StreamUpdateCaptureDependencies_v2>(stream, nullptr, nullptr, 0U, replace);
+  } else {
+    frame.cu.call<Id::StreamUpdateCaptureDependencies>(stream, nullptr, 0U, replace);
+  }
+}
+
+}  // namespace
+
+void add_capture_verbs(Language& language) {
+  language.grammar.sets["capture-queries"] = names_in(status_queries);
+  language.add({
+      {"capture <stream:stream> [<mode:global|thread-local|relaxed>] [into <graph:graph>]",
+       begin_capture},
+      {"finish <stream:stream> [as <name:+graph>]", finish_capture},
+      {"capturing <stream:stream> [by <query:@capture-queries>]", report_status},
+      {"detach <stream:stream> [revision <revision:1|2>]", detach},
+  });
+}
+
+}  // namespace cuconform::exec
