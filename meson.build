@@ -7,14 +7,36 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=1', 'debug=false'],
 )
 
-cuda_include = get_option('toolkit_include')
-if cuda_include == ''
-  cuda_include = '/usr/local/cuda/include'
+python = import('python').find_installation(pure: false)
+
+search = run_command(python, files('tools/bootstrap/cuda_headers.py'), get_option('toolkit_include'),
+                     check: false)
+if search.returncode() != 0
+  error(search.stderr().strip())
 endif
-# Headers only: every driver is opened at run time.
-cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_include])
+cuda_include = search.stdout().strip()
+# Headers only: every driver is opened at run time. Naming /usr/include would break #include_next.
+cuda_headers = declare_dependency(
+  compile_args: cuda_include == '/usr/include' ? [] : ['-isystem', cuda_include],
+)
 threads = dependency('threads')
 dl = dependency('dl')
 
+# GPU nodes often have an older libstdc++ than the machine that builds a bundle or a wheel.
+portable = ['-static-libstdc++', '-static-libgcc']
+if get_option('b_sanitize') != 'none' or not meson.get_compiler('cpp').has_multi_link_arguments(portable)
+  portable = []
+endif
+
+# An installation mirrors build/harness in the package's `data`; see tools/cuconform/layout.py.
+data_dir = python.get_install_dir() / 'cuconform' / 'data'
+install_subdir('tools/cuconform', install_dir: python.get_install_dir())
+install_subdir('cases', install_dir: data_dir)
+install_subdir('ptx', install_dir: data_dir)
+install_data('LICENSE', install_dir: data_dir)
+
 subdir('harness')
 subdir('tests')
+
+# What users need: everything but the tests.
+alias_target('product', runner, reference_driver)

@@ -65,13 +65,13 @@ exec = declare_dependency(
   dependencies: exec_needs,
 )
 
-# GPU nodes often have an older libstdc++ than the machine that builds a bundle.
-portable = get_option('b_sanitize') == 'none' ? ['-static-libstdc++', '-static-libgcc'] : []
 runner = executable(
   'cuconform-runner',
   files('runner/events.cpp', 'runner/main.cpp', 'runner/print.cpp', 'runner/serve.cpp'),
   dependencies: [exec, json],
   link_args: portable,
+  install: true,
+  install_dir: data_dir,
 )
 
 subdir('reference')

@@ -13,6 +13,15 @@ from cuconform import record
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def pytest_addoption(parser):
+    parser.addoption("--ci", action="store_true", help="also run tests/ci, as tools/test does")
+    parser.addoption("--full", action="store_true", help="everything where CI takes a sample")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path == ROOT / "tests" / "ci" and not config.option.ci else None
+
+
 class Workspace:
     """A user's folder, with commands that run in it."""
 
@@ -46,11 +55,11 @@ class Workspace:
             **options,
         )
 
-    def cuconform(self, *args, **options):
+    def cuconform(self, *args, timeout=300, **options):
         """The finished process, with stderr folded into `stdout`."""
         with self.start(*args, **options) as process:
             try:
-                output, _ = process.communicate(timeout=300)
+                output, _ = process.communicate(timeout=timeout)
             finally:
                 process.terminate()
         return subprocess.CompletedProcess(process.args, process.returncode, output)

@@ -1,4 +1,8 @@
 doctest = dependency('doctest', required: false)
+# Debian's package describes itself only to CMake.
+if not doctest.found() and meson.get_compiler('cpp').has_header('doctest/doctest.h')
+  doctest = declare_dependency()
+endif
 
 if doctest.found()
   ptx_tests = executable(
@@ -34,7 +38,6 @@ if doctest.found()
   endforeach
 endif
 
-python = find_program('python3')
 suite_env = {
   'CUCONFORM_BUILD': meson.project_build_root(),
   'PYTHONPATH': meson.project_source_root() / 'tools',

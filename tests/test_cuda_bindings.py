@@ -7,11 +7,12 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
-DRIVER_FOLDER = Path(__file__).resolve().parents[1] / "build/harness/reference"
+from cuconform import layout
+
+DRIVER_FOLDER = layout.binaries() / "reference"
 
 PRELUDE = '''
 import ctypes, struct

@@ -30,10 +30,12 @@ reference_driver = shared_library(
   soversion: '1',
   dependencies: [api, reference_ptx_dep, threads],
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: [
+  link_args: portable + [
     '-Wl,-Bsymbolic',
     '-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
   link_depends: 'exports.map',
+  install: true,
+  install_dir: data_dir / 'reference',
 )

@@ -1,0 +1,59 @@
+"""The unit tests in each build, and the suite under the sanitizers."""
+
+import platform
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from project import BUILD, UNITY, build, run_unit_tests
+
+# For each, a function that only instrumented code calls.
+SANITIZERS = {"address,undefined": b"__asan_report_load", "thread": b"__tsan_func_entry"}
+
+
+def fixed_addresses():
+    """GCC's sanitizers fail at random on kernels that randomise more address bits."""
+    command = ["setarch", platform.machine(), "-R"]
+    allowed = shutil.which("setarch") and not subprocess.run([*command, "true"]).returncode
+    return command if allowed else []
+
+
+@pytest.mark.parametrize("sanitizer", SANITIZERS)
+def test_the_sanitizer_finds_nothing(sanitizer, workspace, pytestconfig):
+    options = (f"-Db_sanitize={sanitizer}", "-Db_lundef=false", "-Dcpp_args=-g1")
+    folder = build(sanitizer.partition(",")[0], *UNITY, *options)
+    for binary in ("cuconform-runner", "reference/libcuda.so.1"):
+        assert SANITIZERS[sanitizer] in (folder / "harness" / binary).read_bytes()
+
+    # A report goes to a file, so that one is seen even where a case expects a crash.
+    settings = f"halt_on_error=1:log_path='{workspace.folder}/report'"
+    env = dict.fromkeys(("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"), settings)
+    env["CUCONFORM_BUILD"] = str(folder)
+    sample = () if pytestconfig.option.full else ("--quick",)
+    wrapper = fixed_addresses()
+    try:
+        run_unit_tests(folder, "--wrapper", " ".join(wrapper or ["env"]), env=env)
+        done = workspace.run(
+            *("--driver", "reference", "--timeout-scale", "4", "--allow-inconclusive", *sample),
+            program=(*wrapper, sys.executable, "-m", "cuconform"),
+            env=env,
+            timeout=None,
+        )
+    finally:
+        reports = [path.read_text(errors="replace") for path in workspace.folder.glob("report.*")]
+        assert not reports, reports[0]
+    assert done.returncode == 0, done.stdout
+    assert done.record.driver.path.startswith(str(folder))
+    assert done.record.summary.statuses["pass"] > done.record.summary.cases / 2
+
+
+def test_the_unit_tests_pass():
+    run_unit_tests(BUILD)
+
+
+def test_each_file_compiles_by_itself(pytestconfig):
+    if not pytestconfig.option.full:
+        pytest.skip("needs --full")
+    assert (build("separate", "-Dunity=off") / "harness" / "cuconform-runner").is_file()

@@ -1,0 +1,74 @@
+"""What pip installs, from a wheel and from a git URL."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from cuconform import layout
+from project import BUILD, ROOT, succeed
+
+PIP = ("nice", sys.executable, "-m", "pip", "--disable-pip-version-check")
+QUICKLY = "--config-settings=setup-args=-Doptimization=0"
+
+
+def files_below(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder) for path in paths if "__pycache__" not in path.parts}
+
+
+def install(workspace, source):
+    """A read-only environment with spaces in its path, which holds nothing else."""
+    prefix = workspace.folder / "my python"
+    succeed(sys.executable, "-m", "venv", "--without-pip", prefix)
+    succeed(*PIP, "--python", prefix / "bin/python", "install", "--no-compile", QUICKLY, source)
+    succeed("chmod", "-R", "a-w", prefix)
+    return prefix
+
+
+def check_installation(workspace, prefix):
+    [package] = prefix.glob("lib/*/site-packages/cuconform")
+    installed = files_below(package)
+    assert files_below(layout.PACKAGE) <= installed
+    for folder in (layout.CASES, layout.PTX):
+        assert files_below(folder) == files_below(package / "data" / folder.name)
+    libraries = [path for path in layout.binaries().glob("*/lib*.so*") if path.is_file()]
+    for library in (path for path in libraries if not path.is_symlink()):
+        assert Path("data") / library.relative_to(layout.binaries()) in installed
+
+    for name in ("PYTHONPATH", "CUCONFORM_BUILD"):
+        workspace.env.pop(name, None)
+    arguments = ("--driver", "reference", "--quick", "--allow-inconclusive")
+    done = workspace.run(*arguments, program=(prefix / "bin/cuconform",))
+    assert done.returncode == 0, done.stdout
+    assert done.record.driver.path.startswith(str(package))
+    assert done.record.summary.statuses["pass"] > done.record.summary.cases / 2
+    # Root may write anywhere, so look.
+    assert files_below(package) == installed
+
+
+@pytest.fixture(autouse=True)
+def _removable_afterwards(workspace):
+    yield
+    succeed("chmod", "-R", "u+w", workspace.folder)
+
+
+def test_a_wheel_runs_the_suite_from_any_folder(workspace):
+    kept = f"--config-settings=build-dir={BUILD / 'ci' / 'wheel'}"
+    (BUILD / "ci").mkdir(exist_ok=True)
+    succeed(*PIP, "wheel", "--no-deps", QUICKLY, kept, "--wheel-dir", workspace.folder, ROOT)
+    [wheel] = workspace.folder.glob("cuconform-*-py3-none-linux_*.whl")
+    check_installation(workspace, install(workspace, wheel))
+
+
+def test_a_git_url_runs_the_suite_from_any_folder(workspace, pytestconfig):
+    if not pytestconfig.option.full:
+        pytest.skip("needs --full")
+    # A repository of its own, so that uncommitted work is tested too.
+    copy = workspace.folder / "repository"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "dist"))
+    git = ("git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (("init",), ("add", "."), ("commit", "--no-gpg-sign", "-m", "All")):
+        succeed(*git, *command)
+    check_installation(workspace, install(workspace, f"git+{copy.as_uri()}"))

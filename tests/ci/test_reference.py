@@ -1,0 +1,96 @@
+"""The shipped suite on the reference driver, and against the records of real GPUs."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from cuconform import display, features, layout, record
+from cuconform.catalogue import REQUIRED_LEVELS, Catalogue
+from cuconform.directives import read_directives
+from cuconform.options import PERSONALITIES, RunOptions
+from cuconform.suite import exit_code, run_suite
+from project import ROOT
+
+ON_REFERENCE = RunOptions(driver="reference")
+# Cases in which a real driver is known to break the rule, each with the reason.
+KNOWN_VIOLATIONS = {}
+
+
+def needs_a_tool(case):
+    path = layout.CASES / case.name
+    requires = read_directives(path, Catalogue().visible_from(path.parent)).conditions["REQUIRES"]
+    return not set(features.WORD.findall(" ".join(requires))).isdisjoint(features.TOOLS)
+
+
+def is_required(case, rules):
+    return any(rules[name].level in REQUIRED_LEVELS for name in case.rules)
+
+
+def report(result):
+    return "\n".join(line.text for line in display.report(result, verbose=False))
+
+
+def gpu_records():
+    paths = sorted((ROOT / "baselines").rglob("*.json"))
+    return [path for path in paths if {"driver", "cases"} <= set(json.loads(path.read_bytes()))]
+
+
+def differences(ours, theirs):
+    """The cases compared, and the first differing variant of each that differs."""
+    here = {case.name: case for case in ours.cases if is_required(case, ours.rules)}
+    compared, found = set(), {}
+    for case in theirs.cases:
+        # A GPU or driver that is too old for a case has no result for it.
+        if case.name not in here or case.status == "unsupported" or needs_a_tool(case):
+            continue
+        compared.add(case.name)
+        statuses = {frozenset(a.items()): status for a, status in here[case.name].each_variant()}
+        for axes, status in case.each_variant():
+            mine = statuses.get(frozenset(axes.items()), here[case.name].status)
+            if status not in (mine, "unsupported"):
+                found.setdefault(case.name, f"{status} there and {mine} here, with {axes}")
+    return compared, found
+
+
+@pytest.fixture(scope="module")
+def whole():
+    result = run_suite(ON_REFERENCE)
+    # A busy machine can leave a case undecided. No other verdict gets a second try.
+    for index, case in enumerate(result.cases):
+        if case.status == "inconclusive":
+            patient = replace(ON_REFERENCE, paths=[layout.CASES / case.name], timeout_scale=4)
+            [result.cases[index]] = run_suite(patient).cases
+    return result
+
+
+@pytest.mark.xdist_group("whole-suite")
+class TestTheWholeSuite:
+    def test_every_case_that_needs_no_toolkit_passes(self, whole):
+        assert exit_code(whole) == 0, report(whole)
+        others = [case for case in whole.cases if case.status != "pass"]
+        assert {case.name: case.status for case in others if not needs_a_tool(case)} == {}
+        assert len(whole.cases) == len(list(layout.CASES.rglob("*.test")))
+
+    @pytest.mark.parametrize("path", gpu_records(), ids=lambda path: path.stem)
+    def test_required_results_equal_those_of_a_real_gpu(self, whole, path):
+        theirs = record.read(path)
+        assert not theirs.driver.reference and not theirs.incomplete
+        compared, found = differences(whole, theirs)
+        if not compared:
+            pytest.skip("the record holds no required case of the shipped suite")
+        assert {name: how for name, how in found.items() if name not in KNOWN_VIOLATIONS} == {}
+
+    def test_one_differing_variant_is_noticed(self, whole):
+        [case] = [case for case in whole.cases if case.name == "params/struct-padding.test"]
+        changed = replace(case, verdicts=case.verdicts.replace("p", "f", 1))
+        assert list(differences(whole, replace(whole, cases=[changed]))[1]) == [case.name]
+
+
+@pytest.mark.parametrize("personality", [name for name in PERSONALITIES if name != "prompt"])
+def test_no_case_fails_under_another_personality(personality, pytestconfig):
+    quick = not pytestconfig.option.full
+    result = run_suite(replace(ON_REFERENCE, personality=personality, quick=quick))
+    assert exit_code(result, allow_inconclusive=True) == 0, report(result)
+    assert personality in result.gpu.name
+    assert result.summary.statuses["pass"] > result.summary.cases / 4
