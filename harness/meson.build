@@ -42,6 +42,7 @@ exec_sources = files(
   'exec/matrix.cpp',
   'exec/memory.cpp',
   'exec/modules.cpp',
+  'exec/page_ends.cpp',
   'exec/probe.cpp',
   'exec/run.cpp',
   'exec/scratch.cpp',

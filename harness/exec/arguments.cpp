@@ -38,7 +38,7 @@ Words form_names() { return names_in(forms); }
 
 ArgumentStorage::ArgumentStorage(const std::vector<script::Datum>& arguments, script::Layout layout,
                                  bool misaligned)
-    : layout_(std::move(layout)), params_(arguments.size() + 1) {
+    : layout_(std::move(layout)), params_(arguments.size() + 2) {
   std::size_t widest = 16;
   std::size_t room = layout_.size + most_oversize + 2 * margin;
   for (const script::Datum& argument : arguments) {
@@ -58,6 +58,8 @@ ArgumentStorage::ArgumentStorage(const std::vector<script::Datum>& arguments, sc
     params_[i] = take(arguments[i].size, arguments[i].alignment);
   }
   packed_ = take(layout_.size, widest);
+  // The array has no terminator: a driver that counts its entries finds one too many.
+  params_[arguments.size()] = packed_ + script::align_up(layout_.size, 16);
 }
 
 void ArgumentStorage::fill(const std::vector<script::Datum>& arguments,

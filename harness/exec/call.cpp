@@ -1,6 +1,7 @@
 #include "exec/call.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "exec/spins.hpp"
 
@@ -12,6 +13,7 @@ using script::Datum;
 using script::Layout;
 
 const char* const latest_call = "the latest call";
+const char* const library_home = "the context that keeps the libraries";
 
 // Otherwise a driver that does nothing would pass every case that only observes or expects errors.
 void see_that_kernels_run(Frame& frame) {
@@ -43,7 +45,7 @@ void flush_argument_storage(Frame& frame) {
 }
 
 // Above 16 bytes, the documented recipe and NVIDIA's compiler disagree on some architectures.
-Layout layout_for(Frame& frame, const Statement& statement, const Launch& what) {
+Layout layout_for(Frame& frame, const Statement& statement) {
   const std::vector<Datum>& arguments = statement.get<Call>("call").arguments;
   Layout layout = script::lay_out(arguments);
   const bool over_16 = std::any_of(arguments.begin(), arguments.end(),
@@ -53,12 +55,7 @@ Layout layout_for(Frame& frame, const Statement& statement, const Launch& what) 
   layout.size = 0;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     std::size_t size = 0;
-    if (what.is_kernel_handle) {
-      frame.cu.call<Id::KernelGetParamInfo>(reinterpret_cast<CUkernel>(what.function), i,
-                                            &layout.offsets[i], &size);
-    } else {
-      frame.cu.call<Id::FuncGetParamInfo>(what.function, i, &layout.offsets[i], &size);
-    }
+    layout.offsets[i] = parameter_offset(frame, statement.get<Call>("call"), i, &size);
     if (layout.offsets[i] < layout.size ||
         layout.offsets[i] > layout.size + arguments[i].alignment) {
       throw driver::Failure(
@@ -69,7 +66,7 @@ Layout layout_for(Frame& frame, const Statement& statement, const Launch& what) 
   return layout;
 }
 
-ArgumentStorage& storage_for(Frame& frame, const Statement& statement, const Launch& what) {
+ArgumentStorage& storage_for(Frame& frame, const Statement& statement) {
   const Call& call = statement.get<Call>("call");
   NamedStorage unnamed;
   NamedStorage& named = statement.has("storage")
@@ -80,12 +77,49 @@ ArgumentStorage& storage_for(Frame& frame, const Statement& statement, const Lau
                     [](const Datum& a) { return a.kept; })) {
       throw std::logic_error("'_' needs storage that an earlier launch has filled");
     }
-    named = {&frame.objects.keep<ArgumentStorage>(
-                 call.arguments, layout_for(frame, statement, what), statement.has("misaligned")),
+    named = {&frame.objects.keep<ArgumentStorage>(call.arguments, layout_for(frame, statement),
+                                                  statement.has("misaligned")),
              call.kernel};
   }
   if (named.kernel != call.kernel) throw std::logic_error("one storage serves one kernel");
   return *named.storage;
+}
+
+std::vector<CUlaunchAttribute> attributes_of(const Statement& statement) {
+  std::vector<CUlaunchAttribute> attributes;
+  const auto pad = [&] {
+    if (statement.word("attributes") != "padded") return;
+    std::memset(&attributes.emplace_back(), script::poison, sizeof(CUlaunchAttribute));
+    attributes.back().id = CU_LAUNCH_ATTRIBUTE_IGNORE;
+  };
+  const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {
+    pad();
+    attributes.emplace_back().id = id;
+    return attributes.back().value;
+  };
+  if (statement.has("cluster")) {
+    const auto& [x, y, z] = statement.get<script::Dimensions>("cluster");
+    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {x, y, z};
+  }
+  if (statement.has("cooperative")) add(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative = 1;
+  pad();
+  return attributes;
+}
+
+// How many such blocks the device can hold at once, by the driver's own account.
+unsigned resident_blocks(Frame& frame, const Call& call, const Launch& what) {
+  int each = 0;
+  frame.cu.call<Id::OccupancyMaxActiveBlocksPerMultiprocessor>(
+      &each, function_of(frame, call),
+      static_cast<int>(what.block[0] * what.block[1] * what.block[2]), what.shared_bytes);
+  const Session& session = frame.run.session;
+  const int multiprocessors =
+      session.device().attribute(session.plumbing, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  if (each < 1 || multiprocessors < 1) {
+    throw driver::Failure(text("the driver has room for {} blocks on each of {} multiprocessors",
+                               each, multiprocessors));
+  }
+  return static_cast<unsigned>(each) * static_cast<unsigned>(multiprocessors);
 }
 
 LaunchRecord record_of(const SentArguments& sent) {
@@ -106,8 +140,35 @@ LaunchRecord record_of(const SentArguments& sent) {
 
 LoadedModule& loaded(Frame& frame, const script::ModuleRef& module) {
   Session& session = frame.run.session;
-  return frame.context().modules.get(session.plumbing, session.device(), module,
-                                     chosen(frame.run.program, "load"));
+  const std::string& load = chosen(frame.run.program, "load");
+  Context* home = &frame.context();
+  if (load == "library") {  // one library serves every context
+    auto* first = frame.objects.find<Context>(library_home);
+    home = first != nullptr ? first : &frame.objects.name(library_home, *home);
+  }
+  return home->modules.get(session.plumbing, session.device(), module, load);
+}
+
+CUfunction function_of(Frame& frame, const Call& call) {
+  LoadedModule& module = loaded(frame, call.module);
+  CUfunction function = module.function(call.kernel->name);
+  if (module.is_library()) {
+    frame.cu.call<Id::KernelGetFunction>(&function, reinterpret_cast<CUkernel>(function));
+  }
+  return function;
+}
+
+std::size_t parameter_offset(Frame& frame, const Call& call, std::size_t index, std::size_t* size) {
+  LoadedModule& module = loaded(frame, call.module);
+  CUfunction function = module.function(call.kernel->name);
+  std::size_t offset = SIZE_MAX;
+  if (module.is_library()) {
+    frame.cu.call<Id::KernelGetParamInfo>(reinterpret_cast<CUkernel>(function), index, &offset,
+                                          size);
+  } else {
+    frame.cu.call<Id::FuncGetParamInfo>(function, index, &offset, size);
+  }
+  return offset;
 }
 
 const SentArguments& SentArguments::latest(const Frame& frame) {
@@ -130,8 +191,14 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement) {
   if (statement.has("grid")) launch.grid = statement.get<script::Dimensions>("grid");
   if (statement.has("block")) launch.block = statement.get<script::Dimensions>("block");
   launch.shared_bytes = static_cast<unsigned>(statement.number("shared"));
+  if (statement.has("residency")) {
+    launch.grid[0] =
+        resident_blocks(frame, call, launch) + (statement.word("residency") == "overfull" ? 1 : 0);
+  }
+  launch.attributes = attributes_of(statement);
+  launch.attributes_counted = statement.word("attributes") != "uncounted";
 
-  ArgumentStorage& storage = storage_for(frame, statement, launch);
+  ArgumentStorage& storage = storage_for(frame, statement);
   storage.fill(call.arguments, frame.surroundings());
   // A kernel without parameters has nothing to pack.
   const std::string form = statement.word("form", call.arguments.empty() ? "neither" : "");

@@ -6,7 +6,7 @@
 namespace cuconform::exec {
 
 // For a statement with a `call` field. The fields grid, block, shared, form, size, misaligned,
-// recipe and storage are used if it has them.
+// recipe, storage, cluster, cooperative, attributes and residency are used if it has them.
 class PreparedCall {
  public:
   // Loads the kernel, sees that kernels run at all, and flushes argument storage.
@@ -37,5 +37,12 @@ struct NamedStorage {
 };
 
 LoadedModule& loaded(Frame& frame, const script::ModuleRef& module);
+
+// The kernel in the current context, even where launches take a CUkernel.
+CUfunction function_of(Frame& frame, const script::Call& call);
+
+// Where the driver says that a parameter starts. `size` may be null.
+std::size_t parameter_offset(Frame& frame, const script::Call& call, std::size_t index,
+                             std::size_t* size);
 
 }  // namespace cuconform::exec

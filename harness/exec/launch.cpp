@@ -15,12 +15,10 @@ void launch_directly(Frame& frame, Launch& what, CUstream stream) {
 }
 
 void launch_extended(Frame& frame, Launch& what, CUstream stream) {
+  const auto count = static_cast<unsigned>(what.attributes_counted ? what.attributes.size() : 0);
   const CUlaunchConfig config{
-      what.grid[0],           what.grid[1],
-      what.grid[2],           what.block[0],
-      what.block[1],          what.block[2],
-      what.shared_bytes,      stream,
-      what.attributes.data(), static_cast<unsigned>(what.attributes.size())};
+      what.grid[0],  what.grid[1],      what.grid[2], what.block[0],          what.block[1],
+      what.block[2], what.shared_bytes, stream,       what.attributes.data(), count};
   frame.cu.call<Id::LaunchKernelEx>(&config, what.function, what.arguments.params,
                                     what.arguments.extra);
   what.taken();
@@ -50,11 +48,16 @@ void launch_as_node(Frame& frame, Launch& what, CUstream stream) {
   CUgraphNode node = nullptr;
   frame.cu.call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
   what.taken();
+  for (const CUlaunchAttribute& attribute : what.attributes) {
+    frame.cu.call<Id::GraphKernelNodeSetAttribute>(node, attribute.id, &attribute.value);
+  }
   replay(frame, graph, stream);
 }
 
+using Launcher = void (*)(Frame&, Launch&, CUstream);
+
 // The legacy stream cannot be captured, so another stands in for it until the graph is launched.
-void launch_by_capture(Frame& frame, Launch& what, CUstream stream) {
+void capture_and_replay(Frame& frame, Launcher launcher, Launch& what, CUstream stream) {
   const bool is_legacy = stream == CU_STREAM_LEGACY ||
                          (stream == nullptr && frame.cu.family() == driver::Family::Plain);
   CUstream captured = stream;
@@ -72,7 +75,7 @@ void launch_by_capture(Frame& frame, Launch& what, CUstream stream) {
   };
   frame.cu.call<Id::StreamBeginCapture_v2>(captured, CU_STREAM_CAPTURE_MODE_RELAXED);
   try {
-    (what.attributes.empty() ? launch_directly : launch_extended)(frame, what, captured);
+    launcher(frame, what, captured);
   } catch (const std::exception&) {
     end_capture();
     throw;
@@ -84,9 +87,14 @@ void launch_by_capture(Frame& frame, Launch& what, CUstream stream) {
   replay(frame, graph, stream);
 }
 
+void launch_by_capture(Frame& frame, Launch& what, CUstream stream) {
+  capture_and_replay(frame, what.attributes.empty() ? launch_directly : launch_extended, what,
+                     stream);
+}
+
 struct Route {
   std::string_view name;
-  void (*launch)(Frame&, Launch&, CUstream);
+  Launcher launch;
 };
 
 constexpr std::array<Route, 5> routes{{
@@ -117,7 +125,9 @@ CUDA_KERNEL_NODE_PARAMS_v2 Launch::as_node() const {
 }
 
 void launch(Frame& frame, std::string_view route, Launch& what, CUstream stream) {
-  row_named(routes, route).launch(frame, what, stream);
+  const Launcher launcher = row_named(routes, route).launch;
+  if (what.captured) return capture_and_replay(frame, launcher, what, stream);
+  launcher(frame, what, stream);
 }
 
 void launch_own(Frame& frame, std::string_view route, CUfunction function,

@@ -14,7 +14,9 @@ struct Launch {
   script::Dimensions grid{1, 1, 1};
   script::Dimensions block{1, 1, 1};
   unsigned shared_bytes = 0;
-  std::vector<CUlaunchAttribute> attributes;  // only cuLaunchKernelEx carries them
+  std::vector<CUlaunchAttribute> attributes;  // for cuLaunchKernelEx and graph nodes
+  bool attributes_counted = true;             // otherwise numAttrs is 0
+  bool captured = false;                      // the route's call is captured, and then replayed
   Handover arguments;
   // Called as soon as the driver has promised to have its own copy of the arguments.
   std::function<void()> taken = [] {};

@@ -78,7 +78,8 @@ Words host_memory_names() {
 
 Buffer::Buffer(const Api& cu, std::string_view kind, std::size_t bytes)
     : size(bytes), registration(cu), pinned(cu), allocation(cu) {
-  row_named(memory_kinds, kind).allocate(cu, *this);
+  // A module's variable is there already, and its caller sets the address.
+  if (kind != "global") row_named(memory_kinds, kind).allocate(cu, *this);
 }
 
 Buffer& BufferCache::get(const driver::Library& library, driver::Lookup lookup, CUcontext context,

@@ -1,6 +1,9 @@
 #include "exec/modules.hpp"
 
+#include <unistd.h>
+
 #include <array>
+#include <cstdlib>
 
 #include "exec/table.hpp"
 
@@ -40,13 +43,25 @@ void load_linked(const Loading& to) {
   to.module.make<Id::ModuleLoadData>(cubin);
 }
 
+void load_from_file(const Loading& to) {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = text("{}/cuconform-XXXXXX", folder != nullptr ? folder : "/tmp");
+  const int file = mkstemp(path.data());
+  if (file < 0) throw driver::Abandoned(text("cannot create '{}'", path));
+  const std::unique_ptr<const char, int (*)(const char*)> removal(path.c_str(), unlink);
+  const bool whole = write(file, to.ptx.data(), to.ptx.size()) == std::ssize(to.ptx);
+  if (close(file) != 0 || !whole) throw driver::Abandoned(text("cannot write '{}'", path));
+  to.module.make<Id::ModuleLoad>(path.c_str());
+}
+
 struct Loader {
   std::string_view name;
   void (*load)(const Loading&);
 };
 
-constexpr std::array<Loader, 5> loaders{{
+constexpr std::array<Loader, 6> loaders{{
     {"ptx", [](const Loading& to) { to.module.make<Id::ModuleLoadData>(to.ptx.c_str()); }},
+    {"file", load_from_file},
     {"jit-0", load_at_level<0>},
     {"jit-4", load_at_level<4>},
     {"cubin", load_linked},

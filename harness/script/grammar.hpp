@@ -10,7 +10,7 @@
 //   number       a whole number               dimensions    one to three of them
 //   shape        u32[4]                       words         one or more, up to the group after
 //   place        a buffer or part of one      place@set     one declared by a verb in that set
-//   values       for the last shape or place  call          kernel(arguments)
+//   values       for the last shape or place  call, kernel  name(arguments); the name alone
 //   module       a PTX file                   ptx           the lines up to `end`, as a module
 //   statement    the rest of the line         block         that after a colon, or lines up to
 //   `end`

@@ -166,6 +166,7 @@ class ProgramParser {
     if (type == "place") return place(element, cursor, match);
     if (type == "values") return data_.values(cursor, match.shape);
     if (type == "call") return call(cursor);
+    if (type == "kernel") return find_kernel(cursor.take("a kernel"));
     if (type == "words") return words(cursor);
     if (type == "module") return use(finder_.file(cursor.take("a PTX file")));
     if (type == "ptx") return use(written_module(cursor, match.statement));

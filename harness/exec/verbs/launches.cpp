@@ -1,18 +1,70 @@
 // Verbs that load modules, launch kernels and check what the kernels received.
+#include <algorithm>
+#include <array>
+
 #include "exec/call.hpp"
+#include "exec/page_ends.hpp"
+#include "exec/table.hpp"
 
 namespace cuconform::exec {
 namespace {
 
+using script::Call;
+
+// Moves the kernelParams array, each of its values and the packed buffer.
+void move_to_page_ends(PageEnds& pages, const SentArguments& sent, Handover& arguments) {
+  if (arguments.params != nullptr) {
+    const std::vector<script::Datum>& data = sent.call->arguments;
+    arguments.params =
+        static_cast<void**>(pages.copy(arguments.params, data.size() * sizeof(void*)));
+    for (std::size_t i = 0; i < data.size(); ++i) {
+      arguments.params[i] = pages.copy(arguments.params[i], data[i].size);
+    }
+  }
+  for (void** key = arguments.extra; key != nullptr && *key != CU_LAUNCH_PARAM_END; key += 2) {
+    if (*key == CU_LAUNCH_PARAM_BUFFER_POINTER) key[1] = pages.copy(key[1], sent.packed.size());
+  }
+}
+
+// Why this route cannot do what the statement asks; null if it can.
+const char* route_objection(const Statement& statement, const std::string& route) {
+  const bool extended = route == "ex" || route == "capture";
+  if (statement.has("attributes") && !extended) return "'attributes' needs the route ex or capture";
+  if ((statement.has("cluster") || statement.has("cooperative")) && !extended && route != "graph") {
+    return "'cluster' and 'cooperative' need the route ex, graph or capture";
+  }
+  if (statement.has("captured") && (route == "graph" || route == "capture")) {
+    return "'captured' needs the route kernel, ex or cooperative";
+  }
+  return nullptr;
+}
+
 void launch_call(Frame& frame, const Statement& statement) {
+  const std::string route = statement.word("route", chosen(frame.run.program, "launch"));
+  if (const char* objection = route_objection(statement, route)) throw std::logic_error(objection);
   PreparedCall call(frame, statement);
-  launch(frame, statement.word("route", chosen(frame.run.program, "launch")), call.launch,
-         frame.stream(statement));
+  Launch& what = call.launch;
+  what.captured = statement.has("captured");
+  if (statement.has("null-function")) what.function = nullptr;
+  const auto go = [&] { launch(frame, route, what, frame.stream(statement)); };
+  if (!statement.has("page-end")) return go();
+  auto& pages = frame.objects.keep<PageEnds>();
+  move_to_page_ends(pages, SentArguments::latest(frame), what.arguments);
+  what.taken = [] {};  // the move changed the storage
+  frame.say(pages.overrun_by(go) ? "launch read past its arguments"
+                                 : "launch read only its arguments");
 }
 
 void check_launch(const Statement& statement) {
   if (statement.word("route") == "cooperative" && statement.word("form") != "params") {
     statement.fail("a cooperative launch has no 'extra'; add 'with params', or use 'vary launch'");
+  }
+  if (const char* objection = route_objection(statement, statement.word("route"));
+      objection != nullptr && statement.has("route")) {
+    statement.fail(objection);
+  }
+  if (statement.has("residency") && statement.has("grid")) {
+    statement.fail(text("'{}' chooses the grid; leave out 'grid'", statement.word("residency")));
   }
   if (statement.number("shared") > UINT32_MAX) statement.fail("'shared' must fit in 32 bits");
   for (const script::Datum& argument : statement.get<script::Call>("call").arguments) {
@@ -28,7 +80,89 @@ void load_module(Frame& frame, const Statement& statement) {
                             chosen(frame.run.program, "load"));
 }
 
-// An echo kernel writes the bytes of every parameter after its first, end to end.
+// Every variant fills the variable anew, since they all share its module.
+void declare_global(Frame& frame, const Statement& statement) {
+  const std::vector<script::ModuleRef>& modules = frame.run.program.modules;
+  const auto module = std::find_if(modules.rbegin(), modules.rend(),
+                                   [](const auto& m) { return m->has_variables; });
+  if (module == modules.rend())
+    throw std::logic_error("'global' needs a module that has variables");
+  const std::string variable = statement.word("variable", statement.word("name"));
+  const auto [address, size] = loaded(frame, *module).global(variable);
+  script::Bytes content(statement.get<script::Shape>("shape").size(), script::poison);
+  if (size != content.size()) {
+    throw driver::Failure(
+        text("the driver gives '{}' {} bytes, not {}", variable, size, content.size()));
+  }
+  if (statement.has("values"))
+    statement.get<script::Datum>("values").write(content, frame.surroundings());
+  const driver::Api& plumbing = frame.run.session.plumbing;
+  plumbing.call<Id::MemcpyHtoD_v2>(address, content.data(), size);
+  frame.objects.name(statement.word("name"), frame.objects.keep<Buffer>(plumbing, "global", size))
+      .device = address;
+}
+
+void load_kernel(Frame& frame, const Statement& statement) {
+  const Call& call = statement.get<Call>("kernel");
+  loaded(frame, call.module).function(call.kernel->name);
+}
+
+void show_parameters(Frame& frame, const Statement& statement) {
+  const Call& call = statement.get<Call>("kernel");
+  std::string line = call.kernel->name + " takes";
+  const std::size_t first = statement.number("first");
+  const std::size_t count = call.kernel->parameters.size();
+  // Past the last parameter it still asks once, for the error.
+  for (std::size_t asked = 0; asked < (first < count ? count - first : 1); ++asked) {
+    const std::size_t index = first + asked;
+    std::size_t size = SIZE_MAX;
+    const std::size_t offset = parameter_offset(frame, call, index, &size);
+    if (parameter_offset(frame, call, index, nullptr) != offset) {
+      throw driver::Failure(
+          text("parameter {} has another offset when its size is not asked for", index));
+    }
+    line += text(" {}+{}", offset, size);
+  }
+  frame.say(line);
+}
+
+struct Limit {
+  std::string_view name;
+  CUfunction_attribute attribute;
+};
+
+constexpr std::array<Limit, 2> kernel_limits{{
+    {"threads", CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
+    {"shared", CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
+}};
+
+void show_or_set_limit(Frame& frame, const Statement& statement) {
+  const Call& call = statement.get<Call>("kernel");
+  const Limit& limit = row_named(kernel_limits, statement.word("limit"));
+  CUfunction function = function_of(frame, call);
+  int value = -1;
+  frame.cu.call<Id::FuncGetAttribute>(&value, limit.attribute, function);
+  if (!statement.has("value"))
+    return frame.say(text("{} {} = {}", call.kernel->name, limit.name, value));
+  frame.cu.call<Id::FuncSetAttribute>(function, limit.attribute,
+                                      static_cast<int>(statement.number("value")));
+  // The function outlives the variant, so its first value is put back.
+  const std::string key = text("{} of {}", limit.name, static_cast<void*>(function));
+  if (frame.objects.find<int>(key) != nullptr) return;
+  frame.objects.name(key, frame.objects.keep<int>(value));
+  frame.run.at_end([&plumbing = frame.run.session.plumbing, context = frame.context().handle,
+                    function, &limit, value] {
+    plumbing.call<Id::CtxSetCurrent>(context);
+    plumbing.call<Id::CtxSynchronize>();
+    plumbing.call<Id::FuncSetAttribute>(function, limit.attribute, value);
+  });
+}
+
+void check_limit(const Statement& statement) {
+  if (statement.number("value") > INT32_MAX) statement.fail("a limit must fit in 31 bits");
+}
+
+// An echo kernel writes the bytes of its parameters end to end, usually but for the first.
 void check_echo(Frame& frame, const Statement& statement) {
   const script::Place& place = statement.place("place");
   const SentArguments& sent = SentArguments::latest(frame);
@@ -36,7 +170,7 @@ void check_echo(Frame& frame, const Statement& statement) {
   std::vector<std::size_t> wrong;
   std::string first;
   std::size_t at = 0;
-  for (std::size_t i = 1; i < sent.call->arguments.size(); ++i) {
+  for (std::size_t i = statement.has("all") ? 0 : 1; i < sent.call->arguments.size(); ++i) {
     const std::size_t size = sent.call->arguments[i].size;
     if (at + size > echoed.size())
       throw std::logic_error(text("'{}' is too small for the echo", place.text));
@@ -59,6 +193,7 @@ void check_echo(Frame& frame, const Statement& statement) {
 }  // namespace
 
 void add_launch_verbs(Language& language) {
+  language.grammar.sets["limits"] = names_in(kernel_limits);
   language.add({
       // The parser reads these two, and a launch loads what it needs.
       {"module <module:module>", nullptr},
@@ -71,9 +206,16 @@ void add_launch_verbs(Language& language) {
       {"launch <call:call> [on <stream:stream>] [grid <grid:dimensions>] [block "
        "<block:dimensions>] "
        "[shared <shared:number>] [via <route:@launches>] [from <storage:storage>] "
-       "[with <form:@forms>] [size <size:number>] [misaligned] [recipe]",
+       "[with <form:@forms>] [size <size:number>] [misaligned] [recipe] [page-end] "
+       "[cluster <cluster:dimensions>] [cooperative] [attributes <attributes:padded|uncounted>] "
+       "[<residency:full|overfull>] [captured] [null-function]",
        launch_call, PreparedCall::prepare, check_launch},
-      {"echo <place:place>", check_echo},
+      {"echo <place:place> [all]", check_echo},
+      {"global <name:+buffer> <shape:shape> [= <values:values>] [of <variable:word>]", nullptr,
+       declare_global},
+      {"parameters <kernel:kernel> [from <first:number>]", show_parameters, load_kernel},
+      {"limit <kernel:kernel> <limit:@limits> [= <value:number>]", show_or_set_limit, load_kernel,
+       check_limit},
   });
 }
 
