@@ -174,6 +174,14 @@ def test_other_run_lines_go_to_lits_shell(mocked, run, status, variants):
     assert [(c.status, c.variants) for c in done.record.cases] == [(status, variants)], done.stdout
 
 
+def test_a_pipeline_can_be_observed_but_not_an_empty_one(mocked):
+    for name, source in (("lines", "printf 'a\\nb\\n'"), ("nothing", "true")):
+        mocked.case("# CHECK: observed x", f"{name}.test", f"{source} | %check %s --observe x")
+    lines, nothing = mocked.run(".").record.cases
+    assert (lines.status, nothing.status) == ("pass", "fail")
+    assert [(o.name, [v.value for v in o.values]) for o in lines.observations] == [("x", ["a; b"])]
+
+
 def test_a_pipeline_that_exits_0_can_still_be_inconclusive(mocked):
     mocked.case("say('b undecided')\n# CHECK: b waited", run="env A=1 %run %s | %check %s")
     assert mocked.run(".").record.cases[0].status == "inconclusive"

@@ -72,6 +72,15 @@ def _read_variants(text: str) -> list[dict[str, Any]]:
     return variants[1:] if variants[1:] and not variants[0]["event"]["lines"] else variants
 
 
+def _observe(event: dict[str, Any], name: str) -> None:
+    """Makes the lines an observation, as `observe` does in a case. No line gives none."""
+    if lines := event["lines"]:
+        seen = {"name": name, "value": "; ".join(lines), "racy": False}
+        event.update(
+            lines=[f"observed {name}"], observations=[*event.get("observations", []), seen]
+        )
+
+
 def _check(args: argparse.Namespace, config: dict[str, Any], scratch: Path) -> int:
     path = args.case.absolute()
     checks = read_directives(path, Catalogue().visible_from(path.parent)).checks
@@ -82,6 +91,8 @@ def _check(args: argparse.Namespace, config: dict[str, Any], scratch: Path) -> i
     jobs = []
     for variant in variants:
         event = variant["event"]
+        if args.observe:
+            _observe(event, args.observe)
         answers = waived_answers(event) if "undecided" in event else ()
         applying = resolve(checks, own + variant["prefixes"], variant["defines"], answers)
         if not any(check.lines_matched for check in applying):
@@ -123,6 +134,7 @@ def main() -> int:
     check = programs.add_parser("check", prog="%%check")
     check.add_argument("case", type=Path)
     check.add_argument("--check-prefixes", "--check-prefix", action="append", default=[])
+    check.add_argument("--observe")
     check.set_defaults(main=_check)
     args, config = parser.parse_args(), json.loads(os.environ[CONFIG_VARIABLE])
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
