@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "exec/gates.hpp"
-#include "exec/language.hpp"
 #include "runner/print.hpp"
 #include "runner/serve.hpp"
 #include "support/files.hpp"
@@ -16,13 +15,14 @@ namespace {
 constexpr const char* usage =
     "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--ptx DIR]...\n"
     "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
-    "       cuconform-runner --verbs\n"
+    "       cuconform-runner --verbs | --kernels PTX\n"
     "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
 
 struct CommandLine {
   exec::Options options;
   Words only;
   Words cases;
+  std::string kernels_of;
   int socket = -1;
   bool trace = false;
   bool verbs = false;
@@ -39,10 +39,11 @@ double positive_number(const char* option, const char* value) {
 }
 
 CommandLine read_command_line(int count, char** words) {
-  constexpr std::array<option, 12> known{{
+  constexpr std::array<option, 13> known{{
       {"device", required_argument, nullptr, 'g'},
       {"driver", required_argument, nullptr, 'd'},
       {"help", no_argument, nullptr, 'h'},
+      {"kernels", required_argument, nullptr, 'k'},
       {"linked", no_argument, nullptr, 'l'},
       {"only", required_argument, nullptr, 'o'},
       {"ptx", required_argument, nullptr, 'p'},
@@ -61,6 +62,7 @@ CommandLine read_command_line(int count, char** words) {
       case 'f': driver::publish_activity(optarg); break;
       case 'g': line.options.device = optarg; break;
       case 'h': line.help = true; break;
+      case 'k': line.kernels_of = optarg; break;
       case 'l': line.options.linked = true; break;
       case 'o': line.only.emplace_back(optarg); break;
       case 'p': line.options.ptx_folders.emplace_back(optarg); break;
@@ -79,20 +81,10 @@ CommandLine read_command_line(int count, char** words) {
   return line;
 }
 
-void print_verbs() {
-  const script::Grammar& grammar = exec::language().grammar;
-  for (const script::Form& form : grammar.forms) (void)std::puts(form.pattern.c_str());
-  for (const auto& [name, members] : grammar.sets) {
-    (void)std::puts(text("@{} = {}", name, join(members, " ")).c_str());
-  }
-}
-
 int run_command_line(const CommandLine& line) {
   if (line.help) return std::puts(usage) < 0 ? 2 : 0;
-  if (line.verbs) {
-    print_verbs();
-    return 0;
-  }
+  if (line.verbs) return print_verbs();
+  if (!line.kernels_of.empty()) return print_kernels(line.kernels_of);
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);
   exec::Gates::end_on_signals();
   if (line.socket >= 0) return serve(line.socket, line.options);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "exec/frame.hpp"
+#include "support/files.hpp"
 
 namespace cuconform::runner {
 namespace {
@@ -58,6 +59,27 @@ int print_transcripts(const std::string& path, const exec::Options& options, con
                        error.location.column, error.what());
     return 2;
   }
+}
+
+int print_verbs() {
+  const script::Grammar& grammar = exec::language().grammar;
+  for (const script::Form& form : grammar.forms) put(form.pattern);
+  for (const auto& [name, members] : grammar.sets) put(text("@{} = {}", name, join(members, " ")));
+  return 0;
+}
+
+int print_kernels(const std::string& path) {
+  const auto module = script::scan_module(path, read_text(path, script::limits::ptx_bytes), {});
+  for (const script::Kernel& kernel : module->kernels) {
+    Words words{kernel.name};
+    for (const script::Parameter& parameter : kernel.parameters) {
+      const bool plain = parameter.scalar != nullptr && parameter.alignment == parameter.size;
+      words.push_back(plain ? std::string(parameter.scalar->name)
+                            : text("bytes[{}]/{}", parameter.size, parameter.alignment));
+    }
+    put(join(words, " "));
+  }
+  return 0;
 }
 
 }  // namespace cuconform::runner

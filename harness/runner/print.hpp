@@ -1,4 +1,4 @@
-// Runs a case for a person, and prints each variant's transcript.
+// What the runner prints for a person. Each function gives the exit status.
 #pragma once
 
 #include "exec/session.hpp"
@@ -9,5 +9,11 @@ namespace cuconform::runner {
 // case.
 int print_transcripts(const std::string& path, const exec::Options& options, const Words& only,
                       bool trace);
+
+// Every form of statement, and every set.
+int print_verbs();
+
+// A line for each kernel in a PTX file: its name, then each parameter's type as a case spells it.
+int print_kernels(const std::string& path);
 
 }  // namespace cuconform::runner

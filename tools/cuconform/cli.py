@@ -21,6 +21,7 @@ COMMANDS = {
     "compare": "run several drivers on this machine and diff them",
     "expect": "write a file of known failures from a record",
     "lint": "check cases without a driver",
+    "new": "start a case from a template, or from a PTX kernel",
     "list": "list cases with their purposes",
     "rules": "show each rule with its cases and, given a record, its result",
     "bundle": "pack everything that a GPU node needs into one archive",
