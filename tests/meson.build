@@ -5,6 +5,14 @@ if not doctest.found() and meson.get_compiler('cpp').has_header('doctest/doctest
 endif
 
 if doctest.found()
+  script_tests = executable(
+    'script_tests',
+    files('unit/script_parse.cpp'),
+    dependencies: [doctest, script],
+    override_options: ['optimization=0'],
+  )
+  test('script', script_tests, suite: 'unit', timeout: 120)
+
   ptx_tests = executable(
     'ptx_tests',
     # The first file brings in doctest's main.
