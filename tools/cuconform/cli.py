@@ -20,6 +20,7 @@ COMMANDS = {
     "diff": "show what changed between two records, or two folders of them",
     "compare": "run several drivers on this machine and diff them",
     "expect": "write a file of known failures from a record",
+    "fuzz": "run generated cases, and shrink each failure to a small case",
     "lint": "check cases without a driver",
     "new": "start a case from a template, or from a PTX kernel",
     "list": "list cases with their purposes",

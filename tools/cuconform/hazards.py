@@ -63,6 +63,10 @@ class Hazards:
             symbol.hangs += hung
             symbol.cases.add(case)
 
+    def forgive(self) -> None:
+        """Avoids nothing from now on, but stays impatient with what has hung."""
+        self._symbols = {name: _Symbol(hangs=s.hangs) for name, s in self._symbols.items()}
+
     def note_progress(self) -> None:
         self._barren_seconds = 0.0
         self._barren_cases.clear()

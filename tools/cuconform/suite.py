@@ -55,7 +55,6 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     """
     listener = listener or Listener()
     began, stop = time.monotonic(), threading.Event()
-    started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     names = selection.in_areas(require_cases(options.paths), options.areas)
     wanted = list(names.values())
     done: dict[str, CaseResult] = {}
@@ -79,17 +78,23 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             incomplete = _judge_all(session, pool, chosen, options, stop, listener, done)
             driver.sha256 = digest.result()
     results = [done[name] for name in sorted(done)]
-    not_reached = sorted(set(wanted) - set(done))
+    record = record_of(session, loader, options, results, time.monotonic() - began)
+    record.not_reached = sorted(set(wanted) - set(done))
+    record.incomplete = incomplete if record.not_reached else ""
+    return record
+
+
+def record_of(
+    session: Session, loader: Loader, options: RunOptions, results: list[CaseResult], seconds: float
+) -> Record:
     death = session.supervisor.gave_up
     return Record(
         session.driver,
-        summarize(results, time.monotonic() - began),
+        summarize(results, seconds),
         results,
-        incomplete=incomplete if not_reached else "",
-        not_reached=not_reached,
         gave_up=f"nothing gets through this driver: it {death}" if death else "",
         suite_version=__version__,
-        started=started,
+        started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)),
         gpu=session.gpu,
         host=drivers.this_host(),
         settings=drivers.settings_of(options, session.launch),

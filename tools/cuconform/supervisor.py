@@ -71,6 +71,10 @@ class Supervisor:
             self.close()
             yield
 
+    def forgive(self) -> None:
+        """Lets the next case make the calls that have killed a runner."""
+        self._hazards.forgive()
+
     def _started(self) -> Runner:
         if self._stop.is_set():
             raise Stopped

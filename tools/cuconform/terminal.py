@@ -43,7 +43,7 @@ class RunProgress(Listener):
 
             text = TextColumn("{task.description}", markup=False)
             self._bar = Progress(BarColumn(), MofNCompleteColumn(), text, transient=True)
-            self._bar.add_task("", total=cases)
+            self._bar.add_task("", total=cases or None)
             self._bar.start()
 
     def finished(self, result: CaseResult) -> None:

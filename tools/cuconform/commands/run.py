@@ -41,7 +41,7 @@ def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_device_arguments(parser: argparse.ArgumentParser) -> None:
+def add_device_arguments(parser: argparse.ArgumentParser, *, seed: bool = True) -> None:
     """The flags that set up a driver, except for --driver itself."""
     add = parser.add_argument_group("driver settings").add_argument
     add("--device", default="0", type=_device, metavar="N|UUID|all", help="the GPU (default 0)")
@@ -54,7 +54,8 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
         help="an interposer to load into the runner",
     )
     add("--personality", choices=PERSONALITIES, help="how the reference schedules work")
-    add("--seed", type=int, metavar="N", help="the reference's random seed")
+    if seed:
+        add("--seed", type=int, metavar="N", help="the reference's random seed")
     add(
         "--timeout-scale",
         type=timeout_scale,
@@ -64,9 +65,9 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_driver_and_record_arguments(parser: argparse.ArgumentParser) -> None:
+    """--driver, and the flags that `conclude` reads."""
     add = parser.add_argument
-    add("paths", nargs="*", type=Path, metavar="PATH", help="cases or folders (default: the suite)")
     add(
         "--driver",
         default="system",
@@ -79,8 +80,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RECORD",
         help="write the record to this file, or in this folder",
     )
-    add("--fail-fast", action="store_true", help="stop at the first failing case")
     add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH", help="cases or folders (default: the suite)")
+    add_driver_and_record_arguments(parser)
+    add("--fail-fast", action="store_true", help="stop at the first failing case")
     add(
         "--expect",
         action="append",
@@ -108,7 +115,7 @@ def options_from(args: argparse.Namespace) -> RunOptions:
     )
 
 
-def _prepare_out(out: Path, many: bool) -> None:
+def prepare_out(out: Path, many: bool) -> None:
     if out.suffix in (".test", ".ptx", ".toml"):
         raise CannotJudge(f"--out names the record to write, and {out} looks like part of a case")
     if many and not out.is_dir():
@@ -130,8 +137,12 @@ def _record_path(out: Path, result: record.Record) -> Path:
 def _run_one(options: RunOptions, args: argparse.Namespace) -> tuple[record.Record, int]:
     with closing(terminal.RunProgress()) as progress:
         result = suite.run_suite(options, progress)
+    return result, conclude(result, display.report(result, verbose=args.verbose), args)
+
+
+def conclude(result: record.Record, lines: list[display.Line], args: argparse.Namespace) -> int:
+    """Writes the record, shows the lines and gives the exit code."""
     code = suite.exit_code(result, allow_inconclusive=args.allow_inconclusive)
-    lines = display.report(result, verbose=args.verbose)
     try:
         if args.out:
             path = _record_path(args.out, result)
@@ -144,13 +155,13 @@ def _run_one(options: RunOptions, args: argparse.Namespace) -> tuple[record.Reco
         if result.driver.reference:
             lines.append(display.Line(display.REFERENCE_NOTICE, "yellow"))
         terminal.show(lines)
-    return result, code
+    return code
 
 
 def main(args: argparse.Namespace) -> int:
     options = options_from(args)
     if args.out:
-        _prepare_out(args.out, many=options.device == "all")
+        prepare_out(args.out, many=options.device == "all")
     if options.device != "all":
         return _run_one(options, args)[1]
     codes = set()

@@ -1,0 +1,65 @@
+"""What every kind of generated program has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from cuconform.directives import STOCK_RUN
+from cuconform.record import Axes
+
+T = TypeVar("T")
+
+SHORT_CASE = 20  # lines
+ROUTES = ("kernel", "ex", "graph", "capture", "cooperative")
+
+
+class Program(Protocol):
+    def text(self) -> str:
+        """A whole case, which no correct driver fails."""
+
+    def simpler(self, variant: Axes) -> Iterator[Program]:
+        """Programs that still have this variant, boldest first. No chain of them is endless."""
+
+
+def case_text(purpose: str, rules: Iterable[str], body: list[str], checks: list[str]) -> str:
+    head = [f"# {purpose}", f"# RULES: {' '.join(sorted(set(rules)))}", f"# RUN: {STOCK_RUN}"]
+    tail = [f"# CHECK: {check}" for check in checks]
+    gap = [] if SHORT_CASE - 2 < len(head + body + tail) <= SHORT_CASE else [""]
+    return "\n".join([*head, *gap, *body, *gap, *tail, ""])
+
+
+def inline_ptx(lines: Iterable[str], version: str = "4.0", target: int = 50) -> list[str]:
+    header = f".version {version} .target sm_{target} .address_size 64"
+    return ["ptx", *(f"  {line}" for line in [header, *lines]), "end"]
+
+
+def via(route: str) -> str:
+    """The options of a `launch` that takes this route."""
+    return {"kernel": "", "cooperative": " via cooperative with params"}.get(route, f" via {route}")
+
+
+def without_runs(items: tuple[T, ...]) -> Iterator[tuple[T, ...]]:
+    """`items` less a half, then less a quarter, and so on down to single items."""
+    length = max(len(items) // 2, 1)
+    while length:
+        for start in reversed(range(0, len(items), length)):
+            yield items[:start] + items[start + length :]
+        length //= 2
+
+
+def replaced(items: tuple[T, ...], index: int, *new: T) -> tuple[T, ...]:
+    return (*items[:index], *new, *items[index + 1 :])
+
+
+def smaller(number: int, least: int = 1) -> Iterator[int]:
+    """The least first, then ever closer, so that a threshold is found by bisection."""
+    step = number - least
+    while step > 0:
+        yield number - step
+        step //= 2
+
+
+def earlier(choice: T, choices: Sequence[T]) -> Sequence[T]:
+    """In a list of choices, the plainest comes first."""
+    return choices[: choices.index(choice)]

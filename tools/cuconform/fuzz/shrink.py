@@ -1,0 +1,77 @@
+"""Makes a failing program as small as it can be while it fails in the same way."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from typing import Callable
+
+from cuconform.fuzz.program import Program
+from cuconform.record import FAILING, Axes, CaseResult, Finding
+
+# Runs a case's text under the variants that agree with the axes. None if it has no such variant.
+Trial = Callable[[str, Axes], "CaseResult | None"]
+
+_STEADY_TRIES = 3
+_RACY_TRIES = 8
+
+
+def failures(result: CaseResult | None) -> list[Finding]:
+    """Those that were seen, and not just inferred from an earlier crash."""
+    findings = result.findings if result else []
+    return [each for each in findings if each.status in FAILING and each.count > each.not_run]
+
+
+class Shrinker:
+    """`text` and `result` are always those of a run that failed, so it can stop at any time."""
+
+    def __init__(self, program: Program, result: CaseResult, trial: Trial) -> None:
+        self._program, self._trial = program, trial
+        self._first = failures(result)[0]
+        self.text, self.result = program.text(), result
+        self.steady = False
+        self.minimal = False
+
+    def _fails(self, text: str) -> CaseResult | None:
+        result = self._trial(text, self._first.example)
+        wanted = (self._first.status, self._first.call)
+        return result if any((f.status, f.call) == wanted for f in failures(result)) else None
+
+    def _fails_steadily(self, text: str) -> CaseResult | None:
+        # A crash or a hang costs a new process, and is seldom a matter of luck.
+        result = None
+        for _ in range(_STEADY_TRIES if self._first.status == "fail" else 1):
+            if not (result := self._fails(text)):
+                break
+        return result
+
+    def _accepts(self, text: str) -> CaseResult | None:
+        """A steady failure is never traded for one that needs luck, as one without its gate may."""
+        if self.steady:
+            return self._fails_steadily(text)
+        result = next(filter(None, (self._fails(text) for _ in range(_RACY_TRIES))), None)
+        self.steady = bool(result and all(self._fails_steadily(text) for _ in range(2)))
+        return result
+
+    def run(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self.steady = bool(self._fails_steadily(self.text))
+        tried = {self.text}
+        position = 0
+        while True:
+            # After a success, the edits that have just failed wait for the next round.
+            candidates = enumerate(self._program.simpler(self._first.example))
+            for index, candidate in itertools.islice(candidates, position, None):
+                if time.monotonic() > deadline:
+                    return
+                if (text := candidate.text()) not in tried:
+                    tried.add(text)
+                    if result := self._accepts(text):
+                        self._program, self.text, self.result = candidate, text, result
+                        position = index
+                        break
+            else:
+                if position == 0:
+                    self.minimal = True
+                    return
+                position = 0
