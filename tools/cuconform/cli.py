@@ -19,6 +19,8 @@ COMMANDS = {
     "run": "run cases against a driver",
     "diff": "show what changed between two records, or two folders of them",
     "compare": "run several drivers on this machine and diff them",
+    "report": "write records as an HTML page, JUnit XML or Markdown",
+    "fleet": "group the GPUs in a folder of records, and name the odd ones out",
     "expect": "write a file of known failures from a record",
     "fuzz": "run generated cases, and shrink each failure to a small case",
     "lint": "check cases without a driver",

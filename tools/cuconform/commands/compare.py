@@ -11,11 +11,13 @@ from pathlib import Path
 from cuconform import display, drivers, files, record, suite, terminal
 from cuconform.cases import scratch_folder
 from cuconform.commands import diff as diff_command
+from cuconform.commands import report as report_command
 from cuconform.commands import run as run_command
 from cuconform.display import Line
 from cuconform.errors import CannotJudge
 from cuconform.options import RunOptions
 from cuconform.record import Record
+from cuconform.report.overview import Overview
 from cuconform.upgrade import rerun, wording
 from cuconform.upgrade.diff import diff_records, worst_exit_code
 
@@ -45,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a case or a folder (default: the suite); repeatable",
     )
     add("--out", type=Path, metavar="FOLDER", help="write a record for each driver here")
+    add("--report", type=Path, metavar="FILE", help="also write a report: .html, .xml or .md")
     add("--reruns", type=_count, default=2, metavar="N", help="of each difference (default 2)")
     add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
     diff_command.add_verdict_arguments(parser)
@@ -99,6 +102,8 @@ def main(args: argparse.Namespace) -> int:
             )
         args.out.mkdir(parents=True, exist_ok=True)
         files.check_writable(args.out / "record.json")
+    if args.report:
+        report_command.check_out(args.report)
     runs = [_run(options, number, args.out) for number, options in enumerate(sides, 1)]
     doubts = [_doubts(options, run, args.allow_inconclusive) for options, run in zip(sides, runs)]
     baseline, *candidates = runs
@@ -122,4 +127,6 @@ def main(args: argparse.Namespace) -> int:
             Line(f"The kernel module{version} stayed the same: only user-mode code was compared.")
         )
     terminal.show(lines if lines[-1].text else lines[:-1])
+    if args.report:
+        report_command.write(Overview(runs, diffs, args.strict), args.report)
     return worst_exit_code(diff.exit_code(strict=args.strict) for diff in diffs)

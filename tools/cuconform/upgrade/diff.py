@@ -35,7 +35,7 @@ def worst_exit_code(codes: Iterable[int]) -> int:
     return max(codes, key=(0, 2, 1).index, default=0)
 
 
-def _settings(run: Record) -> dict[str, str]:
+def settings_of(run: Record) -> dict[str, str]:
     settings = run.settings
     only = (f"{axis}={value}" for axis, values in settings.only.items() for value in values)
     return {
@@ -57,7 +57,7 @@ def _warnings(old: Record, new: Record) -> Iterator[str]:
         yield f"the GPUs differ: {old.gpu.uuid}, then {new.gpu.uuid}"
     if old.suite_version and new.suite_version and old.suite_version != new.suite_version:
         yield f"the suite versions differ: {old.suite_version}, then {new.suite_version}"
-    before, after = _settings(old), _settings(new)
+    before, after = settings_of(old), settings_of(new)
     for name in sorted({*before, *after}):
         if (was := before.get(name, "")) != (now := after.get(name, "")):
             yield f"the settings differ: {name} is {was or 'unset'}, then {now or 'unset'}"

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuconform import record
-from cuconform.errors import CannotJudge
+from cuconform.errors import CannotJudge, plural
 from cuconform.record import Axes, CaseResult, Record, Rule
+from cuconform.upgrade.wording import driver_name
 
 _REMEMBERED = 4
 
@@ -117,8 +119,6 @@ def by_gpu(members: list[Member]) -> dict[tuple[str, str], list[Member]]:
     return found
 
 
-def name_some(members: list[Member], *, verbose: bool, most: int = 12) -> str:
-    names = [member.name for member in members]
-    if verbose or len(names) <= most:
-        return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+def drivers_of(members: list[Member]) -> str:
+    counts = Counter(driver_name(member.run) for member in members)
+    return ", ".join(f"{plural(count, 'GPU')} on {name}" for name, count in counts.most_common())

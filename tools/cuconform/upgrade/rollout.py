@@ -10,7 +10,7 @@ from cuconform.display import Line
 from cuconform.errors import CannotJudge, plural
 from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff, KnownChanges, diff_records, worst_exit_code
-from cuconform.upgrade.folders import Folder, Member, by_gpu, name_some, read_folder
+from cuconform.upgrade.folders import Folder, Member, by_gpu, drivers_of, read_folder
 
 _MOST_GROUPS = 10
 
@@ -40,20 +40,19 @@ def _outcomes(pairs: list[tuple[Member, Member]]) -> list[tuple[Diff, list[Membe
     return sorted(outcomes, key=lambda each: ((1, 2, 0).index(each[0].exit_code()), -len(each[1])))
 
 
-def _drivers(folder: Folder) -> str:
-    counts = Counter(wording.driver_name(member.run) for member in folder.members)
-    return ", ".join(f"{plural(count, 'GPU')} on {name}" for name, count in counts.most_common())
+def _names(members: list[Member], verbose: bool) -> str:
+    return wording.some([member.name for member in members], verbose=verbose)
 
 
 def diff_folders(old: Path, new: Path, *, strict: bool, verbose: bool) -> tuple[list[Line], int]:
     folders = read_folder(old), read_folder(new)
     before, after = map(_one_for_each_gpu, folders)
     outcomes = _outcomes([(before[key], after[key]) for key in after if key in before])
-    lines = [Line(f"old  {_drivers(folders[0])}"), Line(f"new  {_drivers(folders[1])}")]
+    lines = [Line(f"{side}  {drivers_of(f.members)}") for side, f in zip(("old", "new"), folders)]
     if any(member.run.driver.reference for folder in folders for member in folder.members):
         lines.append(Line(display.REFERENCE_NOTICE, "yellow"))
     for diff, members in outcomes if verbose else outcomes[:_MOST_GROUPS]:
-        title = f"{plural(len(members), 'GPU')}: {name_some(members, verbose=verbose)}"
+        title = f"{plural(len(members), 'GPU')}: {_names(members, verbose)}"
         verdict = f"{wording.headline(diff, strict=strict)}. {wording.tally(diff)}."
         body = [Line(verdict), *wording.caveat_lines(diff)]
         body += wording.change_lines(diff, verbose=verbose)
@@ -68,7 +67,7 @@ def diff_folders(old: Path, new: Path, *, strict: bool, verbose: bool) -> tuple[
     lines.append(Line(""))
     for title, members in (("Lost coverage, no new", vanished), ("Not compared, no old", appeared)):
         if members:
-            lines.append(Line(f"{title} record: {name_some(members, verbose=verbose)}", "yellow"))
+            lines.append(Line(f"{title} record: {_names(members, verbose)}", "yellow"))
     lines += [Line(f"unreadable: {problem}", "yellow") for problem in unreadable]
 
     codes = Counter({0: 0})

@@ -17,6 +17,7 @@ VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
 _STYLES = {Kind.REGRESSION: "red", Kind.LOST: "red", Kind.OBSERVATION: "yellow", Kind.FIX: "green"}
 _MOST_CASES = 20
 _MOST_CHANGES = 4
+_MOST_NAMES = 8
 _WIDTH = 200
 
 
@@ -38,6 +39,12 @@ def identify(run: Record) -> str:
         driver.path,
     ]
     return f"{driver_name(run)} ({', '.join(filter(None, facts))})"
+
+
+def some(names: list[str], *, verbose: bool) -> str:
+    if verbose or len(names) <= _MOST_NAMES:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES:,} more"
 
 
 def transition(change: Change) -> str:

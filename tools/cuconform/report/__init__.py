@@ -1,0 +1,1 @@
+"""Records as an HTML page, JUnit XML or Markdown. See docs/upgrades.md."""

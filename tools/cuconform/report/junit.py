@@ -1,0 +1,90 @@
+"""JUnit XML: a suite for each diff and each run, and a test for each case."""
+
+from __future__ import annotations
+
+import re
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from cuconform import display, suite
+from cuconform.axes import format_axes, format_when
+from cuconform.errors import printable
+from cuconform.record import FAILING, CaseResult, Record, area_of
+from cuconform.report.overview import Overview
+from cuconform.upgrade import wording
+from cuconform.upgrade.diff import Diff
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _legal(text: str) -> str:
+    """XML cannot hold these characters even as references."""
+    return re.sub("[\ud800-\udfff\ufffe\uffff]", lambda m: f"\\u{ord(m[0]):x}", printable(text))
+
+
+def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
+    child = ElementTree.SubElement(parent, tag, {k: _legal(v) for k, v in attributes.items()})
+    child.text = _legal(text) or None
+    return child
+
+
+def _no_verdict(parent: Element, why: str) -> None:
+    test = _add(parent, "testcase", classname="cuconform", name="verdict")
+    _add(test, "error", message=why)
+
+
+def _case(parent: Element, case: CaseResult, run: Record) -> None:
+    test = _add(parent, "testcase", classname=case.area, name=case.name, time=f"{case.seconds:.3f}")
+    message = "; ".join(
+        f"{finding.status} {format_when(finding.when)}: {wording.reason(finding)[:200]}"
+        for finding in case.findings[:3]
+    )
+    lines = [line.text for line in display.case_details(case, run.rules)]
+    lines += [f"{s}: {format_axes(axes)}" for axes, s in case.each_variant() if s in FAILING]
+    if case.failed:
+        _add(test, "failure", "\n".join(lines), type=case.status, message=message or case.status)
+    elif case.expected_failure:
+        _add(test, "skipped", "\n".join(lines), message=f"known failure: {case.expected_failure}")
+    elif case.status != "pass":
+        _add(test, "skipped", message=message or case.status)
+    if case.unexpected_pass:
+        _add(test, "system-out", f"unexpected pass: {case.unexpected_pass}")
+
+
+def _diff(parent: Element, diff: Diff, strict: bool) -> None:
+    for name in dict.fromkeys(change.case for change in diff.changes):
+        own = Diff([change for change in diff.changes if change.case == name])
+        text = "\n".join(line.text for line in wording.change_lines(own, verbose=True)).strip()
+        test = _add(parent, "testcase", classname=f"diff.{area_of(name)}", name=name)
+        if own.exit_code(strict=strict):
+            first = own.changes[0]
+            message = f"{wording.transition(first)} {wording.extent(first)}".strip()
+            _add(test, "failure", text, type=first.kind.noun, message=message)
+        else:
+            _add(test, "system-out", text)
+    if diff.unjudged:
+        _no_verdict(parent, "; ".join(diff.unjudged))
+    if diff.warnings:
+        _add(parent, "system-out", "\n".join(diff.warnings))
+
+
+def render(overview: Overview) -> str:
+    root, facts = Element("testsuites", name="cuconform"), overview.facts()
+    for title, diff, _ in overview.comparisons():
+        _diff(_add(root, "testsuite", name=title), diff, overview.strict)
+    for number, (label, run) in enumerate(zip(overview.labels, overview.runs)):
+        tests = _add(root, "testsuite", name=label, time=f"{run.summary.seconds:.3f}")
+        properties = _add(tests, "properties")
+        for name, values in facts:
+            _add(properties, "property", name=name, value=values[number])
+        if run.driver.reference:
+            _add(properties, "property", name="Note", value=display.REFERENCE_NOTICE)
+        for case in run.cases:
+            _case(tests, case, run)
+        if why := suite.why_unjudged(run):
+            _no_verdict(tests, why)
+    for element in (root, *root):
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

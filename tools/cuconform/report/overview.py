@@ -1,0 +1,97 @@
+"""What every kind of report opens with: the verdict, and the facts of each run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Callable, NamedTuple
+
+from cuconform import display, drivers, suite
+from cuconform.errors import plural
+from cuconform.record import Record
+from cuconform.upgrade import wording
+from cuconform.upgrade.diff import Diff, diff_records, settings_of, worst_exit_code
+
+
+class Verdict(NamedTuple):
+    code: int  # as `run` or `diff` would exit
+    headline: str
+    detail: str
+
+
+def _settings(run: Record) -> str:
+    return "\n".join(f"{name}={value}" for name, value in settings_of(run).items() if value)
+
+
+_FACTS: dict[str, Callable[[Record], str]] = {
+    "Result": lambda run: display.totals(run).text,
+    "Library": lambda run: run.driver.path,
+    "SHA-256": lambda run: run.driver.sha256[:16],
+    "JIT library": lambda run: ", ".join(path.name for path in drivers.loaded_jit(run.driver)),
+    "CUDA API": lambda run: display.api_version(v) if (v := run.driver.api_version) else "",
+    "Kernel module": lambda run: run.driver.kernel_version,
+    "Device": lambda run: run.gpu.name and f"{run.gpu.name}, sm_{run.gpu.sm}",
+    "UUID": lambda run: run.gpu.uuid,
+    "Host": lambda run: ", ".join(filter(None, (run.host.name, run.host.system))),
+    "Settings": _settings,
+    "Started": lambda run: run.started,
+    "cuconform": lambda run: run.suite_version,
+}
+
+
+@dataclass
+class Overview:
+    runs: list[Record]
+    diffs: list[Diff]  # of the first run with each of the others
+    strict: bool = False
+
+    @classmethod
+    def of(cls, runs: list[Record], *, strict: bool = False) -> Overview:
+        return cls(runs, [diff_records(runs[0], run) for run in runs[1:]], strict)
+
+    @property
+    def labels(self) -> list[str]:
+        names = [wording.driver_name(run) for run in self.runs]
+        uses = Counter(names)
+        return [f"{name} (run {n})" if uses[name] > 1 else name for n, name in enumerate(names, 1)]
+
+    @property
+    def on_reference(self) -> bool:
+        return any(run.driver.reference for run in self.runs)
+
+    def facts(self) -> list[tuple[str, list[str]]]:
+        rows = ((name, [fact(run) for run in self.runs]) for name, fact in _FACTS.items())
+        return [(name, values) for name, values in rows if any(values)]
+
+    def comparisons(self) -> list[tuple[str, Diff, Verdict]]:
+        baseline, *others = self.labels
+        return [
+            (
+                f"{baseline} → {label}",
+                diff,
+                Verdict(
+                    diff.exit_code(strict=self.strict),
+                    wording.headline(diff, strict=self.strict),
+                    wording.tally(diff),
+                ),
+            )
+            for label, diff in zip(others, self.diffs)
+        ]
+
+    def verdict(self) -> Verdict:
+        if not self.diffs:
+            return run_verdict(self.runs[0])
+        verdicts = [(title, verdict) for title, _, verdict in self.comparisons()]
+        code = worst_exit_code(verdict.code for _, verdict in verdicts)
+        headline = next(verdict.headline for _, verdict in verdicts if verdict.code == code)
+        return Verdict(code, headline, "\n".join(f"{t}: {v.detail}" for t, v in verdicts))
+
+
+def run_verdict(run: Record) -> Verdict:
+    code, totals = suite.exit_code(run), display.totals(run).text
+    if code == 2:
+        return Verdict(code, "No verdict", f"{suite.why_unjudged(run)}\n{totals}")
+    if failed := sum(case.failed for case in run.cases):
+        return Verdict(code, f"{plural(failed, 'case')} failed", totals)
+    known = any(case.expected_failure for case in run.cases)
+    return Verdict(code, "Only known failures" if known else "No case failed", totals)
