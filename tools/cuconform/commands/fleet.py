@@ -11,7 +11,7 @@ from cuconform.display import Line
 from cuconform.errors import plural
 from cuconform.upgrade import fleet, nodelist, wording
 from cuconform.upgrade.diff import worst_exit_code
-from cuconform.upgrade.folders import by_gpu, drivers_of, read_folder
+from cuconform.upgrade.folders import drivers_of, identities, read_folder
 
 _MOST_DETAILED = 10
 
@@ -60,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
             lines.append(Line(f"  warning: fewer GPUs than most nodes have: {names}", "yellow"))
         lines.append(Line(""))
 
-    if twice := [same[0].name for same in by_gpu(folder.members).values() if same[1:]]:
+    if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         names = wording.some(twice, verbose=args.verbose)
         lines.append(Line(f"warning: more than one record of {names}", "yellow"))
     hosts = {member.run.host.name for member in folder.members}

@@ -66,7 +66,8 @@ def widest_columns(runs: Iterable[Record]) -> Columns:
     by_axes: dict[frozenset[str], list[list[Axes]]] = defaultdict(list)
     for case in (case for run in runs for case in run.cases if case.matrix):
         by_axes[frozenset(case.matrix[0])].append(case.matrix)
-    return Columns(max(max(by_axes.values(), key=len), key=len) if by_axes else [])
+    ranked = sorted(by_axes.values(), key=len)
+    return Columns(max(ranked[-1], key=len) if ranked else [])
 
 
 class VariantGrid(NamedTuple):

@@ -57,7 +57,7 @@ def group_by_model(members: list[Member]) -> dict[str, list[Group]]:
 
 
 def short_of_gpus(groups: list[Group]) -> list[str]:
-    """Nodes with fewer records than most nodes of this model have, as when a GPU has dropped out."""
+    """Nodes with fewer records than most of this model have, as when a GPU has dropped out."""
     counts = Counter(member.run.host.name for group in groups for member in group.members)
     counts.pop("", None)
     sizes = Counter(counts.values())

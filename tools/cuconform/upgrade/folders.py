@@ -13,6 +13,7 @@ from cuconform.errors import CannotJudge, plural
 from cuconform.record import Axes, CaseResult, Record, Rule
 from cuconform.upgrade.wording import driver_name
 
+GpuKey = tuple[str, str]
 _REMEMBERED = 4
 
 
@@ -108,14 +109,20 @@ def read_folder(top: Path) -> Folder:
     return folder
 
 
-def by_gpu(members: list[Member]) -> dict[tuple[str, str], list[Member]]:
-    """Every reference device has the same UUID, and a dead driver gives none: the host decides."""
-    found: dict[tuple[str, str], list[Member]] = {}
-    for member in members:
-        run = member.run
-        unique = run.gpu.uuid and not run.driver.reference
-        key = (run.gpu.uuid, "" if unique else run.host.name or member.path.name)
-        found.setdefault(key, []).append(member)
+def identities(*folders: Folder) -> list[dict[GpuKey, list[Member]]]:
+    """Each folder's records by GPU: by UUID, and by host too where the UUID does not tell.
+
+    A dead driver gives no UUID, and a simulator may give the same one everywhere.
+    """
+    ambiguous = {""}
+    for folder in folders:
+        places = {(member.run.gpu.uuid, member.run.host.name) for member in folder.members}
+        ambiguous |= {uuid for uuid, hosts in Counter(u for u, _ in places).items() if hosts > 1}
+    found: list[dict[GpuKey, list[Member]]] = [{} for _ in folders]
+    for by_gpu, folder in zip(found, folders):
+        for member in folder.members:
+            uuid, host = member.run.gpu.uuid, member.run.host.name or member.path.name
+            by_gpu.setdefault((uuid, host if uuid in ambiguous else ""), []).append(member)
     return found
 
 

@@ -10,13 +10,12 @@ from cuconform.display import Line
 from cuconform.errors import CannotJudge, plural
 from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff, KnownChanges, diff_records, worst_exit_code
-from cuconform.upgrade.folders import Folder, Member, by_gpu, drivers_of, read_folder
+from cuconform.upgrade.folders import GpuKey, Member, drivers_of, identities, read_folder
 
 _MOST_GROUPS = 10
 
 
-def _one_for_each_gpu(folder: Folder) -> dict[tuple[str, str], Member]:
-    found = by_gpu(folder.members)
+def _one_for_each_gpu(found: dict[GpuKey, list[Member]]) -> dict[GpuKey, Member]:
     for first, *others in found.values():
         if others:
             raise CannotJudge(
@@ -35,7 +34,7 @@ def _outcomes(pairs: list[tuple[Member, Member]]) -> list[tuple[Diff, list[Membe
         changes = tuple((c.identity, c.count, repr(c.when)) for c in diff.changes)
         key = (changes, diff.compared, *diff.warnings, *diff.unjudged, *diff.failing_in_both)
         diffs.setdefault(key, diff)
-        members.setdefault(key, []).append(new)
+        members.setdefault(key, []).append(new if new.run.gpu.uuid else old)
     outcomes = [(diff, members[key]) for key, diff in diffs.items()]
     return sorted(outcomes, key=lambda each: ((1, 2, 0).index(each[0].exit_code()), -len(each[1])))
 
@@ -46,8 +45,12 @@ def _names(members: list[Member], verbose: bool) -> str:
 
 def diff_folders(old: Path, new: Path, *, strict: bool, verbose: bool) -> tuple[list[Line], int]:
     folders = read_folder(old), read_folder(new)
-    before, after = map(_one_for_each_gpu, folders)
-    outcomes = _outcomes([(before[key], after[key]) for key in after if key in before])
+    before, after = map(_one_for_each_gpu, identities(*folders))
+    # A driver that died before naming a GPU leaves one record, which stands for its whole node.
+    partners = {k: k if k in after else ("", m.run.host.name) for k, m in before.items()}
+    partners = {key: partner for key, partner in partners.items() if partner in after}
+    paired = set(partners.values())
+    outcomes = _outcomes([(before[key], after[partner]) for key, partner in partners.items()])
     lines = [Line(f"{side}  {drivers_of(f.members)}") for side, f in zip(("old", "new"), folders)]
     if any(member.run.driver.reference for folder in folders for member in folder.members):
         lines.append(Line(display.REFERENCE_NOTICE, "yellow"))
@@ -61,8 +64,8 @@ def diff_folders(old: Path, new: Path, *, strict: bool, verbose: bool) -> tuple[
     if not verbose and (more := len(outcomes[_MOST_GROUPS:])):
         lines += [Line(""), Line(f"and {plural(more, 'more group')}; see them with -v")]
 
-    vanished = [member for key, member in before.items() if key not in after]
-    appeared = [member for key, member in after.items() if key not in before]
+    vanished = [member for key, member in before.items() if key not in partners]
+    appeared = [member for key, member in after.items() if key not in paired]
     unreadable = folders[0].unreadable + folders[1].unreadable
     lines.append(Line(""))
     for title, members in (("Lost coverage, no new", vanished), ("Not compared, no old", appeared)):
@@ -77,6 +80,8 @@ def diff_folders(old: Path, new: Path, *, strict: bool, verbose: bool) -> tuple[
     lost = bool(vanished and outcomes) and not folders[1].unreadable
     code = worst_exit_code([*codes, int(lost), 2 if unreadable or not outcomes else 0])
     counts = f"{codes[0]:,} clean, {codes[1]:,} regressed, {codes[2]:,} not judged"
-    verdict = ("No regression", "Regression", "No verdict")[code]
+    verdict = ("No regression", "Regression" if codes[1] else "Coverage was lost", "No verdict")[
+        code
+    ]
     summary = f"{plural(sum(codes.values()), 'GPU')} paired: {counts}; {len(vanished):,} vanished"
     return [*lines, Line(f"{verdict}. {summary}.", wording.VERDICT_STYLES[code])], code

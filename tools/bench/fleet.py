@@ -1,0 +1,89 @@
+#!/usr/bin/env python3
+"""Times `cuconform fleet` and `cuconform diff` on a made-up fleet of full-size records.
+
+    tools/bench/fleet.py RECORD [--records 4000]
+
+RECORD's cases are repeated up to 250 cases and 40,000 variants. Each copy of the record has its
+own host, UUID, timings and racy observations, and one in fifty has a failure of its own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+CASES, VARIANTS, GPUS_IN_NODE, ODD_ONE_IN = 250, 40_000, 8, 50
+
+
+def grown(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    result, variants = [], 0
+    for number, case in enumerate(itertools.cycle(cases)):
+        if number >= CASES and variants >= VARIANTS:
+            break
+        result.append({**case, "name": f"{number // len(cases)}-{case['name']}"})
+        variants += case["variants"]
+    return result
+
+
+def varied(case: dict[str, Any], chance: random.Random) -> dict[str, Any]:
+    observations = [
+        {**each, "values": [{"value": str(chance.random())}]} if each.get("racy") else each
+        for each in case.get("observations", [])
+    ]
+    return {**case, "seconds": round(chance.random(), 3), "observations": observations}
+
+
+def write_fleet(seed: Path, folder: Path, count: int) -> None:
+    run, chance = json.loads(seed.read_text()), random.Random(0)
+    cases = grown(run["cases"])
+    for number in range(count):
+        node, ordinal = divmod(number, GPUS_IN_NODE)
+        run["host"] = {"name": f"gpu{node:04}"}
+        run["gpu"].update(uuid=f"GPU-{number}", ordinal=ordinal)
+        run["cases"] = [varied(case, chance) for case in cases]
+        if number % ODD_ONE_IN == ODD_ONE_IN - 1:
+            odd = chance.choice([case for case in run["cases"] if case["status"] == "pass"])
+            odd.update(status="fail", verdicts=odd["verdicts"].replace("p", "f", 1))
+        (folder / f"{number}.json").write_text(json.dumps(run, separators=(",", ":")))
+    size = (folder / "0.json").stat().st_size
+    variants = sum(case["variants"] for case in cases)
+    print(f"{count:,} records of {len(cases)} cases, {variants:,} variants, {size / 1e3:.0f} kB")
+
+
+def measure(*words: str) -> None:
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent.parent)}
+    began = time.monotonic()
+    command = [sys.executable, "-m", "cuconform", *words]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        verdict = process.stdout.read().splitlines()[-1]
+        usage = os.wait4(process.pid, 0)[2]
+    print(
+        f"{words[0]}: {time.monotonic() - began:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s "
+        f"of CPU, {usage.ru_maxrss / 1024:.0f} MiB at most\n  {verdict}",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("record", type=Path)
+    parser.add_argument("--records", type=int, default=4000)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        write_fleet(args.record, Path(folder), args.records)
+        measure("fleet", folder)
+        measure("diff", folder, folder)
+
+
+if __name__ == "__main__":
+    main()
