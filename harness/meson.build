@@ -35,6 +35,7 @@ exec_sources = files(
   'exec/frame.cpp',
   'exec/gates.cpp',
   'exec/hold.cpp',
+  'exec/host_calls.cpp',
   'exec/host_thread.cpp',
   'exec/job.cpp',
   'exec/language.cpp',
@@ -49,6 +50,7 @@ exec_sources = files(
   'exec/session.cpp',
   'exec/spins.cpp',
   'exec/verbs/captures.cpp',
+  'exec/verbs/callbacks.cpp',
   'exec/verbs/flow.cpp',
   'exec/verbs/graphs.cpp',
   'exec/verbs/launches.cpp',
@@ -58,6 +60,8 @@ exec_sources = files(
   'exec/verbs/signals.cpp',
   'exec/verbs/streams.cpp',
   'exec/verbs/threads.cpp',
+  'exec/verbs/values.cpp',
+  'exec/verbs/waits.cpp',
   'exec/work.cpp',
 )
 exec_needs = [api, script, dl, threads]

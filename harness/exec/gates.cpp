@@ -86,9 +86,12 @@ std::deque<Gate> Gates::release(std::string_view name) {
   return running;
 }
 
-void Gates::lapse(const std::string& cause) {
+void Gates::lapse(const std::string& cause, const char* blocked_call) {
   const std::lock_guard lock(mutex_);
-  if (lapse_.empty()) lapse_ = cause;
+  if (lapse_.empty()) {
+    lapse_ = cause;
+    blocked_call_ = blocked_call;
+  }
   for (const Gate& gate : gates_) store_release(&gate.words->open, gate.key);
 }
 
@@ -113,6 +116,11 @@ std::string Gates::lapse_cause() {
   return lapse_;
 }
 
+std::string Gates::blocked_call() const {
+  const std::lock_guard lock(mutex_);
+  return blocked_call_;
+}
+
 std::string Gates::unfinished() const {
   const std::lock_guard lock(mutex_);
   for (const Gate& gate : gates_) {
@@ -133,7 +141,7 @@ void Gates::inspect() {
   const bool too_old = age > longest_shut_;
   const char* blocked = driver::call_longer_than(longest_call_);
   if (blocked != nullptr && age > longest_call_ && (too_old || calls_watched == 0)) {
-    lapse(text("{} blocked while a gate was shut", blocked));
+    lapse(text("{} blocked while a gate was shut", blocked), blocked);
   } else if (too_old) {
     lapse("a gate expired");
   }

@@ -38,12 +38,14 @@ class Gates {
   void add(const Gate& gate);
   // Opens those of that name, or all for "", and gives the ones that were running.
   std::deque<Gate> release(std::string_view name);
-  void lapse(const std::string& cause);
+  void lapse(const std::string& cause, const char* blocked_call = "");
 
   [[nodiscard]] bool any_shut() const;
   [[nodiscard]] bool any_held() const;  // shut but for a lapse
   // Why the gates cannot be trusted; empty if they can. Ask after looking at the work, not before.
   [[nodiscard]] std::string lapse_cause();
+  // The call that made them lapse by blocking; empty if that was not the cause.
+  [[nodiscard]] std::string blocked_call() const;
   // The name of a gate that has not ended, once everything should have.
   [[nodiscard]] std::string unfinished() const;
 
@@ -62,6 +64,7 @@ class Gates {
   mutable std::mutex mutex_;
   std::deque<Gate> gates_;
   std::string lapse_;
+  const char* blocked_call_ = "";
 };
 
 }  // namespace cuconform::exec

@@ -42,22 +42,48 @@ void wait_on_host(void* pointer) {
       &words->state, load_acquire(&words->open) != 0 ? GateWords::Opened : GateWords::Expired);
 }
 
+void wait_in_batch(const Holding& gate) {
+  CUstreamBatchMemOpParams wait{};
+  wait.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+  wait.waitValue.address = gate.address;
+  wait.waitValue.value = 1;
+  gate.frame.cu.call<Id::StreamBatchMemOp_v2>(gate.stream, 1U, &wait, 0U);
+}
+
+void run_on_host(const Holding& gate) {
+  gate.frame.cu.call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
+}
+
+bool needs_host_gate(const GateTrial& trial) {
+  return !trial.mapped_memory_is_live && !trial.launches_block;
+}
+
+// The stream itself gets only a wait, for an event behind a gate in another.
+void wait_for_event(const Holding& gate) {
+  Frame& frame = gate.frame;
+  auto& aside = frame.objects.keep<driver::OwnedStream>(frame.cu);
+  aside.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
+  auto& event = frame.objects.keep<driver::OwnedEvent>(frame.cu);
+  event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
+  const Holding there{frame, aside.get(), gate.words, gate.address};
+  needs_host_gate(gate_trial(frame)) ? run_on_host(there) : spin_on_device(there, "kernel");
+  frame.cu.call<Id::EventRecord>(event.get(), aside.get());
+  frame.cu.call<Id::StreamWaitEvent>(gate.stream, event.get(), 0U);
+}
+
 struct GateKind {
   std::string_view name;
   void (*enqueue)(const Holding&);
-  bool on_device = true;
+  bool needs_live_memory = true;
   bool reports = true;
 };
 
-constexpr std::array<GateKind, 6> gate_kinds{{
+constexpr std::array<GateKind, 10> gate_kinds{{
     {"kernel", [](const Holding& gate) { spin_on_device(gate, "kernel"); }},
     {"ex", [](const Holding& gate) { spin_on_device(gate, "ex"); }},
+    {"cooperative", [](const Holding& gate) { spin_on_device(gate, "cooperative"); }},
     {"graph", [](const Holding& gate) { spin_on_device(gate, "graph"); }},
-    {"host-function",
-     [](const Holding& gate) {
-       gate.frame.cu.call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
-     },
-     false},
+    {"host-function", run_on_host, false},
     {"callback",
      [](const Holding& gate) {
        const CUstreamCallback callback = [](CUstream, CUresult, void* words) {
@@ -71,7 +97,31 @@ constexpr std::array<GateKind, 6> gate_kinds{{
        gate.frame.cu.call<Id::StreamWaitValue32_v2>(gate.stream, gate.address, 1U, 0U);
      },
      true, false},
+    {"wide-value-wait",
+     [](const Holding& gate) {
+       gate.frame.cu.call<Id::StreamWaitValue64_v2>(gate.stream, gate.address, 1U, 0U);
+     },
+     true, false},
+    {"batch", wait_in_batch, true, false},
+    {"event", wait_for_event, false},
 }};
+
+Holding new_holding(Frame& frame, CUstream stream) {
+  const Span span = frame.context().scratch.pinned(sizeof(GateWords));
+  auto* words = reinterpret_cast<GateWords*>(span.host);
+  words->nanoseconds = in_nanoseconds(frame.scaled(gate_deadline));
+  return {frame, stream, words, span.device};
+}
+
+void add_gate(Frame& frame, const Gate& gate, bool needs_live_memory) {
+  const GateTrial& trial = gate_trial(frame);
+  if (trial.launches_block) {
+    frame.run.gates.lapse("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
+  } else if (needs_live_memory && !trial.mapped_memory_is_live) {
+    throw driver::Abandoned("this gate needs mapped memory that a running kernel can see change");
+  }
+  frame.run.gates.add(gate);
+}
 
 GateTrial try_gate(Frame& frame, Clock::duration deadline) {
   Session& session = frame.run.session;
@@ -112,6 +162,12 @@ GateTrial try_gate(Frame& frame, Clock::duration deadline) {
 
 Words gate_names() { return names_in(gate_kinds); }
 
+Words device_gate_names() {
+  Words names = gate_names();
+  std::erase_if(names, [](auto& name) { return name == "host-function" || name == "callback"; });
+  return names;
+}
+
 const GateTrial& gate_trial(Frame& frame) {
   std::optional<GateTrial>& known = frame.run.session.gate_trial;
   if (known) return *known;
@@ -126,32 +182,46 @@ const GateTrial& gate_trial(Frame& frame) {
   return known.emplace(trial);
 }
 
-void prepare_gate(Frame& frame) {
-  gate_trial(frame);
+void prepare_gate(Frame& frame, std::string_view kind) {
+  const GateTrial& trial = gate_trial(frame);
   gate_kernel(frame);
-  frame.context().scratch.pinned(0);
+  Context& context = frame.context();
+  context.scratch.pinned(0);
+  const Session& session = frame.run.session;
+  if (kind == "wide-value-wait" &&
+      session.device().attribute(session.plumbing,
+                                 CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) == 0) {
+    throw driver::Unsupported("the device has no 64-bit value wait");
+  }
+  // The first use of a kind can make the driver set things up, which waits for every stream.
+  const std::string warm = text("{} gate", kind);
+  if (kind.empty() || !trial.mapped_memory_is_live || context.warmed.contains(warm)) return;
+  const Holding open = new_holding(frame, context.control());
+  open.words->open = 1;
+  row_named(gate_kinds, kind).enqueue(open);
+  session.plumbing.call<Id::CtxSynchronize>();
+  context.warmed.insert(warm);
 }
 
 void hold(Frame& frame, const std::string& name, std::string_view kind_name, CUstream stream) {
-  const GateTrial& trial = gate_trial(frame);
   if (kind_name.empty()) {
-    const bool fall_back = !trial.mapped_memory_is_live && !trial.launches_block;
+    const bool fall_back = needs_host_gate(gate_trial(frame));
     kind_name = fall_back ? "host-function" : "kernel";
     if (fall_back) frame.run.observe("gate", "host-function, since mapped memory is not live");
   }
   const GateKind& kind = row_named(gate_kinds, kind_name);
-  const Span span = frame.context().scratch.pinned(sizeof(GateWords));
-  auto* words = reinterpret_cast<GateWords*>(span.host);
-  words->nanoseconds = in_nanoseconds(frame.scaled(gate_deadline));
+  const Holding gate = new_holding(frame, stream);
+  add_gate(frame, {name, gate.words, 1, kind.reports}, kind.needs_live_memory);
+  kind.enqueue(gate);
+}
 
-  Gates& gates = frame.run.gates;
-  if (trial.launches_block) {
-    gates.lapse("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
-  } else if (kind.on_device && !trial.mapped_memory_is_live) {
-    throw driver::Abandoned("this gate needs mapped memory that a running kernel can see change");
-  }
-  gates.add({name, words, 1, kind.reports});
-  kind.enqueue({frame, stream, words, span.device});
+CUdeviceptr add_value_gate(Frame& frame, const std::string& name, std::uint64_t shut,
+                           std::uint64_t key, std::uint64_t last_resort) {
+  const Holding gate = new_holding(frame, nullptr);
+  gate.words->open = shut;
+  add_gate(frame, {name, gate.words, key, false}, true);
+  frame.run.at_end([words = gate.words, last_resort] { store_release(&words->open, last_resort); });
+  return gate.address;
 }
 
 void release(Frame& frame, std::string_view name) {

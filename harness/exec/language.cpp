@@ -31,6 +31,7 @@ Language assemble() {
   grammar.built_in = {{"stream", {"default", "null", "legacy", "per-thread"}},
                       {"thread", {"main"}}};
 
+  add_callback_verbs(made);
   add_flow_verbs(made);
   add_launch_verbs(made);
   add_memory_verbs(made);
@@ -41,6 +42,8 @@ Language assemble() {
   add_capture_verbs(made);
   add_graph_verbs(made);
   add_lookup_verbs(made);
+  add_value_verbs(made);
+  add_wait_verbs(made);
   return made;
 }
 

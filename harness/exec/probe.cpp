@@ -13,7 +13,7 @@ constexpr std::array patience_factors{1, 20, 400};
 // How long a control may take. A driver that cannot overlap would cost this much for every probe.
 Clock::duration stall_limit(Frame& frame) {
   const int patience = frame.run.request.patience;
-  if (!gate_trial(frame).streams_overlap) return frame.scaled(patience > 0 ? 1ms : 200us);
+  if (!gate_trial(frame).streams_overlap) return frame.scaled(patience > 0 ? 2ms : 100us);
   if (patience > 0) return frame.scaled(50ms * patience);
   return frame.scaled(frame.run.state.stalls >= CaseState::enough ? 1ms : 20ms);
 }
@@ -48,7 +48,10 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
   };
 
   std::string doubt;
-  if (!settled()) {
+  if (!gate_trial(frame).streams_overlap) {
+    // Where unrelated streams hold each other up, a control that overtakes was only lucky.
+    if (!poll(limit, settled)) doubt = no_overlap;
+  } else if (!settled()) {
     const Clock::time_point start = Clock::now();
     if (control.job != nullptr) {
       start_control(frame, control);
@@ -79,7 +82,8 @@ std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
   Gates& gates = frame.run.gates;
   // A blocked copy holds a lock that every submission to NVIDIA's driver needs, though queries do
   // not. So the control is queued now, behind a gate of its own, and let go once the call blocks.
-  if (control.job != nullptr && gate_trial(frame).mapped_memory_is_live) {
+  const GateTrial& trial = gate_trial(frame);
+  if (control.job != nullptr && trial.mapped_memory_is_live && trial.streams_overlap) {
     control.gate = text("control {}", static_cast<void*>(control.job));
     hold(frame, control.gate, "kernel", frame.context().control());
     control.job->submit(frame, frame.context().control());

@@ -8,6 +8,10 @@
 
 namespace cuconform::exec {
 
+// Why nothing can be said to have waited, where the gate trial saw no overlap.
+constexpr const char* no_overlap =
+    "unrelated streams hold each other up, as with CUDA_DEVICE_MAX_CONNECTIONS=1";
+
 struct Subject {
   std::string name;
   const char* if_done = "overtook";

@@ -30,6 +30,8 @@ Context& Session::enter(std::string_view name) {
   start();
   if (name == "created" && !created_) {
     made_.make<Id::CtxCreate_v2>(0U, device_->handle);
+    // Creating pushed it, and `context none` must not uncover another context beneath.
+    plumbing.call<Id::CtxSetCurrent>(nullptr);
     created_.emplace(plumbing, made_.get());
   }
   Context& context = name == "created" ? *created_ : *primary_;

@@ -6,6 +6,7 @@
 
 namespace cuconform::exec {
 
+void add_callback_verbs(Language& language);
 void add_capture_verbs(Language& language);
 void add_flow_verbs(Language& language);
 void add_graph_verbs(Language& language);
@@ -16,5 +17,7 @@ void add_order_verbs(Language& language);
 void add_signal_verbs(Language& language);
 void add_stream_verbs(Language& language);
 void add_thread_verbs(Language& language);
+void add_value_verbs(Language& language);
+void add_wait_verbs(Language& language);
 
 }  // namespace cuconform::exec

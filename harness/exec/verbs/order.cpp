@@ -1,5 +1,6 @@
 // Verbs that decide order: hold a stream, submit work, and probe whether it waited.
 #include "exec/hold.hpp"
+#include "exec/host_calls.hpp"
 #include "exec/probe.hpp"
 #include "exec/work.hpp"
 
@@ -8,6 +9,15 @@ namespace {
 
 // With no control, a call counts as blocked after this long. Loading a module takes a third of it.
 constexpr auto observed_block = 40ms;
+
+// How long work that is free to start gets, in an observation that has no control beside it.
+constexpr auto observed_start = 20ms;
+
+// How long the variant's host calls took with nothing held.
+struct Rehearsal {
+  static constexpr const char* key = "the rehearsal";
+  Clock::duration took{};
+};
 
 Job& make_control(Frame& frame, const WorkKind& subject) {
   prepare_gate(frame);
@@ -73,7 +83,9 @@ void prepare_probe(Frame& frame, const Statement& statement) {
     frame.set_aside(statement, make_control(frame, kind));
     return;
   }
-  if (kind.effect.to != Where::Mark) throw std::logic_error("only a kernel can be probed 'alone'");
+  if (kind.effect.to == Where::Device || kind.effect.to == Where::Array || !kind.control.empty()) {
+    throw std::logic_error(text("{} cannot be probed 'alone'", kind.name));
+  }
   using Window = std::optional<Clock::duration>;
   frame.set_aside(statement, frame.objects.keep<Window>(overtake_apart(frame, kind)));
 }
@@ -87,10 +99,64 @@ void probe_work(Frame& frame, const Statement& statement) {
     frame.out->push_back(
         probe(frame, subject_of(frame, name, job), {&frame.pick_up<Job>(statement)}));
   } else if (const auto window = frame.pick_up<std::optional<Clock::duration>>(statement)) {
-    frame.out->push_back(probe(frame, subject_of(frame, name, job), {nullptr, *window}));
+    frame.out->push_back(
+        probe(frame, subject_of(frame, name, job),
+              {nullptr, *window + (frame.observing ? frame.scaled(observed_start) : 0ms)}));
   } else {
     frame.say_undecided(name, {"waited", "overtook"}, "the control never overtook its gate");
   }
+}
+
+void peek(Frame& frame, const Statement& statement) {
+  const std::string name = statement.word("work");
+  Job& job = frame.objects.get<Job>(name);
+  Progress seen = Progress::Pending;
+  poll(frame.observing ? frame.scaled(observed_start) : 0ms, [&] {
+    seen = job.progress(frame, frame.scaled(500ms));
+    return seen != Progress::Pending;
+  });
+  Gates& gates = frame.run.gates;
+  std::string doubt = gates.any_held() ? gates.lapse_cause() : "";
+  if (seen == Progress::Unknown) doubt = "device memory could not be read";
+  if (!doubt.empty()) return frame.say_undecided(name, {"done", "pending"}, doubt);
+  frame.say(name + (seen == Progress::Done ? " done" : " pending"));
+}
+
+// The call is made once beforehand, so that being slow is not taken for being blocked.
+void prepare_host_call(Frame& frame, const Statement& statement) {
+  const std::string name = statement.word("call");
+  const std::function<void()> trial = ready_host_call(frame, name);
+  const Clock::time_point start = Clock::now();
+  trial();
+  auto* rehearsal = frame.objects.find<Rehearsal>(Rehearsal::key);
+  if (rehearsal == nullptr) {
+    rehearsal = &frame.objects.name(Rehearsal::key, frame.objects.keep<Rehearsal>());
+  }
+  rehearsal->took += Clock::now() - start;
+  frame.set_aside(statement,
+                  frame.objects.keep<std::function<void()>>(ready_host_call(frame, name)));
+}
+
+Clock::duration blocking_threshold(const Frame& frame) {
+  const auto* rehearsal = frame.objects.find<Rehearsal>(Rehearsal::key);
+  const Clock::duration slowness = rehearsal != nullptr ? 2 * rehearsal->took : 0ms;
+  return std::min(frame.scaled(observed_block) + slowness, frame.scaled(400ms));
+}
+
+// For more calls than could return within one probe. The warden knows if any of them blocked.
+void watch_calls(Frame& frame, const Statement& statement) {
+  Gates& gates = frame.run.gates;
+  std::string doubt = gates.lapse_cause();
+  frame.perform(statement.get<script::Block>("body"));
+  const std::string blocked = gates.blocked_call();
+  if (doubt.empty() && !blocked.empty()) {
+    if (gate_trial(frame).streams_overlap)
+      return frame.out->push_back({blocked + " blocked", true});
+    doubt = no_overlap;
+  }
+  if (doubt.empty()) doubt = gates.lapse_cause();
+  if (!doubt.empty()) return frame.say_undecided("calls", {"blocked", "returned"}, doubt);
+  frame.say("calls returned");
 }
 
 void prepare_watch(Frame& frame, const Statement& statement) {
@@ -102,7 +168,7 @@ void watch(Frame& frame, const Statement& statement) {
   const auto& body = statement.get<script::Block>("body");
   const std::string& verb = body.front().verb;
   // Whether a call blocks at all is told by time alone, since it may take any lock.
-  const Control control = frame.observing ? Control{nullptr, frame.scaled(observed_block)}
+  const Control control = frame.observing ? Control{nullptr, blocking_threshold(frame)}
                                           : Control{&frame.pick_up<Job>(statement)};
   const std::optional<Said> said =
       probe_call(frame, {verb, "returned", "blocked"}, control, [&] { frame.perform(body); });
@@ -116,19 +182,30 @@ void watch(Frame& frame, const Statement& statement) {
 
 void add_order_verbs(Language& language) {
   language.grammar.sets["gates"] = gate_names();
+  language.grammar.sets["device-gates"] = device_gate_names();
+  language.grammar.sets["host-calls"] = host_call_names();
   language.add({
       {"hold <stream:stream> [with <gate:@gates>]",
        [](Frame& frame, const Statement& statement) {
          hold(frame, statement.word("stream"), statement.word("gate"), frame.stream(statement));
        },
-       [](Frame& frame, const Statement&) { prepare_gate(frame); }},
+       [](Frame& frame, const Statement& statement) {
+         prepare_gate(frame, statement.word("gate"));
+       }},
       {"release <stream:stream>",
        [](Frame& frame, const Statement& statement) { release(frame, statement.word("stream")); }},
       {"release", [](Frame& frame, const Statement&) { release(frame, ""); }},
       {"submit <work:@work> [on <stream:stream>] [as <name:+work>]", submit, prepare_submit,
        check_submit},
       {"probe <work:work> [alone]", probe_work, prepare_probe},
+      {"peek <work:work>", peek},
+      {"watch calls <body:block>", watch_calls, prepare_watch},
       {"watch <body:statement>", watch, prepare_watch},
+      {"call <call:@host-calls>",
+       [](Frame& frame, const Statement& statement) {
+         frame.pick_up<std::function<void()>>(statement)();
+       },
+       prepare_host_call},
   });
 }
 

@@ -1,4 +1,4 @@
-// Verbs for streams and events, and for the host's ways of waiting on them.
+// Verbs for streams and events, and for the calls that take a whole context in a stream's place.
 #include "exec/frame.hpp"
 
 namespace cuconform::exec {
@@ -6,6 +6,14 @@ namespace {
 
 using driver::OwnedEvent;
 using driver::OwnedStream;
+
+int priority_named(const Frame& frame, const std::string& name) {
+  int lowest = 0;
+  int highest = 0;
+  frame.cu.call<Id::CtxGetStreamPriorityRange>(&lowest, &highest);
+  if (name == "low") return lowest;
+  return name == "high" ? highest : highest - 100;  // the driver clamps it
+}
 
 void create_stream(Frame& frame, const Statement& statement) {
   const unsigned flags =
@@ -16,12 +24,9 @@ void create_stream(Frame& frame, const Statement& statement) {
   }
   auto& stream =
       frame.objects.name(statement.word("name"), frame.objects.keep<OwnedStream>(frame.cu));
-  if (!statement.has("priority")) return stream.make<Id::StreamCreate>(flags);
-  int lowest = 0;
-  int highest = 0;
-  frame.cu.call<Id::CtxGetStreamPriorityRange>(&lowest, &highest);
-  stream.make<Id::StreamCreateWithPriority>(
-      flags, statement.word("priority") == "high" ? highest : lowest);
+  const std::string priority = statement.word("priority", "none");
+  if (priority == "none") return stream.make<Id::StreamCreate>(flags);
+  stream.make<Id::StreamCreateWithPriority>(flags, priority_named(frame, priority));
 }
 
 void create_event(Frame& frame, const Statement& statement) {
@@ -32,66 +37,73 @@ void create_event(Frame& frame, const Statement& statement) {
 }
 
 CUevent event_of(const Frame& frame, const Statement& statement) {
-  return frame.objects.get<OwnedEvent>(statement.word("event")).get();
+  CUevent event = frame.objects.get<OwnedEvent>(statement.word("event")).get();
+  if (event != nullptr) return event;
+  throw std::logic_error(text("'{}' has been destroyed", statement.word("event")));
 }
 
-bool is_idle(const Frame& frame, const Statement& statement) {
-  return statement.has("event") ? frame.cu.ready<Id::EventQuery>(event_of(frame, statement))
-                                : frame.cu.ready<Id::StreamQuery>(frame.stream(statement));
+void record_event(Frame& frame, const Statement& statement) {
+  CUevent event = event_of(frame, statement);
+  CUstream stream = frame.stream(statement);
+  if (!statement.has("with-flags")) return frame.cu.call<Id::EventRecord>(event, stream);
+  frame.cu.call<Id::EventRecordWithFlags>(event, stream, CU_EVENT_RECORD_DEFAULT);
 }
 
-std::string target_of(const Statement& statement) {
-  return statement.word("event", statement.word("stream"));
+// Finds the context that a statement names, and leaves the current one as it was.
+void find_context(Frame& frame, const Statement& statement) {
+  const bool own_is_primary = chosen(frame.run.program, "context") == "primary";
+  Frame there = frame;
+  there.enter(own_is_primary == (statement.word("which") == "own") ? "primary" : "created");
+  frame.set_aside(statement, there.context());
+  frame.attach();
 }
 
-void query(Frame& frame, const Statement& statement) {
-  const bool idle = is_idle(frame, statement);
-  Gates& gates = frame.run.gates;
-  if (const std::string lapse = gates.any_held() ? gates.lapse_cause() : ""; !lapse.empty()) {
-    return frame.say_undecided(target_of(statement), {"busy", "idle"}, lapse);
-  }
-  frame.say(text("{} {}", target_of(statement), idle ? "idle" : "busy"));
+CUcontext context_of(const Frame& frame, const Statement& statement) {
+  return frame.pick_up<Context>(statement).handle;
 }
 
-void drain(Frame& frame, const Statement& statement) {
-  std::atomic<int>& expiries = frame.run.state.expiries;
-  if (expiries >= CaseState::enough) throw driver::Abandoned("not run: earlier waits never ended");
-  if (poll(frame.scaled(3s), [&] { return is_idle(frame, statement); })) return;
-  ++expiries;
-  throw driver::Failure(
-      text("'{}' stayed busy however often it was queried", target_of(statement)));
+void say_owner(Frame& frame, const Statement& statement) {
+  CUcontext owner = nullptr;
+  frame.cu.call<Id::StreamGetCtx>(frame.stream(statement), &owner);
+  frame.say(text("{} is in {} context", statement.word("stream"),
+                 owner == frame.context().handle ? "the current" : "another"));
 }
 
 }  // namespace
 
 void add_stream_verbs(Language& language) {
+  language.grammar.sets["priorities"] = {"none", "low", "high", "excessive"};
   language.add({
-      {"stream <name:+stream> <flags:blocking|non-blocking> [priority <priority:high|low>]",
+      {"stream <name:+stream> <flags:blocking|non-blocking> [priority <priority:@priorities>]",
        create_stream},
       {"event <name:+event> [untimed] [blocking-sync]", create_event},
-      {"record <event:event> [on <stream:stream>]",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::EventRecord>(event_of(frame, statement), frame.stream(statement));
-       }},
+      {"record <event:event> [on <stream:stream>] [with-flags]", record_event},
       {"wait <event:event> [on <stream:stream>]",
        [](Frame& frame, const Statement& statement) {
          frame.cu.call<Id::StreamWaitEvent>(frame.stream(statement), event_of(frame, statement),
                                             0U);
        }},
-      {"synchronize <stream:stream>",
+      {"record <event:event> on context <which:own|other>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::StreamSynchronize>(frame.stream(statement));
-       }},
-      {"synchronize <event:event>",
+         frame.cu.call<Id::CtxRecordEvent>(context_of(frame, statement),
+                                           event_of(frame, statement));
+       },
+       find_context},
+      {"wait <event:event> on context <which:own|other>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::EventSynchronize>(event_of(frame, statement));
-       }},
+         frame.cu.call<Id::CtxWaitEvent>(context_of(frame, statement), event_of(frame, statement));
+       },
+       find_context},
       {"synchronize context",
        [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSynchronize>(); }},
-      {"query <stream:stream>", query},
-      {"query <event:event>", query},
-      {"drain <stream:stream>", drain},
-      {"drain <event:event>", drain},
+      {"synchronize context <which:own|other>",
+       [](Frame& frame, const Statement& statement) {
+         frame.cu.call<Id::CtxSynchronize_v2>(context_of(frame, statement));
+       },
+       find_context},
+      {"synchronize context null",
+       [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSynchronize_v2>(nullptr); }},
+      {"owner <stream:stream>", say_owner},
       {"destroy <stream:stream>",
        [](Frame& frame, const Statement& statement) {
          frame.objects.get<OwnedStream>(statement.word("stream")).destroy();
