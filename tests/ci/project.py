@@ -40,12 +40,12 @@ def configure(name, *options):
     """A further build folder inside the main one, which is kept for the next time."""
     folder = BUILD / "ci" / name
     again = ("--reconfigure", "--clearcache") if (folder / "build.ninja").exists() else ()
-    succeed("meson", "setup", *again, "-Dwerror=true", *options, folder, ROOT)
+    succeed("meson", "setup", *again, *options, folder, ROOT)
     return folder
 
 
 def build(name, *options):
-    folder = configure(name, "-Doptimization=0", *options)
+    folder = configure(name, "-Dwerror=true", "-Doptimization=0", *options)
     # Other tests are running, and some of them look at what overtakes what.
     succeed("nice", "ninja", "-C", folder)
     return folder
