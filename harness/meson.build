@@ -80,3 +80,4 @@ runner = executable(
 )
 
 subdir('reference')
+subdir('faults')

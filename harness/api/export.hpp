@@ -37,3 +37,12 @@
 #define CU_FORWARD_9 CU_FORWARD_8, a8
 #define CU_FORWARD_10 CU_FORWARD_9, a9
 #define CU_FORWARD_11 CU_FORWARD_10, a10
+
+// CU_EXPORT_INDIRECT(id, suffix, address) defines the same symbol, but evaluates `address` when the
+// symbol is looked up. Null makes dlsym report it missing.
+#define CU_EXPORT_INDIRECT(id, suffix, ...)                       \
+  extern "C" void (*resolve_##id##suffix())() {                   \
+    return reinterpret_cast<void (*)()>(__VA_ARGS__);             \
+  }                                                               \
+  extern "C" void export_##id##suffix() __asm__("cu" #id #suffix) \
+      __attribute__((visibility("default"), ifunc("resolve_" #id #suffix)));

@@ -1,0 +1,137 @@
+#include "faults/call.hpp"
+
+#include <dlfcn.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <string>
+
+#include "faults/fault.hpp"
+#include "faults/tracking.hpp"
+
+namespace faults {
+namespace {
+
+std::array<std::array<void*, 2>, api::function_count> wrapped_addresses;
+
+}  // namespace
+
+CUlaunchConfig& Call::config() {
+  if (const auto* given = get<const CUlaunchConfig*>(0)) config_copy = *given;
+  set(0, &config_copy);
+  return config_copy;
+}
+
+CUstream Call::handle() const {
+  if (id == Id::LaunchKernelEx) return words[0] != 0 ? get<CUlaunchConfig*>(0)->hStream : nullptr;
+  return takes_stream(id) ? get<CUstream>(shape(id).stream) : nullptr;
+}
+
+CUstream Call::stream() const {
+  if (handle() != nullptr) return handle();
+  return twin ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+}
+
+void Call::set_stream(CUstream stream) {
+  if (id == Id::LaunchKernelEx) {
+    config().hStream = stream;
+  } else {
+    set(shape(id).stream, stream);
+  }
+}
+
+CUresult Call::forward() const {
+  void* function = wrapped_address(id, twin);
+  if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
+  const CUresult result = shape(id).invoke(function, *this);
+  if (result != CUDA_SUCCESS) return result;
+  if (id == Id::GetProcAddress || id == Id::GetProcAddress_v2) wrap_found(*this);
+  track(*this);
+  return result;
+}
+
+bool takes_stream(Id id) { return id == Id::LaunchKernelEx || shape(id).stream < shape(id).arity; }
+
+bool has_twin(Id id) { return api::function(id).twin != nullptr; }
+
+const char* symbol(Id id, bool twin) {
+  return twin && has_twin(id) ? api::function(id).twin : api::function(id).symbol;
+}
+
+Ids every_function() {
+  Ids all;
+  for (std::size_t row = 0; row < api::function_count; ++row) all.push_back(static_cast<Id>(row));
+  return all;
+}
+
+bool matches_any(const char* patterns, const char* name) {
+  for (std::string_view rest = patterns; !rest.empty();) {
+    const std::string pattern(rest.substr(0, rest.find(' ')));
+    if (fnmatch(pattern.c_str(), name, 0) == 0) return true;
+    rest.remove_prefix(std::min(rest.size(), pattern.size() + 1));
+  }
+  return false;
+}
+
+Ids functions_like(const char* patterns) {
+  Ids found = every_function();
+  std::erase_if(found, [&](Id id) { return !matches_any(patterns, symbol(id, false)); });
+  return found;
+}
+
+void open_wrapped(const char* path) {
+  void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) refuse(std::string("cannot load the driver to wrap: ") + dlerror());
+  for (const Id id : every_function()) {
+    wrapped_addresses[static_cast<std::size_t>(id)] = {dlsym(library, symbol(id, false)),
+                                                       dlsym(library, symbol(id, true))};
+  }
+}
+
+void* wrapped_address(Id id, bool twin) {
+  return wrapped_addresses[static_cast<std::size_t>(id)][twin ? 1 : 0];
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  real<Id::CtxGetCurrent>(&context);
+  return context;
+}
+
+bool is_created(CUstream stream) { return to_word(stream) > to_word(CU_STREAM_PER_THREAD); }
+
+bool is_capturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return real<Id::StreamIsCapturing>(stream, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool is_busy(CUstream stream) {
+  return !is_capturing(stream) && real<Id::StreamQuery>(stream) == CUDA_ERROR_NOT_READY;
+}
+
+std::optional<Id> async_sibling(Id id) {
+  if (id == Id::Memcpy2DUnaligned_v2) return Id::Memcpy2DAsync_v2;
+  const std::string wanted = std::string(api::function(id).base) + "Async";
+  for (std::size_t row = 0; has_twin(id) && row < api::function_count; ++row) {
+    if (api::functions[row].base == wanted) return static_cast<Id>(row);
+  }
+  return std::nullopt;
+}
+
+CUresult forward_in(Call call, CUstream stream) {
+  if (!takes_stream(call.id)) call.id = async_sibling(call.id).value_or(call.id);
+  call.set_stream(stream);
+  return call.forward();
+}
+
+CUresult forward_unordered(const Call& call) {
+  CUstream aside = nullptr;
+  if (real<Id::StreamCreate>(&aside, CU_STREAM_NON_BLOCKING) != CUDA_SUCCESS) return call.forward();
+  const CUresult result = forward_in(call, aside);
+  if (!takes_stream(call.id)) real<Id::StreamSynchronize>(aside);
+  real<Id::StreamDestroy_v2>(aside);
+  return result;
+}
+
+}  // namespace faults

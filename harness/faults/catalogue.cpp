@@ -1,0 +1,165 @@
+// Chooses the fault when the library is loaded, hands it its calls, and reports what it did.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+
+#include "faults/fault.hpp"
+
+namespace faults {
+namespace {
+
+// Shared through CUCONFORM_FAULT_COUNTS, where it survives a crash.
+struct Counts {
+  std::atomic<std::uint64_t> strikes;
+  std::atomic<std::uint64_t> lasting_strikes;
+  std::array<std::atomic<std::uint64_t>, api::function_count> calls;
+};
+
+Counts private_counts;
+Counts* counts = &private_counts;
+const Fault* chosen = nullptr;  // never destroyed, as calls may come during exit
+std::array<bool, api::function_count> taken_over;
+
+// Each of these also comes in a form that strikes one time in a hundred.
+constexpr const char* also_rare =
+    "corrupts-last:* ignores-stream:cuLaunchKernel ignores-stream:cuMemcpyDtoHAsync_v2 "
+    "twin-is-legacy:cuLaunchKernel twin-is-legacy:cuMemcpyDtoH_v2 does-nothing:cuLaunchKernel "
+    "does-nothing:cuMemsetD32Async does-nothing:cuStreamWaitEvent does-nothing:cuGraphLaunch "
+    "does-nothing:cuLaunchHostFunc returns-early:cu*Synchronize returns-early:cu*Query "
+    "async-copy-unordered";
+
+Faults every_fault() {
+  Faults faults;
+  for (const auto add :
+       {add_argument_faults, add_launch_faults, add_order_faults, add_lookup_faults,
+        add_memory_faults, add_jit_faults, add_entry_point_faults}) {
+    add(faults);
+  }
+  for (std::size_t index = 0, common = faults.size(); index < common; ++index) {
+    if (!matches_any(also_rare, faults[index].name.c_str())) continue;
+    Fault rare = faults[index];
+    rare.name = "rarely:" + rare.name;
+    rare.summary = "one time in a hundred: " + rare.summary;
+    rare.one_in = 100;
+    faults.push_back(std::move(rare));
+  }
+  return faults;
+}
+
+// A line of the function names in the order of their counts, then a line for each fault.
+void write_list(const char* path) {
+  constexpr std::array effects{"violation", "fatal", "legal"};
+  const auto names = [](const Ids& ids) {
+    std::string line;
+    for (const Id id : ids) line.append(symbol(id, false)).append(" ");
+    return line;
+  };
+  std::string text = names(every_function()) + "\n";
+  for (const Fault& fault : every_fault()) {
+    text += fault.name + "\t" + fault.summary + "\t" + fault.rules + "\t" + names(fault.calls) +
+            "\t" + effects.at(static_cast<std::size_t>(fault.effect)) + "\t" +
+            (fault.needs_weak_memory ? "weak" : "") + "\n";
+  }
+  std::FILE* file = std::fopen(path, "we");
+  if (file == nullptr || std::fputs(text.c_str(), file) < 0 || std::fclose(file) != 0) {
+    refuse(std::string("cannot write ") + path);
+  }
+}
+
+void share_counts(const char* path) {
+  const int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  void* mapped = file >= 0 && posix_fallocate(file, 0, sizeof(Counts)) == 0
+                     ? mmap(nullptr, sizeof(Counts), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                     : MAP_FAILED;
+  if (mapped == MAP_FAILED) refuse(std::string("cannot write ") + path);
+  close(file);
+  counts = static_cast<Counts*>(mapped);
+}
+
+Fault fault_named(const std::string& name) {
+  if (std::optional<Fault> broken = broken_driver(name)) return *broken;
+  for (const Fault& fault : every_fault()) {
+    if (fault.name == name) return fault;
+  }
+  refuse("there is no fault named '" + name + "'; see 'cuconform mutate --list'");
+}
+
+const char* setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : nullptr;
+}
+
+__attribute__((constructor)) void start() {
+  if (const char* path = setting("CUCONFORM_FAULT_LIST")) write_list(path);
+  if (const char* path = setting("CUCONFORM_FAULT_COUNTS")) share_counts(path);
+  const char* driver = setting("CUCONFORM_FAULT_DRIVER");
+  open_wrapped(driver != nullptr ? driver : "libcuda.so.1");
+  if (const char* name = setting("CUCONFORM_FAULT")) {
+    chosen = new Fault(fault_named(name));
+    taken_over.fill(chosen->sees_every_call);
+    for (const Id id : chosen->calls) taken_over[static_cast<std::size_t>(id)] = true;
+  }
+}
+
+}  // namespace
+
+void refuse(const std::string& reason) {
+  (void)std::fprintf(stderr, "cuconform faults: %s\n", reason.c_str());
+  _exit(2);
+}
+
+bool strike() {
+  static std::atomic<unsigned> chances = 0;
+  if (++chances % chosen->one_in != 0) return false;
+  ++counts->strikes;
+  return true;
+}
+
+bool strike_lastingly() {
+  ++counts->lasting_strikes;
+  return strike();
+}
+
+CUresult dispatch(Call& call) {
+  const auto row = static_cast<std::size_t>(call.id);
+  ++counts->calls[row];
+  return taken_over[row] && chosen->act ? chosen->act(call) : call.forward();
+}
+
+void* entry_point(Id id, bool twin) {
+  if (wrapped_address(id, twin) == nullptr) return nullptr;
+  if (chosen != nullptr && chosen->hides && chosen->hides(symbol(id, twin)) && strike()) {
+    return nullptr;
+  }
+  return shape(id).wrappers[twin ? 1 : 0];
+}
+
+Act changing(std::function<bool(Call&)> change) {
+  return [change = std::move(change)](Call& call) {
+    Call changed = call;
+    return change(changed) && strike() ? changed.forward() : call.forward();
+  };
+}
+
+Act answering(CUresult result, std::function<bool(Call&)> when) {
+  return [result, when = std::move(when)](Call& call) {
+    return when(call) && strike() ? result : call.forward();
+  };
+}
+
+Fault watching_every_call(Fault fault) {
+  fault.sees_every_call = true;
+  return fault;
+}
+
+Fault with_effect(Effect effect, Fault fault) {
+  fault.effect = effect;
+  return fault;
+}
+
+}  // namespace faults

@@ -1,0 +1,136 @@
+// The same few mistakes, made in one function at a time.
+#include "faults/fault.hpp"
+
+namespace faults {
+namespace {
+
+// The first row that matches a function gives the rules that its faults break.
+constexpr std::array<std::pair<const char*, const char*>, 19> rules_by_function{{
+    {"cuMemcpy*Async* cuMemset*Async", "copy.async.stream_order order.stream.fifo"},
+    {"cuMemcpy* cuMemset*", "copy.sync.default_stream copy.*"},
+    {"cuLaunchHostFunc cuStreamAddCallback", "order.hostfn.position order.legacy.any_action"},
+    {"cuLaunch*", "order.stream.fifo vis.kernel.boundary launch.* param.both.rejected"},
+    {"cuStreamWaitValue*", "order.value.wait"},
+    {"cuStreamWriteValue* cuStreamBatchMemOp*", "order.value.write"},
+    {"cuStreamWaitEvent", "order.event.* graph.capture.fork_join"},
+    {"cuEvent*", "sync.event.* order.event.wait vis.host.after_sync"},
+    {"cuStreamSynchronize",
+     "sync.stream.wait sync.legacy.* vis.host.after_sync graph.capture.invalidate"},
+    {"cuStreamQuery",
+     "sync.stream.query sync.query.progress sync.legacy.* graph.capture.invalidate"},
+    {"cuCtxSynchronize*", "sync.context.all launch.fault.sticky"},
+    {"cuCtx*Event", "sync.context.event"},
+    {"cuStreamGetId", "order.per_thread.identity"},
+    {"cuStreamGetCtx*", "sync.special.context"},
+    {"*Captur*", "graph.capture.*"},
+    {"*ParamInfo", "param.info.layout"},
+    {"cuGraph*", "graph.*"},
+    {"cuPointerSetAttribute cuCtxSetFlags", "copy.sync_memops"},
+    {"*", "order.stream.fifo"},
+}};
+
+std::string rules_of(Id id) {
+  for (const auto& [patterns, rules] : rules_by_function) {
+    if (matches_any(patterns, symbol(id, false))) return rules;
+  }
+  return "";
+}
+
+bool use_null_stream(Call& call) {
+  if (!is_created(call.handle())) return false;
+  call.set_stream(nullptr);
+  return true;
+}
+
+bool use_legacy_twin(Call& call) {
+  return std::exchange(call.twin, false) && call.handle() == nullptr;
+}
+
+CUresult skip_default_stream(Call& call) {
+  return strike() ? forward_unordered(call) : call.forward();
+}
+
+CUresult succeed_idly(Call& call) { return strike() ? CUDA_SUCCESS : call.forward(); }
+
+CUresult hide_error(Call& call) {
+  const CUresult result = call.forward();
+  return result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && strike() ? CUDA_SUCCESS
+                                                                              : result;
+}
+
+CUresult report_ready(Call& call) {
+  const CUresult result = call.forward();
+  return result == CUDA_ERROR_NOT_READY && strike() ? CUDA_SUCCESS : result;
+}
+
+CUresult skip_stream_wait(Call& call) {
+  return is_busy(call.stream()) && strike() ? CUDA_SUCCESS : call.forward();
+}
+
+CUresult skip_event_wait(Call& call) {
+  const bool pending = real<Id::EventQuery>(call.get<CUevent>(0)) == CUDA_ERROR_NOT_READY;
+  return pending && strike() ? CUDA_SUCCESS : call.forward();
+}
+
+CUresult only_queue(Call& call) {
+  return strike() ? forward_in(call, call.stream()) : call.forward();
+}
+
+struct Mistake {
+  const char* name;
+  const char* summary;
+  const char* rules;  // before those of the function
+  Ids functions;
+  Act act;
+};
+
+Ids twins_where(bool (*wanted)(Id)) {
+  Ids ids = every_function();
+  std::erase_if(ids, [&](Id id) { return !has_twin(id) || !wanted(id); });
+  return ids;
+}
+
+}  // namespace
+
+void add_entry_point_faults(Faults& faults) {
+  const char* early = "it returns before the work is done";
+  const std::vector<Mistake> mistakes{
+      {"ignores-stream", "a created stream is taken for stream 0", "", twins_where(takes_stream),
+       changing(use_null_stream)},
+      {"ignores-stream", "it does not wait for the default stream", "",
+       twins_where([](Id id) { return async_sibling(id).has_value(); }), skip_default_stream},
+      {"twin-is-legacy", "its per-thread twin is the legacy function", "entry.null.per_thread ",
+       twins_where([](Id) { return true; }), changing(use_legacy_twin)},
+      {"does-nothing", "it only returns success", "", twins_where([](Id) { return true; }),
+       succeed_idly},
+      {"does-nothing", "it only returns success", "",
+       functions_like(
+           "cuCtx*Event cuGraph*KernelNode?etParams_v2 cuPointerSetAttribute cuCtxSetFlags"),
+       succeed_idly},
+      {"returns-early", early, "", functions_like("cuCtxSynchronize*"), succeed_idly},
+      {"returns-early", early, "", {Id::StreamSynchronize}, skip_stream_wait},
+      {"returns-early", early, "", {Id::EventSynchronize}, skip_event_wait},
+      {"returns-early", early, "", {Id::StreamQuery, Id::EventQuery}, report_ready},
+      {"returns-early", early, "copy.dtoh.complete copy.htod.* ",
+       functions_like("cuMemcpy cuMemcpy[HD]to[HD]_v2 cuMemcpyAtoH_v2 cuMemcpy2D_v2 "
+                      "cuMemcpy2DUnaligned_v2 cuMemcpy3D_v2"),
+       only_queue},
+      {"returns-early", early, "copy.memset.pinned ", functions_like("cuMemset*_v2"), only_queue},
+      {"hides-errors", "it returns success in place of an error", "",
+       functions_like("cuLaunch*Kernel* cuGraphAddKernelNode_v2 cuCtxSynchronize cuEventRecord "
+                      "cuStreamSynchronize cuStreamQuery cuStreamGetCtx cuStreamIsCapturing "
+                      "cuStreamBeginCapture_v2 cuStreamEndCapture cu*GetParamInfo"),
+       hide_error},
+  };
+  for (const Mistake& mistake : mistakes) {
+    for (const Id id : mistake.functions) {
+      faults.push_back({std::string(mistake.name) + ":" + symbol(id, false),
+                        mistake.summary,
+                        mistake.rules + rules_of(id),
+                        {id},
+                        mistake.act});
+    }
+  }
+}
+
+}  // namespace faults

@@ -1,0 +1,62 @@
+// A fault is one named way for a driver to misbehave. A process has at most one.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "faults/call.hpp"
+
+namespace faults {
+
+using Act = std::function<CUresult(Call&)>;
+
+enum class Effect {
+  Violation,  // a case must fail
+  Fatal,      // a case must fail or crash
+  Legal,      // `diff --strict` must show it
+};
+
+struct Fault {
+  std::string name;  // systematic ones are KIND:WHERE
+  std::string summary;
+  std::string rules;  // the rules that it breaks, the most direct first; globs may stand for them
+  Ids calls;          // only a program that calls one of these can meet it
+  Act act;            // takes over those calls
+  Effect effect = Effect::Violation;
+  bool sees_every_call = false;  // `act` takes over the others too
+  bool needs_weak_memory = false;
+  unsigned one_in = 1;
+  std::function<bool(const char* symbol)> hides = nullptr;
+};
+
+using Faults = std::vector<Fault>;
+
+// Asked at the point where the fault would change something, which it may only if this is true.
+// It is what reports that the fault was triggered.
+bool strike();
+// For a change that outlives the call, such as a wrong function pointer.
+bool strike_lastingly();
+
+// The wrapper's side.
+CUresult dispatch(Call& call);
+void* entry_point(Id id, bool twin);  // null if it is missing or hidden
+void wrap_found(const Call& call);    // makes cuGetProcAddress give this library's entry point
+[[noreturn]] void refuse(const std::string& reason);
+
+// For the tables.
+Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
+Act answering(CUresult result, std::function<bool(Call&)> when);
+Fault watching_every_call(Fault fault);
+Fault with_effect(Effect effect, Fault fault);
+
+void add_argument_faults(Faults& faults);
+void add_entry_point_faults(Faults& faults);
+void add_jit_faults(Faults& faults);
+void add_launch_faults(Faults& faults);
+void add_lookup_faults(Faults& faults);
+void add_memory_faults(Faults& faults);
+void add_order_faults(Faults& faults);
+// Drivers that are broken rather than subtly wrong. They take patterns, and so are not listed.
+std::optional<Fault> broken_driver(const std::string& name);
+
+}  // namespace faults

@@ -1,0 +1,218 @@
+// A compiler that gets things wrong, imitated by rewriting PTX before the wrapped driver sees it.
+#include <algorithm>
+
+#include "faults/launch.hpp"
+#include "faults/tracking.hpp"
+
+namespace faults {
+namespace {
+
+// Marks each rewritten line, so that the fault strikes when such a kernel is launched.
+constexpr std::string_view rewritten_mark = "/*fault*/";
+
+struct Instruction {
+  std::string opcode;    // with its qualifiers, and a dot after the last
+  std::string operands;  // up to the semicolon
+  bool predicated;
+
+  [[nodiscard]] bool is(const char* patterns) const {
+    return matches_any(patterns, opcode.c_str());
+  }
+
+  void replace(const std::string& qualifier, const std::string& by) {
+    const std::size_t at = opcode.find("." + qualifier + ".");
+    if (at != std::string::npos)
+      opcode.replace(at, qualifier.size() + 1, by.empty() ? "" : "." + by);
+  }
+
+  // Registers between braces, or operands between commas.
+  [[nodiscard]] static std::vector<std::string> split(const std::string& list) {
+    std::vector<std::string> items(1);
+    for (const char letter : list) {
+      if (letter == ',') items.emplace_back();
+      if (letter != ',') items.back() += letter;
+    }
+    return items;
+  }
+};
+
+// An empty opcode removes the instruction.
+using Rewrite = void (*)(Instruction&);
+
+std::string rewrite_line(const std::string& line, Rewrite rewrite) {
+  const std::size_t end = line.find(';');
+  std::size_t start = line.find_first_not_of(" \t");
+  if (end == std::string::npos || line.find("//") < end) return line;
+  if (const std::size_t colon = line.find(": "); colon < end)
+    start = line.find_first_not_of(" \t", colon + 1);
+  const std::size_t statement = start;
+  const bool predicated = line[start] == '@';
+  if (predicated) start = line.find_first_not_of(" \t", line.find_first_of(" \t", start));
+  if (start >= end) return line;
+  const std::size_t gap = std::min(line.find_first_of(" \t", start), end);
+  const Instruction given{line.substr(start, gap - start) + ".", line.substr(gap, end - gap),
+                          predicated};
+  Instruction changed = given;
+  rewrite(changed);
+  if (changed.opcode == given.opcode && changed.operands == given.operands) return line;
+  const std::string rest = std::string(rewritten_mark) + line.substr(end + 1);
+  if (changed.opcode.empty()) return line.substr(0, statement) + rest;
+  changed.opcode.pop_back();
+  return line.substr(0, start) + changed.opcode + changed.operands + ";" + rest;
+}
+
+std::string rewrite_module(std::string_view ptx, Rewrite rewrite) {
+  std::string rewritten;
+  while (!ptx.empty()) {
+    const std::size_t length = std::min(ptx.find('\n'), ptx.size() - 1) + 1;
+    rewritten += rewrite_line(std::string(ptx.substr(0, length)), rewrite);
+    ptx.remove_prefix(length);
+  }
+  return rewritten;
+}
+
+int optimization_level(const Call& call) {
+  for (unsigned i = 0; call.id == Id::ModuleLoadDataEx && i < call.get<unsigned>(2); ++i) {
+    if (call.get<CUjit_option*>(3)[i] == CU_JIT_OPTIMIZATION_LEVEL) {
+      return static_cast<int>(to_word(call.get<void**>(4)[i]));
+    }
+  }
+  return 4;
+}
+
+bool loads_ptx(const Call& call) {
+  return matches_any("cu*LoadData*", symbol(call.id, false)) && is_ptx(call.get<void*>(1));
+}
+
+Act compiling(Rewrite rewrite, int lowest_level, int highest_level) {
+  return [=](Call& call) {
+    const Ids& launches = launch_functions();
+    if (std::find(launches.begin(), launches.end(), call.id) != launches.end()) {
+      if (source_of(Launch(call).function()).find(rewritten_mark) != std::string::npos) strike();
+      return call.forward();
+    }
+    const int level = optimization_level(call);
+    if (!loads_ptx(call) || level < lowest_level || level > highest_level) return call.forward();
+    const std::string ptx = rewrite_module(call.get<const char*>(1), rewrite);
+    call.set(1, ptx.c_str());
+    return call.forward();
+  };
+}
+
+void hoist_volatile(Instruction& it) {
+  if (it.is("ld.*")) it.replace("volatile", "");
+}
+
+void hoist_relaxed(Instruction& it) {
+  if (!it.is("ld.*relaxed.*")) return;
+  for (const char* qualifier : {"relaxed", "sys", "gpu", "cluster", "cta"})
+    it.replace(qualifier, "");
+}
+
+void weaken_acquire(Instruction& it) {
+  if (it.is("ld.* atom.*")) it.replace("acquire", "relaxed");
+}
+
+void weaken_release(Instruction& it) {
+  if (it.is("st.* atom.* red.*")) it.replace("release", "relaxed");
+}
+
+void weaken_atomics(Instruction& it) {
+  if (!it.is("atom.* red.*")) return;
+  for (const char* order : {"acquire", "release", "acq_rel"}) it.replace(order, "relaxed");
+}
+
+void drop_fence(Instruction& it) {
+  if (it.is("fence.*")) it.opcode.clear();
+}
+
+void drop_membar(Instruction& it) {
+  if (it.is("membar.*")) it.opcode.clear();
+}
+
+void weaken_sc(Instruction& it) { it.replace("sc", "acq_rel"); }
+
+void narrow_gpu_scope(Instruction& it) { it.replace("gpu", "cta"); }
+
+void narrow_system_scope(Instruction& it) { it.replace("sys", "cta"); }
+
+void drop_barrier(Instruction& it) {
+  if (it.is("bar.sync. barrier.sync.*")) it.opcode.clear();
+}
+
+// The old value doubles as the temporary, and is worked out again afterwards.
+void split_atomic_add(Instruction& it) {
+  if (!it.is("atom*.add.*[us]32.") || it.is("*.shared.*") || it.predicated) return;
+  const auto operands = Instruction::split(it.operands);
+  const std::string& old = operands.at(0);
+  const std::string sum = old + "," + old + "," + operands.at(2);
+  const std::string type = it.is("*.global.*") ? "global.u32" : "u32";
+  it.opcode = "ld.volatile." + type + ".";
+  it.operands = old + "," + operands[1] + "; add.u32" + sum + "; st.volatile." + type +
+                operands[1] + "," + old + "; sub.u32" + sum;
+}
+
+void repeat_low_half(Instruction& it) {
+  const std::size_t open = it.operands.find('{');
+  if (!it.is("st*.v2.*64. st*.v4.*32.") || open == std::string::npos) return;
+  const auto lanes =
+      Instruction::split(it.operands.substr(open + 1, it.operands.find('}') - open - 1));
+  const std::string half = lanes.size() == 2 ? lanes[0] : lanes[0] + "," + lanes[1];
+  it.operands = it.operands.substr(0, open) + "{" + half + "," + half + "}";
+}
+
+}  // namespace
+
+void add_jit_faults(Faults& faults) {
+  const Ids loaders = functions_like("cu*LoadData*");
+  Ids calls = launch_functions();
+  calls.insert(calls.end(), loaders.begin(), loaders.end());
+  const auto weakening = [&](const char* name, const char* summary, const char* rules,
+                             Rewrite rewrite) {
+    faults.push_back({name, summary, rules, calls, compiling(rewrite, 0, 4)});
+    faults.back().needs_weak_memory = true;
+  };
+  const char* hand_over =
+      "model.mp.release_acquire vis.pipeline.payload vis.mapped.handshake model.*";
+  weakening("jit-hoists-volatile", "a volatile load becomes a plain one",
+            "model.coherence model.mp.fences vis.mapped.* vis.pipeline.*", hoist_volatile);
+  weakening("jit-hoists-relaxed", "a relaxed load becomes a plain one",
+            "model.coherence model.mp.fences vis.mapped.*", hoist_relaxed);
+  weakening("jit-weakens-acquire", "acquire becomes relaxed", hand_over, weaken_acquire);
+  weakening("jit-weakens-release", "release becomes relaxed", hand_over, weaken_release);
+  weakening("jit-weakens-atomics", "every atomic is relaxed", hand_over, weaken_atomics);
+  weakening("jit-drops-fence", "fence instructions are left out",
+            "model.mp.fences model.sb.fence_sc", drop_fence);
+  weakening("jit-drops-membar", "membar instructions are left out",
+            "model.sb.fence_sc model.mp.fences", drop_membar);
+  weakening("jit-weakens-sc", "fence.sc becomes fence.acq_rel", "model.sb.fence_sc", weaken_sc);
+  weakening("jit-narrows-gpu-scope", "scope .gpu becomes .cta", hand_over, narrow_gpu_scope);
+  weakening("jit-narrows-system-scope", "scope .sys becomes .cta",
+            "vis.pipeline.payload vis.mapped.handshake model.*", narrow_system_scope);
+  weakening("jit-drops-barrier", "block barriers are left out", "model.barrier", drop_barrier);
+  weakening("jit-splits-atomics", "an atomic add becomes a load and a store",
+            "model.atomicity vis.mapped.rmw.native", split_atomic_add);
+
+  const char* values = "param.array.values param.align.aggregate";
+  const Faults added{
+      {"jit-wrong-when-optimizing", "above level 0, a 16-byte store writes its low half twice",
+       values, calls, compiling(repeat_low_half, 1, 4)},
+      {"jit-wrong-unless-optimizing", "at level 0, a 16-byte store writes its low half twice",
+       values, calls, compiling(repeat_low_half, 0, 0)},
+      {"ptr-align-refused", "PTX with a .ptr attribute does not load", "param.align.ptr_attr",
+       calls,
+       answering(CUDA_ERROR_INVALID_PTX,
+                 [](Call& call) {
+                   return loads_ptx(call) &&
+                          std::strstr(call.get<const char*>(1), " .ptr") != nullptr;
+                 })},
+      {"only-ptx-loads",
+       "a linked image does not load",
+       values,
+       {Id::ModuleLoadData},
+       answering(CUDA_ERROR_INVALID_IMAGE, [](Call& call) { return !loads_ptx(call); })},
+  };
+  faults.insert(faults.end(), added.begin(), added.end());
+}
+
+}  // namespace faults

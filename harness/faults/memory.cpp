@@ -1,0 +1,272 @@
+// Faults in copies, and in when the host and the device see each other's writes.
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "faults/fault.hpp"
+#include "faults/tracking.hpp"
+
+namespace faults {
+namespace {
+
+enum class Wait { None, Stream, Context, Event, Query, HostFunction, Copy };
+
+Wait wait_of(Id id) {
+  if (id == Id::StreamSynchronize) return Wait::Stream;
+  if (id == Id::CtxSynchronize || id == Id::CtxSynchronize_v2) return Wait::Context;
+  if (id == Id::EventSynchronize) return Wait::Event;
+  if (id == Id::StreamQuery || id == Id::EventQuery) return Wait::Query;
+  if (id == Id::LaunchHostFunc || id == Id::StreamAddCallback) return Wait::HostFunction;
+  return has_twin(id) && !takes_stream(id) ? Wait::Copy : Wait::None;
+}
+
+bool frees_host_memory(Id id) { return id == Id::MemFreeHost || id == Id::MemHostUnregister; }
+
+// As in a remoting layer: the device has a copy of each mapped buffer, and changes cross in
+// batches.
+class Mirrors {
+ public:
+  void add(std::uint8_t* host, std::size_t size) {
+    void* copy = nullptr;
+    const unsigned flags = CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE;
+    if (real<Id::MemHostAlloc>(&copy, size, flags) != CUDA_SUCCESS) return;
+    std::memcpy(copy, host, size);
+    const std::lock_guard lock(mutex_);
+    mirrors_[host] = {static_cast<std::uint8_t*>(copy), Bytes(host, host + size)};
+  }
+
+  void remove(std::uint8_t* host) {
+    std::unique_lock lock(mutex_);
+    const auto removed = mirrors_.extract(host);
+    lock.unlock();
+    if (removed) real<Id::MemFreeHost>(removed.mapped().copy);
+  }
+
+  void redirect(const std::uint8_t* host, CUdeviceptr* device) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [start, mirror] : mirrors_) {
+      const std::size_t offset = to_word(host) - to_word(start);
+      if (offset < mirror.agreed.size() && strike_lastingly())
+        *device = to_word(mirror.copy + offset);
+    }
+  }
+
+  void carry(bool to_device) {
+    const std::lock_guard lock(mutex_);
+    for (auto& [host, mirror] : mirrors_) {
+      carry_changes(to_device ? host : mirror.copy, to_device ? mirror.copy : host, mirror.agreed);
+    }
+  }
+
+ private:
+  struct Mirror {
+    std::uint8_t* copy;
+    Bytes agreed;  // what both sides held when they last met
+  };
+
+  static void carry_changes(const std::uint8_t* from, std::uint8_t* to, Bytes& agreed) {
+    constexpr std::size_t page = 4096;
+    for (std::size_t start = 0; start < agreed.size(); start += page) {
+      const std::size_t end = std::min(start + page, agreed.size());
+      if (std::memcmp(from + start, &agreed[start], end - start) == 0) continue;
+      for (std::size_t at = start; at < end; ++at) {
+        if (from[at] != agreed[at]) to[at] = agreed[at] = from[at];
+      }
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<std::uint8_t*, Mirror> mirrors_;
+};
+
+struct Mirroring {
+  bool registered;
+  unsigned allocation_flags;  // allocations with any of these are mirrored
+  bool to_device = true;
+  bool to_host = true;
+
+  CUresult operator()(Call& call) const {
+    auto& mirrors = lasting<Mirrors>();
+    const Wait wait = wait_of(call.id);
+    if (to_device && has_twin(call.id) && wait != Wait::Query) mirrors.carry(true);
+    if (frees_host_memory(call.id)) mirrors.remove(call.get<std::uint8_t*>(0));
+    const CUresult result = call.forward();
+    if (result != CUDA_SUCCESS) return result;
+    if (call.id == Id::MemHostAlloc && (call.words[2] & allocation_flags) != 0) {
+      mirrors.add(*call.get<std::uint8_t**>(0), call.words[1]);
+    } else if (call.id == Id::MemHostRegister_v2 && registered) {
+      mirrors.add(call.get<std::uint8_t*>(0), call.words[1]);
+    } else if (call.id == Id::MemHostGetDevicePointer_v2) {
+      mirrors.redirect(call.get<std::uint8_t*>(1), call.get<CUdeviceptr*>(0));
+    } else if (to_host && wait != Wait::None && wait != Wait::HostFunction) {
+      mirrors.carry(false);
+    }
+    return result;
+  }
+};
+
+// Downloads do arrive, but one kind of wait puts the old bytes back until another kind comes.
+class Downloads {
+ public:
+  void note(std::uint8_t* target, std::size_t size) {
+    const std::lock_guard lock(mutex_);
+    pending_.push_back({target, Bytes(target, target + size), {}});
+  }
+
+  void hide() {
+    const std::lock_guard lock(mutex_);
+    for (Pending& each : pending_) {
+      if (!each.hidden.empty() || each.is_old() || !strike()) continue;
+      each.hidden.assign(each.target, each.target + each.old.size());
+      std::copy(each.old.begin(), each.old.end(), each.target);
+    }
+  }
+
+  void deliver() {
+    const std::lock_guard lock(mutex_);
+    for (const Pending& each : pending_) {
+      if (each.is_old()) std::copy(each.hidden.begin(), each.hidden.end(), each.target);
+    }
+    pending_.clear();
+  }
+
+ private:
+  struct Pending {
+    std::uint8_t* target;
+    Bytes old;
+    Bytes hidden;
+
+    [[nodiscard]] bool is_old() const { return std::memcmp(target, old.data(), old.size()) == 0; }
+  };
+
+  std::mutex mutex_;
+  std::vector<Pending> pending_;
+};
+
+Act withholding_downloads(Wait after) {
+  return [after](Call& call) {
+    auto& downloads = lasting<Downloads>();
+    const Wait wait = wait_of(call.id);
+    if (call.id == Id::MemcpyDtoHAsync_v2 && is_pinned(call.words[0]) && call.words[2] != 0) {
+      downloads.note(call.get<std::uint8_t*>(0), call.words[2]);
+    }
+    if (frees_host_memory(call.id)) downloads.deliver();
+    if (wait == Wait::HostFunction) {
+      const CUhostFn hide = [](void*) { lasting<Downloads>().hide(); };
+      if (wait == after) real<Id::LaunchHostFunc>(call.stream(), hide, nullptr);
+      return call.forward();
+    }
+    const CUresult result = call.forward();
+    if (result == CUDA_SUCCESS && wait == after) downloads.hide();
+    if (result == CUDA_SUCCESS && wait != after && wait != Wait::None) downloads.deliver();
+    return result;
+  };
+}
+
+CUresult read_source_at_once(Call& call) {
+  constexpr std::size_t ring_bytes = 16 << 20;
+  thread_local void* ring = nullptr;
+  thread_local std::size_t used = 0;
+  const std::size_t size = call.words[2];
+  if (!is_pinned(call.words[1]) || size > ring_bytes / 4 || is_capturing(call.stream())) {
+    return call.forward();
+  }
+  if (ring == nullptr) real<Id::MemHostAlloc>(&ring, ring_bytes, CU_MEMHOSTALLOC_PORTABLE);
+  if (ring != nullptr && strike()) {
+    if (used + size > ring_bytes) used = 0;
+    call.set(1, std::memcpy(static_cast<char*>(ring) + used, call.get<void*>(1), size));
+    used += size;
+  }
+  return call.forward();
+}
+
+template <class Description>
+Act dropping(std::size_t Description::*offset) {
+  return [offset](Call& call) {
+    if (call.words[0] == 0) return call.forward();
+    Description copy = *call.get<const Description*>(0);
+    if (std::exchange(copy.*offset, 0) != 0 && strike()) call.set(0, &copy);
+    return call.forward();
+  };
+}
+
+Act rounding_size(std::size_t above, std::size_t unit) {
+  return changing([above, unit](Call& call) {
+    const std::size_t size = call.words[2];
+    call.words[2] -= size % unit;
+    return size > above && size % unit != 0;
+  });
+}
+
+CUresult queue_host_copy(Call& call) {
+  // Done by a host function, and so only once the stream gets there.
+  if (!is_pinned(call.words[0]) || !is_pinned(call.words[1]) || !strike()) return call.forward();
+  const CUhostFn copy = [](void* data) {
+    const auto* queued = static_cast<Call*>(data);
+    std::memmove(queued->get<void*>(0), queued->get<void*>(1), queued->words[2]);
+    delete queued;
+  };
+  return real<Id::LaunchHostFunc>(call.stream(), copy, new Call(call));
+}
+
+}  // namespace
+
+void add_memory_faults(Faults& faults) {
+  const auto mirror = [&](const char* name, const char* summary, const char* rules, Mirroring how) {
+    faults.push_back(watching_every_call({name, summary, rules, every_function(), how}));
+  };
+  mirror("mapped-memory-not-live", "mapped memory is exchanged only at submissions and waits",
+         "vis.mapped.handshake vis.pipeline.payload vis.mapped.*",
+         {true, CU_MEMHOSTALLOC_DEVICEMAP});
+  mirror("registered-memory-not-live",
+         "registered memory is exchanged only at submissions and waits", "vis.mapped.handshake",
+         {true, 0});
+  mirror("registered-memory-not-written-back",
+         "the host never sees a kernel's writes to registered memory", "vis.host.after_sync",
+         {true, 0, true, false});
+  mirror("write-combined-memory-not-sent",
+         "a kernel never sees the host's writes to write-combined memory", "vis.host.before_launch",
+         {false, CU_MEMHOSTALLOC_WRITECOMBINED, false, true});
+
+  const std::array<std::pair<const char*, Wait>, 5> waits{{{"stream-wait", Wait::Stream},
+                                                           {"context-wait", Wait::Context},
+                                                           {"event-wait", Wait::Event},
+                                                           {"query", Wait::Query},
+                                                           {"host-function", Wait::HostFunction}}};
+  for (const auto& [name, wait] : waits) {
+    faults.push_back(
+        watching_every_call({std::string("download-missing-at-") + name,
+                             "a download has not arrived after this kind of wait",
+                             "vis.host.after_sync vis.hostfn.both_ways copy.async.stream_order",
+                             {Id::MemcpyDtoHAsync_v2},
+                             withholding_downloads(wait)}));
+  }
+
+  const Ids planes = functions_like("cuMemcpy2D*");
+  const Ids volumes{Id::Memcpy3D_v2, Id::Memcpy3DAsync_v2};
+  const Ids lines = functions_like("cuMemcpy cuMemcpyAsync cuMemcpy[HD]to[HD]*");
+  const char* copies = "copy.async.stream_order copy.*";
+  const Faults added{
+      {"upload-reads-source-at-once",
+       "an upload from pinned memory reads it when it is queued",
+       "copy.async.stream_order",
+       {Id::MemcpyHtoDAsync_v2},
+       read_source_at_once},
+      {"host-copy-queued",
+       "an asynchronous copy between host buffers returns before it is done",
+       "copy.htoh.complete",
+       {Id::MemcpyAsync},
+       queue_host_copy},
+      {"2d-copy-drops-target-x", "a 2D copy ignores dstXInBytes", copies, planes,
+       dropping(&CUDA_MEMCPY2D::dstXInBytes)},
+      {"3d-copy-drops-source-z", "a 3D copy ignores srcZ", copies, volumes,
+       dropping(&CUDA_MEMCPY3D::srcZ)},
+      {"3d-copy-drops-target-y", "a 3D copy ignores dstY", copies, volumes,
+       dropping(&CUDA_MEMCPY3D::dstY)},
+      {"large-copy-drops-last-bytes", "a copy of over 64 KiB moves only whole words",
+       "copy.dtoh.complete copy.*", lines, rounding_size(65536, 4)},
+  };
+  faults.insert(faults.end(), added.begin(), added.end());
+}
+
+}  // namespace faults

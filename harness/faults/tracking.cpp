@@ -1,0 +1,102 @@
+#include "faults/tracking.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace faults {
+namespace {
+
+using Ranges = std::map<std::uint64_t, std::size_t>;
+
+struct Known {
+  std::mutex mutex;
+  Ranges device;
+  Ranges pinned;
+  std::map<std::uint64_t, std::string> modules;
+  struct Kernel {
+    std::uint64_t module;
+    std::string name;
+    bool is_handle;
+  };
+  std::map<std::uint64_t, Kernel> kernels;
+};
+
+bool covers(Ranges Known::*kind, std::uint64_t address) {
+  auto& known = lasting<Known>();
+  const std::lock_guard lock(known.mutex);
+  auto after = (known.*kind).upper_bound(address);
+  if (after == (known.*kind).begin()) return false;
+  --after;
+  return address - after->first < after->second;
+}
+
+}  // namespace
+
+void track(const Call& call) {
+  auto& known = lasting<Known>();
+  const auto made = [&] { return *call.get<const std::uint64_t*>(0); };
+  const std::lock_guard lock(known.mutex);
+  switch (call.id) {
+    case Id::MemAlloc_v2:
+      known.device[made()] = call.words[1];
+      break;
+    case Id::MemAllocHost_v2:
+    case Id::MemHostAlloc:
+      known.pinned[made()] = call.words[1];
+      break;
+    case Id::MemHostRegister_v2:
+      known.pinned[call.words[0]] = call.words[1];
+      break;
+    case Id::MemFree_v2:
+    case Id::MemFreeHost:
+    case Id::MemHostUnregister:
+      known.device.erase(call.words[0]);
+      known.pinned.erase(call.words[0]);
+      break;
+    case Id::ModuleLoadData:
+    case Id::ModuleLoadDataEx:
+    case Id::LibraryLoadData:
+      known.modules[made()] = is_ptx(call.get<void*>(1)) ? call.get<const char*>(1) : "";
+      break;
+    case Id::ModuleUnload:
+    case Id::LibraryUnload:
+      known.modules.erase(call.words[0]);
+      break;
+    case Id::ModuleGetFunction:
+    case Id::LibraryGetKernel:
+      known.kernels[made()] = {call.words[1], call.get<const char*>(2),
+                               call.id == Id::LibraryGetKernel};
+      break;
+    default:
+      break;
+  }
+}
+
+bool is_device_address(std::uint64_t address) { return covers(&Known::device, address); }
+
+bool is_pinned(std::uint64_t address) { return covers(&Known::pinned, address); }
+
+bool is_kernel_handle(CUfunction function) {
+  auto& known = lasting<Known>();
+  const std::lock_guard lock(known.mutex);
+  const auto found = known.kernels.find(to_word(function));
+  return found != known.kernels.end() && found->second.is_handle;
+}
+
+bool is_ptx(const void* image) {
+  // PTX opens with a comment, a directive or white space; no binary format does.
+  const auto* text = static_cast<const char*>(image);
+  return text != nullptr && *text != '\0' && std::strchr("/. \t\r\n", *text) != nullptr;
+}
+
+std::string source_of(CUfunction function) {
+  auto& known = lasting<Known>();
+  const std::lock_guard lock(known.mutex);
+  const auto kernel = known.kernels.find(to_word(function));
+  if (kernel == known.kernels.end()) return "";
+  const std::string& ptx = known.modules[kernel->second.module];
+  const std::size_t start = ptx.find(".entry " + kernel->second.name + "(");
+  return start == std::string::npos ? "" : ptx.substr(start, ptx.find(".entry", start + 1) - start);
+}
+
+}  // namespace faults
