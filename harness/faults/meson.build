@@ -18,10 +18,12 @@ fault_driver = shared_library(
   ),
   dependencies: [api, dl, threads],
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: [
+  link_args: portable + [
     '-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / '../reference/exports.map',
   ],
   link_depends: '../reference/exports.map',
+  install: true,
+  install_dir: data_dir / 'faults',
   override_options: ['optimization=0'],
 )

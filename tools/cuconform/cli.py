@@ -23,6 +23,7 @@ COMMANDS = {
     "fleet": "group the GPUs in a folder of records, and name the odd ones out",
     "expect": "write a file of known failures from a record",
     "fuzz": "run generated cases, and shrink each failure to a small case",
+    "mutate": "measure which faults of a driver the suite catches",
     "lint": "check cases without a driver",
     "new": "start a case from a template, or from a PTX kernel",
     "list": "list cases with their purposes",

@@ -90,7 +90,7 @@ def _quick(chosen: list[Chosen]) -> list[Chosen]:
         if description := case.description:
             least = 1 if case.needs_own_process else _QUICK_MINIMUM
             wanted = {pair for a in description.matrix + description.programs for pair in a.items()}
-            for index in _spread(variants, number):
+            for index in spread(variants, number):
                 if len(picked) >= least and wanted <= seen:
                     break
                 values = set(description.axes(index).items())
@@ -101,7 +101,7 @@ def _quick(chosen: list[Chosen]) -> list[Chosen]:
     return kept
 
 
-def _spread(items: list[int], start: int) -> list[int]:
+def spread(items: list[int], start: int) -> list[int]:
     """A permutation in which neighbours lie far apart, so that they differ on most axes."""
     count = len(items)
     stride = next(n for n in range(int(count * 0.6) + 1, 2 * count + 2) if math.gcd(n, count) == 1)

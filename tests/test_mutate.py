@@ -1,0 +1,87 @@
+"""`cuconform mutate` on the reference: what counts as a catch, and a seeded sample."""
+
+import json
+import shutil
+
+import pytest
+
+from cuconform import layout
+
+REFERENCE = ("--driver", "reference")
+PADDING = "params/struct-padding.test"
+# It launches a kernel through every stream spelling, and never looks at what that did.
+BLIND = """
+    ptx
+    .version 4.0
+    .target sm_50
+    .address_size 64
+    .visible .entry idle(.param .u32 value) { ret; }
+    end
+    try launch idle(u32 1)
+    # CHECK: launch: SUCCESS
+"""
+
+
+def mutate(workspace, *args):
+    done = workspace.cuconform("mutate", *REFERENCE, *args, "--out", "scores.json")
+    path = workspace.folder / "scores.json"
+    done.scores = json.loads(path.read_text()) if path.exists() else {"faults": []}
+    done.statuses = {each["fault"]: each["status"] for each in done.scores["faults"]}
+    return done
+
+
+def test_a_catch_names_the_case_and_trips_only_the_faults_rules(workspace):
+    done = mutate(workspace, PADDING, "--fault", "alignment-capped-at-8")
+    [catch] = done.scores["faults"][0]["catches"]
+    assert (done.returncode, catch["case"]) == (0, PADDING)
+    assert "expected 'out = 1.5 2 3 4 5'" in catch["how"]
+    assert "param.align.aggregate" not in done.scores["untripped_rules"]
+    assert "order.stream.fifo" in done.scores["untripped_rules"]
+    assert "no statement about any GPU" in done.stdout
+
+
+def test_a_survivor_is_told_from_a_fault_that_never_struck(workspace):
+    struck, idle = "corrupts-last:kernel-extra", "corrupts-odd:kernel-params"
+    done = mutate(workspace, workspace.case(BLIND), "--fault", struck, "--fault", idle)
+    assert (done.returncode, done.statuses) == (1, {struck: "survived", idle: "untriggered"})
+    assert done.scores["untripped_cases"] == ["a.test"]
+
+
+def test_a_case_that_fails_without_the_fault_catches_nothing(workspace):
+    workspace.case(BLIND)
+    workspace.case(BLIND.replace("SUCCESS", "INVALID_VALUE"), "wrong.test")
+    done = mutate(workspace, ".", "--fault", "corrupts-last:kernel-extra")
+    assert (done.returncode, set(done.statuses.values())) == (1, {"survived"})
+    assert done.scores["unusable_cases"] == ["wrong.test"]
+
+
+def test_a_legal_change_is_caught_only_by_an_observation(workspace):
+    observed = "launch/returns-early.test"
+    done = mutate(workspace, observed, "--fault", "first-launch-synchronizes")
+    assert done.returncode == 0, done.stdout
+    assert "diff --strict shows" in done.scores["faults"][0]["catches"][0]["how"]
+    done = mutate(workspace, PADDING, "--fault", "first-launch-synchronizes")
+    assert set(done.statuses.values()) == {"survived"}
+
+
+def test_a_sample_follows_its_seed(workspace):
+    def listed(seed):
+        args = ("--list", "--fault", "systematic", "--sample", "5", "--sample-seed", seed)
+        return workspace.cuconform("mutate", *args).stdout.splitlines()
+
+    first = listed(1)
+    assert (len(first), first == listed(1), first == listed(2)) == (5, True, False)
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (("--fault", "no-pading"), "did you mean 'no-padding'"),
+        (("--fault", "systematic", "--sample", "0"), "no fault was selected"),
+        (("--driver", "not-a-library"), "not-a-library"),
+    ],
+)
+def test_bad_usage_exits_2(workspace, args, words):
+    shutil.copy(layout.CASES / PADDING, workspace.folder / "not-a-library")
+    done = mutate(workspace, PADDING, *args)
+    assert (done.returncode, words in done.stdout) == (2, True), done.stdout

@@ -1,0 +1,1 @@
+"""Mutation testing: what the suite catches of the faults in harness/faults."""

@@ -1,0 +1,80 @@
+"""A whole mutation run: the cases without a fault, then each fault in turn."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from cuconform import drivers, selection, suite
+from cuconform.cases import Loader, refuse, require_cases
+from cuconform.errors import CannotJudge, Stopped
+from cuconform.mutation.library import Fault, FaultLibrary
+from cuconform.mutation.scores import Outcome, Scores
+from cuconform.mutation.trials import Trials
+from cuconform.options import RunOptions
+from cuconform.session import Session
+
+FORMAT = 1
+
+
+class Listener(suite.Listener):
+    """`finished` tells of each case without a fault."""
+
+    def tried(self, outcome: Outcome) -> None:
+        pass
+
+
+def _identify(options: RunOptions, clean: Session, scratch: Path, stop: threading.Event) -> None:
+    with suppress(CannotJudge):
+        if clean.identify()[0].api_version:
+            return
+    with closing(Session(options, scratch, stop)) as bare:
+        bare.identify()  # the driver's own complaint is the clearer one
+    raise CannotJudge("the driver does not start; see why with 'cuconform run'")
+
+
+def run_campaign(
+    library: FaultLibrary,
+    faults: Sequence[Fault],
+    options: RunOptions,
+    until: str,
+    listener: Listener,
+    scratch: Path,
+) -> Scores:
+    began, stop = time.monotonic(), threading.Event()
+    names = selection.in_areas(require_cases(options.paths), options.areas)
+    scores = Scores(FORMAT, *drivers.identity(None, options), [])
+    with suite.stopping_on_signals(stop), ExitStack() as stack, suppress(Stopped):
+        with closing(Loader(scratch, stop)) as loader:
+            cases, problems = loader.load_each(names)
+        refuse(problems)
+        chosen = selection.choose(cases, options)
+        clean = stack.enter_context(closing(Session(library.wrap(options, ""), scratch, stop)))
+        _identify(options, clean, scratch, stop)
+        clean.take_gpu(listener.note)
+        scores.gpu = clean.gpu
+        scores.driver.reference = clean.driver.reference
+        scores.driver.api_version = clean.driver.api_version
+        scores.driver.kernel_version = clean.driver.kernel_version
+        listener.started(scores.driver, scores.gpu, len(chosen))
+
+        trials = Trials(library, options, clean, scratch, stop)
+        for each in sorted(chosen, key=lambda each: each.case.needs_own_process):
+            listener.finished(trials.add_control(each).result)
+        usable = [control.result for control in trials.controls]
+        if not usable:
+            raise CannotJudge("no case passes without a fault; see why with 'cuconform run'")
+        scores.unusable_cases = sorted({c.case.name for c in chosen} - {r.name for r in usable})
+        with suppress(Stopped):
+            for fault in faults:
+                scores.faults.append(trials.run(fault, until))
+                listener.tried(scores.faults[-1])
+        must = {name for name, rule in loader.catalogue.rules.items() if rule.level == "must"}
+        scores.untripped_rules = sorted(must - trials.tripped_rules)
+        scores.untripped_cases = sorted({result.name for result in usable} - trials.tripped_cases)
+    scores.not_reached = [fault.name for fault in faults[len(scores.faults) :]]
+    scores.seconds = round(time.monotonic() - began, 3)
+    return scores

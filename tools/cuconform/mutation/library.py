@@ -1,0 +1,115 @@
+"""The fault library as Python sees it: its list of faults, its settings and its counters."""
+
+from __future__ import annotations
+
+import random
+import threading
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from cuconform import drivers, layout
+from cuconform.errors import CannotJudge, suggest
+from cuconform.options import RunOptions
+from cuconform.runner import Died, Runner
+
+PICKED, SYSTEMATIC = "picked", "systematic"
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    summary: str
+    rules: tuple[str, ...]  # globs, the most direct first
+    calls: frozenset[str]  # a case that calls none of these cannot meet it
+    effect: str  # violation, fatal or legal
+    personality: str  # which the reference needs in order to show it
+
+    @property
+    def group(self) -> str:
+        return SYSTEMATIC if ":" in self.name else PICKED
+
+    def rank(self, rule: str) -> int:
+        """How directly it breaks `rule`: 0 is most, and len(rules) is not at all."""
+        matching = (i for i, pattern in enumerate(self.rules) if fnmatchcase(rule, pattern))
+        return next(matching, len(self.rules))
+
+    def breaks(self, rule: str) -> bool:
+        return self.rank(rule) < len(self.rules)
+
+
+class Counts(NamedTuple):
+    strikes: int
+    lasting_strikes: int  # whose effect outlives the call, such as a wrong function pointer
+    calls: dict[str, int]
+
+
+class FaultLibrary:
+    def __init__(self, scratch: Path, stop: threading.Event) -> None:
+        self._path = layout.built("faults/libcuda-faults.so")
+        self._scratch, self._counts = scratch, scratch / "fault-counts"
+        head, *rows = self._ask_for_list(stop).splitlines()
+        self._functions = head.split()
+        self.faults = [
+            Fault(name, summary, tuple(rules.split()), frozenset(calls.split()), effect, needs)
+            for name, summary, rules, calls, effect, needs in (row.split("\t") for row in rows)
+        ]
+        self.reset_counts()
+
+    def _ask_for_list(self, stop: threading.Event) -> str:
+        # The runner loads it, since a sanitized build would not load into Python.
+        listed = self._scratch / "fault-list"
+        options = self.wrap(RunOptions(driver="reference"), "")
+        options.environment["CUCONFORM_FAULT_LIST"] = str(listed)
+        with Runner(drivers.launch_for(options, self._scratch), self._scratch, stop) as runner:
+            runner.send({"op": "identify"})
+            try:
+                runner.receive(60)
+            except Died as death:
+                raise CannotJudge(f"cannot list the faults: the runner {death}") from death
+        if not listed.exists():
+            raise CannotJudge(f"{self._path} does not load; build it again")
+        return listed.read_text()
+
+    def wrap(self, options: RunOptions, fault: str) -> RunOptions:
+        """The same run through the library, which only counts calls if `fault` is empty."""
+        settings = {
+            "CUCONFORM_FAULT": fault,
+            "CUCONFORM_FAULT_DRIVER": str(drivers.library_of(options.driver) or ""),
+            "CUCONFORM_FAULT_COUNTS": str(self._counts),
+        }
+        # The wrapped driver may need its own folder on the library path.
+        launch = drivers.launch_for(options, self._scratch)
+        settings.update((name, launch.full_environment()[name]) for name in launch.prepend)
+        environment = {**options.environment, **settings}
+        return replace(options, driver=str(self._path), environment=environment)
+
+    def reset_counts(self) -> None:
+        """Only while no runner has the file mapped."""
+        self._counts.write_bytes(bytes(8 * (2 + len(self._functions))))
+
+    def counts(self) -> Counts:
+        strikes, lasting, *calls = array("Q", self._counts.read_bytes())
+        return Counts(strikes, lasting, dict(zip(self._functions, calls)))
+
+
+def choose(
+    faults: list[Fault], patterns: Sequence[str], sample: int | None, seed: int
+) -> list[Fault]:
+    """The faults that the patterns name, or all; `sample` thins out the systematic ones."""
+
+    def names(pattern: str, fault: Fault) -> bool:
+        return pattern == fault.group or fnmatchcase(fault.name, pattern)
+
+    for pattern in patterns:
+        if not any(names(pattern, fault) for fault in faults):
+            hint = suggest(pattern, (fault.name for fault in faults))
+            raise CannotJudge(f"no fault is named {pattern}{hint or '; see --list'}")
+    chosen = [f for f in faults if not patterns or any(names(p, f) for p in patterns)]
+    systematic = [fault for fault in chosen if fault.group == SYSTEMATIC]
+    if sample is not None:
+        systematic = random.Random(seed).sample(systematic, min(sample, len(systematic)))
+    return [fault for fault in chosen if fault.group == PICKED] + systematic

@@ -1,0 +1,184 @@
+"""Runs cases against one fault after another, and decides what counts as a catch."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cuconform import selection
+from cuconform.errors import Stopped
+from cuconform.mutation import unobservable
+from cuconform.mutation.library import Fault, FaultLibrary
+from cuconform.mutation.scores import CAUGHT, SURVIVED, UNOBSERVABLE, UNTRIGGERED, Catch, Outcome
+from cuconform.options import RunOptions
+from cuconform.record import LETTER, CaseResult
+from cuconform.session import Session
+from cuconform.upgrade import wording
+from cuconform.upgrade.changes import NOT_RUN, Kind, case_changes
+
+FIRST, NEW, EVERY = "first", "new", "every"
+# Failing is slow, so a case that is likely to fail tries a few variants before the rest.
+_BATCH_ENDS = (4, 96)
+
+
+@dataclass
+class Control:
+    """A case as it ran with no fault."""
+
+    chosen: selection.Chosen
+    result: CaseResult
+    calls: frozenset[str]
+
+
+def evidence(fault: Fault, before: CaseResult, after: CaseResult) -> str:
+    """How `after` shows the fault, which struck while it ran; empty if it does not."""
+    if fault.effect == "legal":
+        for change in case_changes(before, after):
+            shown = change.kind in (Kind.REGRESSION, Kind.LOST, Kind.OBSERVATION)
+            if shown and change.after != NOT_RUN:
+                return f"diff --strict shows {wording.transition(change)}"
+        return ""
+    # Any other crash may be the fault library's own.
+    for finding in after.findings:
+        if finding.status == "fail" or (finding.status == "crash" and fault.effect == "fatal"):
+            turned = (LETTER["pass"], LETTER[finding.status])
+            whole = before.status == "pass"
+            if whole or turned in zip(before.verdicts, after.verdicts):
+                return wording.reason(finding)
+    return ""
+
+
+class Trials:
+    def __init__(
+        self,
+        library: FaultLibrary,
+        options: RunOptions,
+        clean: Session,
+        scratch: Path,
+        stop: threading.Event,
+    ) -> None:
+        self._library, self._options, self._clean = library, options, clean
+        self._scratch, self._stop = scratch, stop
+        self._other_controls: dict[tuple[str, str], CaseResult] = {}
+        # For each part of a systematic fault's name, the cases that have caught one.
+        self._catchers: dict[str, set[str]] = defaultdict(set)
+        self.controls: list[Control] = []
+        self.tripped_cases: set[str] = set()
+        self.tripped_rules: set[str] = set()
+
+    def add_control(self, chosen: selection.Chosen) -> Control:
+        before = self._library.counts().calls
+        result = self._clean.judge(*chosen)
+        calls = self._library.counts().calls
+        control = Control(chosen, result, frozenset(f for f in calls if calls[f] > before[f]))
+        if control.calls and LETTER["pass"] in result.verdicts:
+            self.controls.append(control)
+        return control
+
+    def _session(self, fault: str, personality: str | None) -> Session:
+        options = self._library.wrap(replace(self._options, personality=personality), fault)
+        session = Session(options, self._scratch, self._stop)
+        session.driver, session.gpu = self._clean.driver, self._clean.gpu
+        return session
+
+    def _candidates(self, fault: Fault) -> list[Control]:
+        """The cases that can meet the fault, those most likely to catch it first."""
+
+        def order(control: Control) -> tuple[int, int, float]:
+            result = control.result
+            record = sum(result.name in self._catchers[part] for part in fault.name.split(":"))
+            rank = min(map(fault.rank, result.rules), default=len(fault.rules))
+            return -record, rank, result.seconds
+
+        return sorted((each for each in self.controls if each.calls & fault.calls), key=order)
+
+    def _would_add(self, fault: Fault, result: CaseResult) -> bool:
+        broken = set(filter(fault.breaks, result.rules))
+        return bool(broken) and not (
+            result.name in self.tripped_cases and broken <= self.tripped_rules
+        )
+
+    def _batches(self, fault: Fault, control: Control) -> Iterator[list[int]]:
+        variants = control.chosen.variants
+        if not (variants and any(map(fault.breaks, control.result.rules))):
+            yield variants
+            return
+        spread = selection.spread(variants, 0)
+        for start, end in zip((0, *_BATCH_ENDS), (*_BATCH_ENDS, None)):
+            if batch := sorted(spread[start:end]):
+                yield batch
+
+    def _without_fault(self, control: Control, personality: str | None) -> CaseResult:
+        if personality == self._options.personality:
+            return control.result
+        key = (control.result.name, personality or "")
+        if key not in self._other_controls:
+            with closing(self._session("", personality)) as session:
+                self._other_controls[key] = session.judge(*control.chosen)
+        return self._other_controls[key]
+
+    def run(self, fault: Fault, until: str) -> Outcome:
+        began = time.monotonic()
+        outcome = Outcome(fault.name, fault.group, fault.summary, UNTRIGGERED)
+        personality = self._options.personality
+        if self._clean.driver.reference and fault.personality:
+            personality = fault.personality
+        self._clean.supervisor.close()
+        self._library.reset_counts()
+        with closing(self._session(fault.name, personality)) as session:
+            for control in self._candidates(fault):
+                if outcome.catches and until == FIRST:
+                    break
+                if not outcome.catches or until == EVERY or self._would_add(fault, control.result):
+                    self._try(fault, control, session, personality, outcome)
+        if outcome.catches:
+            outcome.status, outcome.note = CAUGHT, ""
+        elif reason := unobservable.reason_for(fault.name):
+            outcome.status, outcome.note = UNOBSERVABLE, reason
+        elif self._library.counts().strikes:
+            outcome.status = SURVIVED
+        outcome.seconds = round(time.monotonic() - began, 3)
+        return outcome
+
+    def _try(
+        self,
+        fault: Fault,
+        control: Control,
+        session: Session,
+        personality: str | None,
+        outcome: Outcome,
+    ) -> None:
+        outcome.cases_run += 1
+        for batch in self._batches(fault, control):
+            if self._stop.is_set():
+                raise Stopped
+            earlier = self._library.counts().strikes
+            result = session.judge(control.chosen.case, batch)
+            counts = self._library.counts()
+            struck = counts.strikes > earlier or counts.lasting_strikes
+            # The last test costs a run of its own under another personality.
+            if (
+                struck
+                and evidence(fault, control.result, result)
+                and (how := evidence(fault, self._without_fault(control, personality), result))
+            ):
+                self._note_catch(fault, result, how, outcome)
+            if result.failed and not control.result.failed:
+                session.supervisor.close()  # what went wrong must not fail the next case
+                outcome.note = f"not counted: {result.status} in {result.name}"
+                return
+            if outcome.catches and outcome.catches[-1].case == result.name:
+                return
+
+    def _note_catch(self, fault: Fault, result: CaseResult, how: str, outcome: Outcome) -> None:
+        outcome.catches.append(Catch(result.name, how))
+        self.tripped_cases.add(result.name)
+        self.tripped_rules.update(filter(fault.breaks, result.rules))
+        if len(outcome.catches) == 1:
+            for part in fault.name.split(":"):
+                self._catchers[part].add(result.name)
