@@ -1,0 +1,122 @@
+"""Times the suite, and prints ratios from one run.
+
+    PYTHONPATH=tools python3 tools/bench/speed.py [--driver reference]
+
+With a bundle, put its `lib` folder on PYTHONPATH. Times include start-up.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from cuconform import layout, record
+from cuconform.runner import DEFAULT_ENVIRONMENT
+
+ONE_CASE = "params/struct-padding.test"
+SCALED_AREA = "graph"
+
+
+class Timed(NamedTuple):
+    seconds: float
+    record: record.Record
+    host_mb: float  # of the command and everything it started, at their peak together
+
+
+def resident_mb(pid: int) -> float:
+    """The memory of a process and its descendants; a process that has ended counts for nothing."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:
+        return 0
+    children = " ".join(lists).split()
+    return pages * os.sysconf("SC_PAGESIZE") / 2**20 + sum(resident_mb(int(c)) for c in children)
+
+
+def run(driver: str, *arguments: str) -> Timed:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder) / "record.json"
+        command = [sys.executable, "-m", "cuconform", "run", "--driver", driver, "--out", str(out)]
+        began, peak = time.monotonic(), 0.0
+        with subprocess.Popen([*command, *arguments], stdout=subprocess.DEVNULL) as process:
+            waiter = threading.Thread(target=process.wait)
+            waiter.start()
+            while waiter.is_alive():
+                peak = max(peak, resident_mb(process.pid))
+                waiter.join(0.1)
+        if process.returncode:
+            print(f"  (exit {process.returncode} from run {' '.join(arguments)})")
+        return Timed(time.monotonic() - began, record.read(out), peak)
+
+
+def seconds_per_process(suite: record.Record, samples: int) -> float:
+    """A runner for one variant, without lit or FileCheck, which flatters that way of working."""
+    cases = [case for case in suite.cases if case.status == "pass" and case.programs]
+    times = []
+    for case in random.Random(0).choices(cases, [case.variants for case in cases], k=samples):
+        program, row = divmod(case.verdicts.index("p"), len(case.matrix))
+        axes = {**case.matrix[row], **case.programs[program]}
+        command = [str(layout.runner()), str(layout.CASES / case.name)]
+        command += ["--driver", suite.driver.path, "--ptx", str(layout.PTX)]
+        command += [f"--only={axis}={value}" for axis, value in axes.items()]
+        began = time.monotonic()
+        environment = {
+            "CUDA_CACHE_DISABLE": DEFAULT_ENVIRONMENT["CUDA_CACHE_DISABLE"],
+            **os.environ,
+        }
+        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+        times.append(time.monotonic() - began)
+    return statistics.mean(times)
+
+
+def copies_of_area(driver: str, copies: int) -> Timed:
+    with tempfile.TemporaryDirectory() as folder:
+        for copy in range(copies):
+            shutil.copytree(layout.CASES / SCALED_AREA, Path(folder) / str(copy))
+        return run(driver, folder)
+
+
+def describe(timed: Timed) -> str:
+    summary = timed.record.summary
+    return f"{timed.seconds:7.2f} s  {summary.cases} cases, {summary.variants:,} variants"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--driver", default="system")
+    parser.add_argument("--samples", type=int, default=8, help="variants to run a process each for")
+    args = parser.parse_args()
+
+    areas = sorted(path.name for path in layout.CASES.iterdir() if path.is_dir())
+    suite = run(args.driver, *(f"--area={area}" for area in areas if area != "toolkit"))
+    print(f"{suite.record.gpu.name}, {len(os.sched_getaffinity(0))} cores")
+    print(f"suite without toolkit  {describe(suite)}; host memory {suite.host_mb:.0f} MB")
+    each = seconds_per_process(suite.record, args.samples)
+    apart = each * suite.record.summary.variants
+    print(
+        f"a process a variant    {apart:7.0f} s  at {each:.3f} s each: {apart / suite.seconds:.0f}x"
+    )
+    if shutil.which("nvcc", path=layout.tool_path()):
+        print(f"toolkit                {describe(run(args.driver, '--area=toolkit'))}")
+    print(f"--quick                {describe(run(args.driver, '--quick'))}")
+    print(f"one case               {describe(run(args.driver, ONE_CASE))}")
+    once, tenfold = copies_of_area(args.driver, 1), copies_of_area(args.driver, 10)
+    print(f"{SCALED_AREA} once             {describe(once)}")
+    print(
+        f"{SCALED_AREA} ten times        {describe(tenfold)}: {tenfold.seconds / once.seconds:.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()
