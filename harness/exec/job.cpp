@@ -19,19 +19,13 @@ const script::Bytes& source_content() {
   return content;
 }
 
-script::Bytes expected_content(const Effect& effect) {
-  script::Bytes bytes(Box::bytes);
-  const Box& box = effect.box;
-  for (std::size_t z = 0; z < box.depth; ++z) {
-    for (std::size_t y = 0; y < box.height; ++y) {
-      for (std::size_t x = 0; x < box.width; ++x) {
-        const std::size_t inside = Box::Corner{x, y, z}.offset();
-        bytes[box.to.offset() + inside] =
-            effect.fill != 0 ? static_cast<std::uint8_t>(Job::value >> (8 * (x % effect.fill)))
-                             : source_content()[box.from.offset() + inside];
-      }
-    }
+script::Bytes expected_content(const Effect& effect, const Transfer& transfer) {
+  script::Bytes source = source_content();
+  for (std::size_t i = 0; effect.fill != 0 && i < source.size(); ++i) {
+    source[i] = static_cast<std::uint8_t>(Job::value >> (8 * (i % effect.fill)));
   }
+  script::Bytes bytes(Box::bytes);
+  transfer.imitate(source.data(), bytes.data());
   return bytes;
 }
 
@@ -47,45 +41,59 @@ Job& Job::make(Frame& frame, const WorkKind& kind) {
     first.submit(frame, context.control());
     frame.run.session.plumbing.call<Id::CtxSynchronize>();
     first.submitted_ = false;  // later uploads wipe its trace
-    first.progress(frame, 100ms);
+    if (kind.effect.to != Where::Unseen) first.progress(frame, 100ms);
     context.warmed.emplace(kind.name);
   }
   return frame.objects.keep<Job>(frame, kind);
 }
 
 Job::Job(Frame& frame, const WorkKind& of)
-    : kind(of), box(of.effect.box), event(frame.cu), context_(frame.context()) {
-  from = allocate(frame, kind.effect.from, source_content());
-  to = allocate(frame, kind.effect.to, script::Bytes(Box::bytes));
-  if (to.where == Where::Nowhere) event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
-  if (to.where == Where::Device || to.where == Where::Array) {
+    : kind(of),
+      event(frame.cu),
+      allocation(frame.run.session.plumbing),
+      graph(frame.cu),
+      executable(frame.cu),
+      context_(frame.context()) {
+  const auto& [from, to, box, fill] = kind.effect;
+  transfer = {allocate(frame, from, box.from, source_content()),
+              allocate(frame, to, box.to, script::Bytes(Box::bytes)),
+              box.width,
+              box.height,
+              box.depth,
+              value,
+              context_.handle};
+  if (to == Where::Nowhere) event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
+  if (leaves_trace() && transfer.to.type != CU_MEMORYTYPE_HOST) {
     glimpse_ = context_.scratch.pinned(1).host;
     context_.observer();
   }
+  if (kind.prepare != nullptr) kind.prepare(frame, *this);
   frame.run.when_idle([this, &session = frame.run.session] { verify(session.plumbing); });
 }
 
-Job::Block Job::allocate(Frame& frame, Where where, const script::Bytes& content) {
+TransferEnd Job::allocate(Frame& frame, Where where, Corner corner, const script::Bytes& content) {
   if (where == Where::Mark)
     where = gate_trial(frame).mapped_memory_is_live ? Where::Pinned : Where::Device;
-  Block block;
-  block.where = where;
+  TransferEnd end{.pitch = Box::pitch, .rows = Box::rows, .corner = corner};
   if (where == Where::Device || where == Where::Pinned) {
     Scratch& scratch = context_.scratch;
     const Span span =
         where == Where::Device ? scratch.device(Box::bytes) : scratch.pinned(Box::bytes);
     std::copy(content.begin(), content.end(), span.host);
-    block.host = span.host;
-    block.device = span.device;
-  } else if (where == Where::Pageable) {
-    block.host = pageable_.emplace_back(content).data();
-    block.device = reinterpret_cast<CUdeviceptr>(block.host);
+    end.type = where == Where::Device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    end.host = span.host;
+    end.device = span.device;
   } else if (where == Where::Array) {
-    block.array = context_.scratch.array(Box::bytes);
-    frame.run.session.plumbing.call<Id::MemcpyHtoA_v2>(block.array, 0U, content.data(),
+    end.type = CU_MEMORYTYPE_ARRAY;
+    end.array = context_.scratch.array(Box::bytes);
+    frame.run.session.plumbing.call<Id::MemcpyHtoA_v2>(end.array, 0U, content.data(),
                                                        content.size());
   }
-  return block;
+  return end;
+}
+
+bool Job::leaves_trace() const {
+  return kind.effect.to != Where::Nowhere && kind.effect.to != Where::Unseen;
 }
 
 void Job::submit(Frame& frame, CUstream stream) {
@@ -104,19 +112,21 @@ void Job::nudge(const Frame& frame) const {
 }
 
 bool Job::landed_on_host() const {
-  return (to.where == Where::Pinned || to.where == Where::Pageable) &&
-         glance(to.host + box.to.offset()) != 0;
+  const TransferEnd& to = transfer.to;
+  return to.type == CU_MEMORYTYPE_HOST && glance(to.host + to.offset()) != 0;
 }
 
 Progress Job::progress(Frame& frame, Clock::duration limit) {
   const auto as_progress = [](bool done) { return done ? Progress::Done : Progress::Pending; };
-  if (to.where == Where::Nowhere) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
+  if (kind.effect.to == Where::Unseen)
+    throw std::logic_error(text("{} leaves no trace; probe work that follows it", kind.name));
+  if (!leaves_trace()) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
   if (glimpse_ == nullptr) return as_progress(landed_on_host());
 
   const driver::Api& cu = frame.run.session.plumbing;
   CUstream observer = context_.observer();
-  if (to.where == Where::Array) {
-    cu.call<Id::MemcpyAtoHAsync_v2>(glimpse_, to.array, box.to.offset(), 1U, observer);
+  if (const TransferEnd& to = transfer.to; to.array != nullptr) {
+    cu.call<Id::MemcpyAtoHAsync_v2>(glimpse_, to.array, to.offset(), 1U, observer);
   } else {
     cu.call<Id::MemcpyDtoHAsync_v2>(glimpse_, target(), 1U, observer);
   }
@@ -125,14 +135,16 @@ Progress Job::progress(Frame& frame, Clock::duration limit) {
 }
 
 void Job::verify(const driver::Api& cu) const {
-  if (!submitted_ || to.where == Where::Nowhere) return;
+  if (submitted_ && kind.verify != nullptr) kind.verify(cu, *this);
+  if (!submitted_ || !leaves_trace()) return;
+  const TransferEnd& to = transfer.to;
   script::Bytes actual(Box::bytes);
-  if (to.where == Where::Array) {
+  if (to.array != nullptr) {
     cu.call<Id::MemcpyAtoH_v2>(actual.data(), to.array, 0U, actual.size());
   } else {
     std::copy_n(to.host, actual.size(), actual.begin());
   }
-  const script::Bytes expected = expected_content(kind.effect);
+  const script::Bytes expected = expected_content(kind.effect, transfer);
   const auto [found, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
   if (found == actual.end()) return;
   const bool untouched =

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "exec/frame.hpp"
+#include "exec/transfer.hpp"
 
 namespace cuconform::exec {
 
@@ -15,21 +16,16 @@ enum class Where {
   Nowhere,
   Device,
   Pinned,
-  Pageable,
   Array,
-  Mark
-};  // Mark: mapped if that is live
+  Mark,    // mapped memory if that is live
+  Unseen,  // the work leaves no trace that says when it ran, so it cannot be probed
+};
 
 // The part of a job's blocks that it reads and writes. A block is 4 slices of 4 rows of 32 bytes.
 struct Box {
   static constexpr std::size_t pitch = 32;
   static constexpr std::size_t rows = 4;
   static constexpr std::size_t bytes = pitch * rows * 4;
-
-  struct Corner {
-    std::size_t x, y, z;
-    [[nodiscard]] constexpr std::size_t offset() const { return x + pitch * (y + rows * z); }
-  };
 
   Corner from, to;
   std::size_t width, height, depth;
@@ -52,6 +48,9 @@ struct WorkKind {
   void (*submit)(Frame&, Job&, CUstream);
   // If the call may block its thread, the kind that serves as its control.
   std::string_view control = {};
+  // Makes what `submit` will need, and checks an effect that is not a trace.
+  void (*prepare)(Frame&, Job&) = nullptr;
+  void (*verify)(const driver::Api&, const Job&) = nullptr;
 };
 
 enum class Progress { Pending, Done, Unknown };
@@ -59,13 +58,6 @@ enum class Progress { Pending, Done, Unknown };
 class Job {
  public:
   static constexpr std::uint64_t value = 0x8877665544332211;
-
-  struct Block {
-    std::uint8_t* host = nullptr;
-    CUdeviceptr device = 0;
-    CUarray array = nullptr;
-    Where where = Where::Nowhere;
-  };
 
   // Make jobs while a variant is being prepared.
   static Job& make(Frame& frame, const WorkKind& kind);
@@ -79,25 +71,24 @@ class Job {
   // Queries the job's stream, since nothing else obliges a driver to start it.
   void nudge(const Frame& frame) const;
 
-  // The box's first byte in each block.
-  [[nodiscard]] CUdeviceptr source() const { return from.device + box.from.offset(); }
-  [[nodiscard]] CUdeviceptr target() const { return to.device + box.to.offset(); }
-  [[nodiscard]] void* host_source() const { return from.host + box.from.offset(); }
-  [[nodiscard]] void* host_target() const { return to.host + box.to.offset(); }
+  // The first byte that it writes.
+  [[nodiscard]] CUdeviceptr target() const { return transfer.to.address(); }
+  [[nodiscard]] void* host_target() const { return transfer.to.pointer(); }
 
   const WorkKind& kind;
-  const Box box;
-  Block from;
-  Block to;
+  Transfer transfer;
   driver::OwnedEvent event;
+  driver::DeviceMemory allocation;
+  driver::OwnedGraph graph;
+  driver::OwnedExecutable executable;
   std::optional<Said> answer;  // from a probe made while submit() was blocked
 
  private:
-  Block allocate(Frame& frame, Where where, const script::Bytes& content);
+  TransferEnd allocate(Frame& frame, Where where, Corner corner, const script::Bytes& content);
+  [[nodiscard]] bool leaves_trace() const;
   void verify(const driver::Api& cu) const;
 
   Context& context_;
-  std::vector<script::Bytes> pageable_;
   std::uint8_t* glimpse_ = nullptr;  // where a look at device memory lands
   std::atomic<bool> submitted_ = false;
   CUstream stream_ = nullptr;

@@ -32,10 +32,13 @@ Language assemble() {
                       {"thread", {"main"}}};
 
   add_callback_verbs(made);
+  add_contention_verbs(made);
+  add_copy_verbs(made);
   add_flow_verbs(made);
   add_launch_verbs(made);
   add_memory_verbs(made);
   add_order_verbs(made);
+  add_property_verbs(made);
   add_signal_verbs(made);
   add_stream_verbs(made);
   add_thread_verbs(made);

@@ -28,12 +28,16 @@ void allocate_pageable(const Api& /*cu*/, Buffer& buffer) {
   set_host(buffer, pages);
 }
 
+void adopt_pinned(Buffer& buffer, const char* allocator) {
+  if (buffer.pinned.get() == nullptr)
+    throw driver::Failure(text("{} gave a null pointer", allocator), allocator);
+  set_host(buffer, buffer.pinned.get());
+}
+
 template <unsigned flags>
 void allocate_pinned(const Api& cu, Buffer& buffer) {
   buffer.pinned.make<Id::MemHostAlloc>(buffer.size, flags);
-  if (buffer.pinned.get() == nullptr)
-    throw driver::Failure("cuMemHostAlloc gave a null pointer", "cuMemHostAlloc");
-  set_host(buffer, buffer.pinned.get());
+  adopt_pinned(buffer, "cuMemHostAlloc");
   if ((flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) ask_device_address(cu, buffer);
 }
 
@@ -42,7 +46,7 @@ struct MemoryKind {
   void (*allocate)(const Api&, Buffer&);
 };
 
-constexpr std::array<MemoryKind, 7> memory_kinds{{
+constexpr std::array<MemoryKind, 9> memory_kinds{{
     {"device",
      [](const Api&, Buffer& buffer) {
        buffer.allocation.make<Id::MemAlloc_v2>(buffer.size);
@@ -50,6 +54,12 @@ constexpr std::array<MemoryKind, 7> memory_kinds{{
      }},
     {"pageable", allocate_pageable},
     {"pinned", allocate_pinned<0>},
+    {"pinned-simply",
+     [](const Api&, Buffer& buffer) {
+       buffer.pinned.make<Id::MemAllocHost_v2>(buffer.size);
+       adopt_pinned(buffer, "cuMemAllocHost");
+     }},
+    {"portable", allocate_pinned<CU_MEMHOSTALLOC_PORTABLE>},
     {"mapped", allocate_pinned<CU_MEMHOSTALLOC_DEVICEMAP>},
     {"write-combined", allocate_pinned<CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED>},
     {"registered",

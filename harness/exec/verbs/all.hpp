@@ -8,12 +8,15 @@ namespace cuconform::exec {
 
 void add_callback_verbs(Language& language);
 void add_capture_verbs(Language& language);
+void add_contention_verbs(Language& language);
+void add_copy_verbs(Language& language);
 void add_flow_verbs(Language& language);
 void add_graph_verbs(Language& language);
 void add_launch_verbs(Language& language);
 void add_lookup_verbs(Language& language);
 void add_memory_verbs(Language& language);
 void add_order_verbs(Language& language);
+void add_property_verbs(Language& language);
 void add_signal_verbs(Language& language);
 void add_stream_verbs(Language& language);
 void add_thread_verbs(Language& language);

@@ -1,4 +1,4 @@
-// Verbs that declare, fill, copy and show buffers.
+// Verbs that declare, set and show buffers.
 #include <algorithm>
 #include <cstring>
 
@@ -15,6 +15,12 @@ void declare_buffer(Frame& frame, const Statement& statement) {
   Run& run = frame.run;
   const std::string name = statement.word("name");
   const std::size_t size = statement.get<script::Shape>("shape").size();
+  // Elsewhere the host may not touch managed memory while any kernel, a gate included, is running.
+  if (statement.verb == "managed" &&
+      run.session.device().attribute(run.session.plumbing,
+                                     CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) == 0) {
+    throw driver::Unsupported("the device does not report concurrent-managed-access");
+  }
   Buffer& buffer = run.state.buffers.get(run.session.library, run.setting.lookup,
                                          frame.context().handle, statement.verb, name, size);
   frame.objects.name(name, buffer);
@@ -80,83 +86,18 @@ void compare(Frame& frame, const Statement& statement) {
   frame.say(text("{} differs from element {} on", place.text, place.offset / type.size + index));
 }
 
-void copy(Frame& frame, const Statement& statement) {
-  const Place& to = statement.place("to");
-  const Place& from = statement.place("from");
-  const std::size_t size = to.shape.size();
-  const bool to_device = frame.buffer(to).on_device();
-  const bool from_device = frame.buffer(from).on_device();
-  const bool async = statement.has("stream");
-  CUstream stream = frame.stream(statement);
-  const driver::Api& cu = frame.cu;
-  if (statement.has("generic") || (!to_device && !from_device)) {
-    if (async)
-      return cu.call<Id::MemcpyAsync>(frame.address(to), frame.address(from), size, stream);
-    cu.call<Id::Memcpy>(frame.address(to), frame.address(from), size);
-  } else if (!from_device) {
-    if (async)
-      return cu.call<Id::MemcpyHtoDAsync_v2>(frame.address(to), frame.host(from), size, stream);
-    cu.call<Id::MemcpyHtoD_v2>(frame.address(to), frame.host(from), size);
-  } else if (!to_device) {
-    if (async)
-      return cu.call<Id::MemcpyDtoHAsync_v2>(frame.host(to), frame.address(from), size, stream);
-    cu.call<Id::MemcpyDtoH_v2>(frame.host(to), frame.address(from), size);
-  } else {
-    if (async)
-      return cu.call<Id::MemcpyDtoDAsync_v2>(frame.address(to), frame.address(from), size, stream);
-    cu.call<Id::MemcpyDtoD_v2>(frame.address(to), frame.address(from), size);
-  }
-}
-
-void check_sizes_match(const Statement& statement) {
-  const Place& to = statement.place("to");
-  const Place& from = statement.place("from");
-  if (to.shape.size() != from.shape.size()) {
-    statement.fail(text("'{}' has {} bytes and '{}' has {}", to.text, to.shape.size(), from.text,
-                        from.shape.size()));
-  }
-}
-
-template <Id plain, Id async, class Element>
-void fill_with(Frame& frame, const Statement& statement) {
-  const Place& place = statement.place("place");
-  const auto value = static_cast<Element>(statement.get<Datum>("value").pieces[0].values[0]);
-  if (!statement.has("stream"))
-    return frame.cu.call<plain>(frame.address(place), value, place.shape.count);
-  frame.cu.call<async>(frame.address(place), value, place.shape.count, frame.stream(statement));
-}
-
-void fill(Frame& frame, const Statement& statement) {
-  switch (statement.place("place").shape.type->size) {
-    case 1:
-      return fill_with<Id::MemsetD8_v2, Id::MemsetD8Async, std::uint8_t>(frame, statement);
-    case 2:
-      return fill_with<Id::MemsetD16_v2, Id::MemsetD16Async, std::uint16_t>(frame, statement);
-    default:
-      return fill_with<Id::MemsetD32_v2, Id::MemsetD32Async, std::uint32_t>(frame, statement);
-  }
-}
-
-void check_fill(const Statement& statement) {
-  const script::Piece& piece = statement.get<Datum>("value").pieces[0];
-  if (piece.source != script::Piece::Source::Listed || piece.values.size() != 1 ||
-      piece.shape.type->size > 4) {
-    statement.fail("'fill' is a memset: it takes one value of 1, 2 or 4 bytes");
-  }
-}
-
 }  // namespace
 
 void add_memory_verbs(Language& language) {
+  Words& page_locked = language.grammar.sets["page-locked"] = host_memory_names();
+  std::erase(page_locked, "pageable");
+  std::erase(page_locked, "managed");
   language.add({
       {"<memory:@memory> <name:+buffer> <shape:shape> [= <values:values>]", nullptr,
        declare_buffer},
       {"set <place:place@host-memory> = <values:values>", set_on_host},
       {"print <place:place> [indexed]", print, nullptr, check_printable},
       {"compare <place:place> with <values:values>", compare},
-      {"copy <from:place> to <to:place> [on <stream:stream>] [generic]", copy, nullptr,
-       check_sizes_match},
-      {"fill <place:place> with <value:values> [on <stream:stream>]", fill, nullptr, check_fill},
   });
 }
 

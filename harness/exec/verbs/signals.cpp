@@ -19,6 +19,12 @@ void check_flag(const Statement& statement) {
   }
 }
 
+// Of a 64-bit word, the low half is awaited.
+void check_awaited(const Statement& statement) {
+  const script::Shape& shape = statement.place("flag").shape;
+  if (shape.count != 1 || shape.type->size != 8) check_flag(statement);
+}
+
 void require_prompt_launches(Frame& frame, const Statement& /*statement*/) {
   if (gate_trial(frame).launches_block) {
     throw driver::Abandoned("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
@@ -92,7 +98,7 @@ void add_signal_verbs(Language& language) {
       {"raise <flag:place@host-memory> [to <value:number>]", raise_flag, require_prompt_launches,
        check_flag},
       {"await <flag:place@host-memory> [is <value:number>] [on <stream:stream>]", await_flag,
-       nullptr, check_flag},
+       nullptr, check_awaited},
       {"spin <flag:place>", report_spin, nullptr, check_flag},
       {"assume <flag:place> is <value:number> else <reason:text>", assume, nullptr, check_flag},
   });
