@@ -32,12 +32,11 @@ struct CopyRoute {
 };
 
 // clang-format off
-constexpr std::array<CopyRoute, 12> copy_routes{{
+constexpr std::array<CopyRoute, 11> copy_routes{{
   // These two choose a function by the kinds of memory.
   {"typed",        "copies async-copies",        {Id::Memcpy, Id::MemcpyAsync}},
   {"array",        "",                           {Id::Memcpy2DUnaligned_v2, Id::Memcpy2DAsync_v2}},
   {"generic",      "copies async-copies",        {Id::Memcpy, Id::MemcpyAsync}},
-  {"peer",         "",                           {Id::MemcpyPeer, Id::MemcpyPeerAsync}},
   {"2d",           "copies async-copies",        {Id::Memcpy2D_v2, Id::Memcpy2DAsync_v2}, 2},
   {"2d-unaligned", "copies",                     {Id::Memcpy2DUnaligned_v2, no_function}, 2},
   {"3d",           "copies async-copies",        {Id::Memcpy3D_v2, Id::Memcpy3DAsync_v2}, 3},

@@ -62,13 +62,6 @@ CUcontext context_of(const Frame& frame, const Statement& statement) {
   return frame.pick_up<Context>(statement).handle;
 }
 
-void say_owner(Frame& frame, const Statement& statement) {
-  CUcontext owner = nullptr;
-  frame.cu.call<Id::StreamGetCtx>(frame.stream(statement), &owner);
-  frame.say(text("{} is in {} context", statement.word("stream"),
-                 owner == frame.context().handle ? "the current" : "another"));
-}
-
 }  // namespace
 
 void add_stream_verbs(Language& language) {
@@ -103,7 +96,6 @@ void add_stream_verbs(Language& language) {
        find_context},
       {"synchronize context null",
        [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSynchronize_v2>(nullptr); }},
-      {"owner <stream:stream>", say_owner},
       {"destroy <stream:stream>",
        [](Frame& frame, const Statement& statement) {
          frame.objects.get<OwnedStream>(statement.word("stream")).destroy();
