@@ -7,7 +7,7 @@ endif
 if doctest.found()
   script_tests = executable(
     'script_tests',
-    files('unit/script_parse.cpp'),
+    files('unit/script_parse.cpp', 'unit/page_ends.cpp', '../harness/exec/page_ends.cpp'),
     dependencies: [doctest, script],
     override_options: ['optimization=0'],
   )
