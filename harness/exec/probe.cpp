@@ -50,7 +50,7 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
   std::string doubt;
   if (!gate_trial(frame).streams_overlap) {
     // Where unrelated streams hold each other up, a control that overtakes was only lucky.
-    if (!poll(limit, settled)) doubt = no_overlap;
+    if (!poll(limit, settled) || seen == Progress::Unknown) doubt = no_overlap;
   } else if (!settled()) {
     const Clock::time_point start = Clock::now();
     if (control.job != nullptr) {
@@ -63,7 +63,9 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
       poll(control.window + grace(frame, Clock::now() - start), settled);
     }
   }
-  if (seen == Progress::Unknown) doubt = "device memory could not be read while the gate was shut";
+  if (seen == Progress::Unknown && doubt.empty()) {
+    doubt = "device memory could not be read while the gate was shut";
+  }
   if (!doubt.empty()) ++frame.run.state.stalls;
   if (!gates.any_held()) doubt = "the gates had been opened, to let a blocked call return";
   if (const std::string lapse = gates.lapse_cause(); !lapse.empty()) doubt = lapse;
