@@ -82,6 +82,14 @@ def test_a_diff_that_shows_nothing_is_no_pass():
         assert diff_records(old, new).exit_code() == 2
 
 
+def test_an_interposer_that_one_lookup_bypasses_is_warned_about():
+    run = a_record(STEADY)
+    run.driver.preload = ["/shim"]
+    run.driver.served_by = {"dlsym": {"/shim": ["cuInit"]}, "getproc": {"/lib": ["cuInit"]}}
+    (warning,) = diff_records(run, run).warnings
+    assert "serves nothing when lookup=getproc" in warning
+
+
 def test_other_gpus_and_settings_are_warned_about():
     old, new = a_record(STEADY), a_record(STEADY, model="Other")
     new.settings.environment["CUDA_LAUNCH_BLOCKING"] = "1"

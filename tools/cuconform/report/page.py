@@ -106,6 +106,7 @@ def render(overview: Overview) -> str:
         notice=display.REFERENCE_NOTICE,
         areas=areas,
         rows=rows,
+        regressed={c.case for diff in overview.diffs for c in diff.of_kind(Kind.REGRESSION)},
         anchors={row.name: row.anchor for row in rows},
         rules={name: rule for run in overview.runs for name, rule in run.rules.items()},
         columns=figures.widest_columns(overview.runs),

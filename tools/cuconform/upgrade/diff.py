@@ -61,6 +61,10 @@ def _warnings(old: Record, new: Record) -> Iterator[str]:
     for name in sorted({*before, *after}):
         if (was := before.get(name, "")) != (now := after.get(name, "")):
             yield f"the settings differ: {name} is {was or 'unset'}, then {now or 'unset'}"
+    for interposer in new.driver.preload:
+        for lookup, servers in new.driver.served_by.items():
+            if interposer not in servers:
+                yield f"{interposer} serves nothing when lookup={lookup}: those variants bypass it"
     open_before = {case.name for case in old.cases if case.status == "inconclusive"}
     if count := sum(c.status == "inconclusive" and c.name in open_before for c in new.cases):
         yield f"inconclusive in both runs, where a regression could hide: {plural(count, 'case')}"
