@@ -137,6 +137,14 @@ def test_a_long_argument_block_is_cut_down_to_its_wrong_bytes():
     assert [row.offset for row in rows] == [3984, 4000, 4016]
 
 
+def test_a_large_grid_is_left_out_only_when_all_its_variants_agree():
+    same = a_case(sizes="123456")
+    mixed = a_case(status=lambda axes: "fail" if axes["size"] == "6" else "pass", sizes="123456")
+    pages = [page.render(Overview.of([a_record(case)])) for case in (same, mixed)]
+    assert "1, 2, 3, 4, 5, 6" in pages[0]
+    assert [text.count("<td class=p>") for text in pages] == [0, 120]
+
+
 def test_the_order_table_is_drawn_from_the_shipped_case(workspace):
     flags = ("--driver", "reference", "--only", "stream=null", "--only", "args=params")
     table = figures.order_table(workspace.run(figures.ORDER_CASE, *flags).record)

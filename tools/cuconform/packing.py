@@ -52,6 +52,7 @@ cuconform {version}, a conformance suite for the CUDA driver API
 
     bin/cuconform run --out record.json
     bin/lit -v cases
+    sbatch --nodes=N cuconform.sbatch ARCHIVE FOLDER
 
 It needs {needs}.
 It needs no network and no root, and writes nothing into this folder.
@@ -154,6 +155,7 @@ def assemble(top: Path) -> str:
     ours = _copy_binaries(data)
     _copy_filecheck(data, licences)
 
+    shutil.copy(layout.PACKAGE / "cuconform.sbatch", top)
     (top / "bin").mkdir()
     for name, (module, setup) in _LAUNCHERS.items():
         (top / "bin" / name).write_text(_LAUNCHER.format(python=python, module=module, setup=setup))

@@ -21,6 +21,7 @@ from cuconform.record import (
 )
 
 ORDER_CASE = "order/table.test"
+_SMALL_GRID = 120
 _BYTES_IN_ROW = 16
 _MOST_BYTE_ROWS = 24
 _GRAVITY = [LETTER[status] for status in STATUSES] + [ABSENT]
@@ -85,6 +86,17 @@ def variant_grid(case: CaseResult) -> VariantGrid:
         if letters.strip(ABSENT):
             rows.append(([program.get(axis, "") for axis in axes], letters))
     return VariantGrid(columns, axes, rows)
+
+
+def uniform_axes(case: CaseResult) -> dict[str, list[str]]:
+    """The values of each axis, for a case whose grid would be large and all of one colour."""
+    if case.variants <= _SMALL_GRID or len(set(case.verdicts) - {ABSENT}) != 1:
+        return {}
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for axes, _ in case.each_variant():
+        for axis, value in axes.items():
+            values[axis][value] = None
+    return {axis: list(each) for axis, each in values.items()}
 
 
 class OrderTable(NamedTuple):

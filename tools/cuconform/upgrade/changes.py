@@ -164,8 +164,13 @@ def _axis_names(case: CaseResult) -> set[str]:
     return {axis for axes in case.programs + case.matrix for axis in axes}
 
 
+def _outcome(case: CaseResult) -> object:
+    steady = [each for each in case.observations if not each.racy]
+    return case.hash, case.status, case.variants, case.verdicts, case.programs, case.matrix, steady
+
+
 def case_changes(old: CaseResult | None, new: CaseResult | None) -> list[Change]:
-    if old is new:
+    if old and new and _outcome(old) == _outcome(new):
         return []
     if old is None or new is None:
         case = old or new

@@ -31,8 +31,7 @@ class Group:
 
 
 def _model(member: Member) -> str:
-    name = member.run.gpu.name or "Unidentified GPU"
-    return f"{name} (CPU reference)" if member.run.driver.reference else name
+    return member.run.gpu.name or "Unidentified GPU"
 
 
 def _rank(group: Group) -> tuple[bool, int, int]:

@@ -106,6 +106,7 @@ def read_folder(top: Path) -> Folder:
         run.rules = rules = rules if run.rules == rules else run.rules
         run.driver.served_by, run.driver.libraries = {}, []
         folder.members.append(Member(path, run))
+    folder.members.sort(key=lambda member: (member.run.host.name, member.run.gpu.ordinal))
     return folder
 
 
