@@ -1,11 +1,16 @@
 """`cuconform fleet` and node lists."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from records import a_case, a_record, save
 
 from cuconform.errors import CannotJudge
 from cuconform.record import Gpu
 from cuconform.upgrade import nodelist
+from cuconform.upgrade.repeats import RepeatParser
 
 
 def node(workspace, name, case=None, folder="fleet", **fields):
@@ -81,6 +86,22 @@ def test_a_driver_that_died_before_naming_a_gpu_regresses_its_whole_node(workspa
     save(workspace, "new/n1-unknown.json", dead)
     done = workspace.cuconform("diff", "old", "new")
     assert done.returncode == 1 and "2 GPUs: n1:0, n1:1\n  Regression" in done.stdout
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(st.integers(0, 760), st.integers(0, 3), st.text('{}[],:"1 x', max_size=2))
+def test_the_shortcut_for_repeated_text_parses_as_json_does(place, length, inserted):
+    text = json.dumps({"a": ["x" * 170], "n": 1, "cases": [{"b": "y" * 170}] * 3})
+    parser = RepeatParser("cases")
+    assert parser.loads(text)["cases"][0] is parser.loads(text)["cases"][0]
+
+    def outcome(loads):
+        try:
+            return loads(text[:place] + inserted + text[place + length :])
+        except json.JSONDecodeError as error:
+            return str(error)
+
+    assert outcome(parser.loads) == outcome(json.loads)
 
 
 def test_node_lists_expand_as_slurm_expands_them():

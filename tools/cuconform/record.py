@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 from cuconform import files
 from cuconform.errors import CannotJudge
@@ -258,20 +258,27 @@ def write(record: Record, path: Path) -> None:
     files.write_text(path, dumps(record))
 
 
-def decode_case(entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
-    case = from_json(CaseResult, entry)
-    case.matrix = matrix
-    _check_case(case)
-    return case
+class Decoder:
+    """The costly steps of reading, which a reader of many records can shorten."""
+
+    def parse(self, text: str) -> Any:
+        return json.loads(text)
+
+    def head(self, data: dict[str, Any]) -> tuple[Record, list[list[Axes]]]:
+        return from_json(Record, data), from_json(_Shared, data).matrices
+
+    def case(self, entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
+        case = from_json(CaseResult, {**entry, "matrix": []})
+        case.matrix = matrix
+        _check_case(case)
+        return case
 
 
-CaseDecoder = Callable[[dict[str, Any], list[Axes]], CaseResult]
-
-
-def read(path: Path, decoder: CaseDecoder = decode_case) -> Record:
+def read(path: Path, decoder: Decoder | None = None) -> Record:
+    decoder = decoder or Decoder()
     try:
         text = path.read_text(encoding="utf-8-sig")
-        data = json.loads(text)
+        data = decoder.parse(text)
     except OSError as error:
         raise CannotJudge(f"{path}: cannot read it: {error.strerror}") from error
     except json.JSONDecodeError as error:
@@ -294,19 +301,19 @@ def read(path: Path, decoder: CaseDecoder = decode_case) -> Record:
         raise CannotJudge(f"{path}: not a valid record: {error}") from error
 
 
-def _decode(data: dict[str, Any], decoder: CaseDecoder) -> Record:
+def _decode(data: dict[str, Any], decoder: Decoder) -> Record:
     entries = data.get("cases")
-    record = from_json(Record, {**data, "cases": []} if isinstance(entries, list) else data)
-    matrices = from_json(_Shared, data).matrices
+    record, matrices = decoder.head({**data, "cases": []} if isinstance(entries, list) else data)
+    record.cases = []
     names = set()
     for number, entry in enumerate(data["cases"]):
         try:
             if not isinstance(entry, dict):
                 raise Misshapen("is not an object")
-            index = entry.pop("matrix", None)
+            index = entry.get("matrix")
             if index is not None and (type(index) is not int or not 0 <= index < len(matrices)):
                 raise Misshapen("names a matrix that is not there")
-            case = decoder(entry, [] if index is None else matrices[index])
+            case = decoder.case(entry, [] if index is None else matrices[index])
         except Misshapen as error:
             raise Misshapen(error.problem, f"cases[{number}]{error.where}") from None
         if case.name in names:

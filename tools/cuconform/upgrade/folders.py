@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,10 +12,11 @@ from typing import Any, NamedTuple
 from cuconform import record
 from cuconform.errors import CannotJudge, plural
 from cuconform.record import Axes, CaseResult, Record, Rule
+from cuconform.upgrade.repeats import RepeatParser, remember
 from cuconform.upgrade.wording import driver_name
 
 GpuKey = tuple[str, str]
-_REMEMBERED = 4
+_SECONDS = re.compile(r'"seconds": ?[0-9]+(?:\.[0-9]+)?')
 
 
 class Member(NamedTuple):
@@ -38,33 +40,56 @@ class Folder:
     unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
 
 
-class _SharedCases:
-    """Checking every field of every record would take minutes, and most are repeats."""
+def _without_racy_values(observation: Any) -> Any:
+    racy = isinstance(observation, dict) and observation.get("racy")
+    return {**observation, "values": []} if racy else observation
+
+
+class _SharingDecoder(record.Decoder):
+    """Parsing and checking all of every record would take minutes, and nearly all of it repeats."""
 
     def __init__(self) -> None:
+        self._parser = RepeatParser("cases")
+        self._common: dict[str, Any] = {}
+        self._rules: dict[str, Rule] = {}
+        self._matrices: list[list[Axes]] = []
         self._recent: dict[str, list[tuple[Any, list[Axes], CaseResult]]] = {}
         self._distinct: dict[object, CaseResult] = {}
-        self._grids: dict[str, tuple[list[Axes], list[Axes]]] = {}
+        self._grids: list[tuple[list[Axes], list[Axes]]] = []
 
-    def decode(self, entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
-        entry.pop("seconds", None)
+    def parse(self, text: str) -> Any:
+        return self._parser.loads(_SECONDS.sub('"seconds":0', text))
+
+    def head(self, data: dict[str, Any]) -> tuple[Record, list[list[Axes]]]:
+        common: dict[str, Any] = {k: data.pop(k) for k in ("rules", "matrices") if k in data}
+        if common == self._common:
+            run, _ = super().head(data)
+        else:
+            run, self._matrices = super().head({**data, **common})
+            self._common, self._rules = common, run.rules
+        run.rules = self._rules
+        run.driver.served_by, run.driver.libraries = {}, []
+        return run, self._matrices
+
+    def case(self, entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
+        if isinstance(observations := entry.get("observations"), list):
+            entry = {**entry, "observations": list(map(_without_racy_values, observations))}
         recent = self._recent.setdefault(str(entry.get("name")), [])
         for earlier, earlier_matrix, case in recent:
-            if earlier == entry and earlier_matrix == matrix:
+            if earlier == entry and (earlier_matrix is matrix or earlier_matrix == matrix):
                 return case
-        case = self._share(record.decode_case(entry, matrix))
-        recent[:] = [*recent[:1], (entry, matrix, case), *recent[1 : _REMEMBERED - 1]]
+        case = self._share(super().case(entry, matrix))
+        remember(recent, (entry, matrix, case))
         return case
 
     def _share(self, case: CaseResult) -> CaseResult:
-        grid = self._grids.setdefault(
-            repr((case.programs, case.matrix)), (case.programs, case.matrix)
-        )
+        if (case.programs, case.matrix) not in self._grids:
+            self._grids.append((case.programs, case.matrix))
+        grid = self._grids[self._grids.index((case.programs, case.matrix))]
         observed = sorted(
             (each.name, seen.value, seen.cells)
             for each in case.observations
             for seen in each.values
-            if not each.racy
         )
         outcome = (case.status, case.variants, case.verdicts, case.failed, tuple(observed))
         key = (case.name, case.hash, id(grid), outcome)
@@ -83,8 +108,7 @@ def read_folder(top: Path) -> Folder:
     """Every *.json below `top`, stripped to what a diff needs."""
     if not top.is_dir():
         raise CannotJudge(f"{top}: it is not a folder of records")
-    folder, shared = Folder(), _SharedCases()
-    rules: dict[str, Rule] = {}
+    folder, decoder = Folder(), _SharingDecoder()
 
     def unlisted(error: OSError) -> None:
         folder.unreadable.append(f"{error.filename}: cannot read it: {error.strerror}")
@@ -99,13 +123,9 @@ def read_folder(top: Path) -> Folder:
         raise CannotJudge(f"{top}: the folder holds no record (*.json)")
     for path in sorted(paths):
         try:
-            run = record.read(path, shared.decode)
+            folder.members.append(Member(path, record.read(path, decoder)))
         except CannotJudge as error:
             folder.unreadable.append(str(error))
-            continue
-        run.rules = rules = rules if run.rules == rules else run.rules
-        run.driver.served_by, run.driver.libraries = {}, []
-        folder.members.append(Member(path, run))
     folder.members.sort(key=lambda member: (member.run.host.name, member.run.gpu.ordinal))
     return folder
 
