@@ -10,7 +10,17 @@ import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cuconform.fuzz.steps import HOST_WORK, LEGACY, NULL, Cell, Event, Meaning, Step, Stream
+from cuconform.fuzz.steps import (
+    HOST_WORK,
+    KERNEL_GATES,
+    LEGACY,
+    NULL,
+    Cell,
+    Event,
+    Meaning,
+    Step,
+    Stream,
+)
 
 FIFO = "order.stream.fifo"
 AFTER_BLOCKING = "order.legacy.after_blocking"
@@ -20,8 +30,8 @@ EVENT_WAIT = "order.event.wait"
 COVERS_BLOCKING = "sync.legacy.covers_blocking"
 EDGE_RULES = (FIFO, AFTER_BLOCKING, BEFORE_BLOCKING, PER_THREAD_LEGACY, EVENT_WAIT, COVERS_BLOCKING)
 
-# A query need not count these as unfinished. The plain gate is one where it is a host function.
-_NOT_DEVICE_WORK = ("", "value-wait", "event", "cuEventRecordWithFlags", *HOST_WORK)
+# A query need not count these as unfinished.
+_NOT_DEVICE_WORK = ("event", "cuEventRecordWithFlags", *HOST_WORK)
 
 
 class Unsettled(Exception):
@@ -182,7 +192,8 @@ class History:
     # One method for each verb.
 
     def _hold(self, step: Step) -> None:
-        self._enqueue(step, on_device=step.how not in _NOT_DEVICE_WORK)
+        # Not the plain gate, which is a host function on some drivers.
+        self._enqueue(step, on_device=step.how in KERNEL_GATES)
         self._shut[self._newest] = step
 
     def _release(self, step: Step) -> None:

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 # In each list the plainest choice comes first.
 THREADS = ("main", "t1", "t2")
-GATES = ("", "kernel", "ex", "graph", "value-wait", "host-function", "callback")
+KERNEL_GATES = ("kernel", "ex", "cooperative", "graph")
+VALUE_GATES = ("value-wait", "wide-value-wait", "batch")
+HOST_WORK = ("host-function", "callback")
+GATES = ("", *KERNEL_GATES, *VALUE_GATES, "event", *HOST_WORK)
 MEMORIES = ("device", "mapped", "pinned", "registered", "pageable")
 _MEMSETS = tuple(f"cuMemset{shape}D{bits}" for shape in ("", "D2") for bits in (8, 16, 32))
 _COPIES = tuple(f"cuMemcpy{form}" for form in ("DtoH", "HtoD", "DtoD", "", "2D", "3D"))
@@ -24,7 +27,6 @@ QUEUED_WORK = (
     *(f"{function}Async" for function in _COPIES + _MEMSETS),
 )
 IMPLIED_WORK = (*_COPIES, "cuMemcpy2DUnaligned", *_MEMSETS)
-HOST_WORK = ("host-function", "callback")
 
 
 class Stream(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from cuconform.fuzz.order import EDGE_RULES, History, Outcome
+from cuconform.fuzz.order import EDGE_RULES, EVENT_WAIT, History, Outcome
 from cuconform.fuzz.program import case_text, inline_ptx, via
 from cuconform.fuzz.steps import (
     DEFAULT,
@@ -12,6 +12,7 @@ from cuconform.fuzz.steps import (
     LEGACY,
     MEANINGS,
     NULL,
+    VALUE_GATES,
     Cell,
     Event,
     Meaning,
@@ -127,7 +128,8 @@ def _rules_of(step: Step, outcome: Outcome, meaning: Meaning) -> Iterator[str]:
         "order.legacy.empty_barrier": verb in ("record", "wait") and stream == LEGACY,
         "order.legacy.shared": stream == LEGACY and step.thread != "main",
         "order.hostfn.position": step.how in HOST_WORK,
-        "order.value.wait": step.how == "value-wait",
+        "order.value.wait": step.how in VALUE_GATES,
+        EVENT_WAIT: (verb, step.how) == ("hold", "event"),
         "order.value.write": step.how in ("value-write", "cuStreamWriteValue64"),
         "graph.launch.order": step.how in ("graph", "capture"),
         "sync.destroy.pending": verb == "destroy",
