@@ -16,11 +16,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform.mutation.library import PICKED, Fault, FaultLibrary, choose
-
 from cuconform.cases import scratch_folder
 from cuconform.fuzz import campaign
 from cuconform.fuzz.program import SHORT_CASE
+from cuconform.mutation.library import PICKED, Fault, FaultLibrary, choose
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.suite import exit_code, run_suite
@@ -46,7 +45,8 @@ class Watch(campaign.Listener):
 def hunt(library: FaultLibrary, fault: Fault, plan: campaign.Plan) -> tuple[bool, str]:
     faulty = library.wrap(replace(REFERENCE, personality=fault.personality or None), fault.name)
     watch, began = Watch(), time.monotonic()
-    campaign.run_campaign(faulty, plan, watch)
+    if campaign.run_campaign(faulty, plan, watch).incomplete:
+        sys.exit("interrupted")
     seconds = time.monotonic() - began
     effort = f"{seconds:5.1f} s {watch.programs:5} programs"
     if not watch.first:

@@ -54,7 +54,13 @@ class Checker:
 
 
 def _may_be_impatient(judged: Judged) -> bool:
-    return judged.status == "fail" and bool(judged.mismatch and judged.event.get("patient"))
+    if judged.status != "fail" or not judged.mismatch:
+        return False
+    # A longer window cannot mend a line that already says what its check does.
+    lines, checks = judged.event["lines"], judged.checks
+    paired = len(lines) == len(checks) and not any(check.suffix for check in checks)
+    patient = judged.event.get("patient", [])
+    return any(not paired or lines[line] != checks[line].pattern for line in patient)
 
 
 def _symptom(judged: Judged) -> tuple[int, str]:

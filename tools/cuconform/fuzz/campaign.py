@@ -184,10 +184,8 @@ class _Campaign:
                 shrinker.result = whole
         finally:  # an interrupted run keeps what it has
             if shrinker.text not in self.found:
-                notes = [f"{kind} program {number} of seed {self._plan.seed}"]
-                notes += ["it does not fail every time"] * (shrinker.minimal > shrinker.steady)
-                notes += ["shrinking was cut short"] * (not shrinker.minimal)
-                listener.found(self._keep(kind, shrinker, "; ".join(notes)))
+                notes = [f"{kind} program {number} of seed {self._plan.seed}", shrinker.caveat]
+                listener.found(self._keep(kind, shrinker, "; ".join(filter(None, notes))))
 
     def _keep(self, kind: str, shrinker: Shrinker, origin: str) -> Found:
         path, result = self._save(kind, shrinker.text), shrinker.result

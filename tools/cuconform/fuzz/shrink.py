@@ -6,7 +6,7 @@ import itertools
 import time
 from typing import Callable
 
-from cuconform.fuzz.program import Program
+from cuconform.fuzz.program import SHORT_CASE, Program
 from cuconform.record import FAILING, Axes, CaseResult, Finding
 
 # Runs a case's text under the variants that agree with the axes. None if it has no such variant.
@@ -29,11 +29,12 @@ class Shrinker:
         self._program, self._trial = program, trial
         self._first = failures(result)[0]
         self.text, self.result = program.text(), result
+        self._variant = self._first.example
         self.steady = False
-        self.minimal = False
+        self.caveat = "shrinking was cut short"
 
     def _fails(self, text: str) -> CaseResult | None:
-        result = self._trial(text, self._first.example)
+        result = self._trial(text, self._variant)
         wanted = (self._first.status, self._first.call)
         return result if any((f.status, f.call) == wanted for f in failures(result)) else None
 
@@ -56,6 +57,21 @@ class Shrinker:
     def run(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         self.steady = bool(self._fails_steadily(self.text))
+        if not self.steady and not self._accepts(self.text):
+            self._variant = {}
+            if not self._accepts(self.text):
+                self.caveat = "it did not fail again, so it is not shrunk"
+                return
+        finished = self._descend(deadline)
+        # Values differ between variants, so a shorter program may only fail in another.
+        if finished and self._variant and self.text.count("\n") > SHORT_CASE:
+            self._variant = {}
+            finished = self._descend(deadline)
+        if finished:
+            self.caveat = "" if self.steady else "it does not fail every time"
+
+    def _descend(self, deadline: float) -> bool:
+        """False if time ran out before every simpler program had passed."""
         tried = {self.text}
         position = 0
         while True:
@@ -63,7 +79,7 @@ class Shrinker:
             candidates = enumerate(self._program.simpler(self._first.example))
             for index, candidate in itertools.islice(candidates, position, None):
                 if time.monotonic() > deadline:
-                    return
+                    return False
                 if (text := candidate.text()) not in tried:
                     tried.add(text)
                     if result := self._accepts(text):
@@ -72,6 +88,5 @@ class Shrinker:
                         break
             else:
                 if position == 0:
-                    self.minimal = True
-                    return
+                    return True
                 position = 0

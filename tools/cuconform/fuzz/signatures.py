@@ -22,6 +22,7 @@ from cuconform.record import Axes
 # The parameter block that every device takes, and the one that PTX 8.1 on sm_70 does.
 SMALL_BLOCK, LARGE_BLOCK = 4096, 32764
 _LOADS = ("ptx", "jit-0", "jit-4", "cubin", "library")
+_FEW = 3  # parameters that read better one by one than in a `repeat`
 _MOST_UNROLLED = 2  # loads on one line
 
 
@@ -113,8 +114,12 @@ class Kernel:
             first = Kernel(parameters[:count])
             blob = Parameter(Numbers("u8", first.block_bytes - 8, "array"))
             many = Parameter(Numbers("u8"), sum(each.copies for each in first.parameters))
-            yield from (replace(self, parameters=(p, *parameters[count:])) for p in (blob, many))
+            for merged in (blob, many) if many.copies > _FEW else (blob,):
+                yield replace(self, parameters=(merged, *parameters[count:]))
         for index, each in enumerate(parameters):
+            if 1 < each.copies <= _FEW:
+                singles = [Parameter(each.datum)] * each.copies
+                yield replace(self, parameters=replaced(parameters, index, *singles))
             for other in each.simpler():
                 yield replace(self, parameters=replaced(parameters, index, other))
 
@@ -204,9 +209,9 @@ class Module:
 def _random_parameters(dice: Dice) -> tuple[Parameter, ...]:
     parameters = [Parameter(random_datum(dice)) for _ in range(dice.between(1, 8))]
     place = dice.between(0, len(parameters))
-    if dice.chance(0.04):
+    if dice.chance(0.06):
         many = Numbers(dice.pick(["u8", "u16", "u32", "u64"]))
-        parameters.insert(place, Parameter(many, dice.between(2, dice.pick([40, 400]))))
+        parameters.insert(place, Parameter(many, dice.between(2, dice.pick([40, 400, 400]))))
     elif dice.chance(0.06):
         room = dice.pick([SMALL_BLOCK, SMALL_BLOCK, LARGE_BLOCK])
         room -= Kernel(tuple(parameters)).block_bytes
@@ -219,12 +224,12 @@ def _random_parameters(dice: Dice) -> tuple[Parameter, ...]:
 
 
 def generate(dice: Dice) -> Module:
-    route = "" if dice.chance(0.7) else dice.pick(ROUTES)
+    route = "" if dice.chance(0.5) else dice.pick(ROUTES)
     has_extra = route not in ("", "cooperative")
     kernels: list[Kernel] = []
     count = dice.between(4, 16)
     while len(kernels) < count:
-        kernel = Kernel(_random_parameters(dice), dice.chance(0.1), has_extra and dice.chance(0.2))
+        kernel = Kernel(_random_parameters(dice), dice.chance(0.1), has_extra and dice.chance(0.3))
         if kernel.block_bytes <= LARGE_BLOCK:
             kernels.append(kernel)
     context = dice.mostly_first(["primary", "created"], 0.6)

@@ -69,10 +69,17 @@ def _plainer_steps(step: Step) -> Iterator[Step]:
     if step.verb == "launch":  # which needs five lines of PTX
         yield Step("fill", step.stream, step.thread, target=step.target)
         yield step._replace(verb="copy", how="", times=1)
-    if step.verb in ("launch", "copy", "fill") and step.stream:
-        yield Step("submit", step.stream, step.thread, how=work[0], job=-1)
     if step.verb == "submit" and not step.stream:
         yield step._replace(stream=BUILT_IN[-1], how=QUEUED_WORK[0])
+
+
+def _as_probe(step: Step) -> tuple[Step, Step]:
+    """A probe says which step was out of order, where a wrong value only says that one was."""
+    ends = ("D" if cell.memory == "device" else "H" for cell in (step.source, step.target) if cell)
+    copy = f"cuMemcpy{'to'.join(ends)}Async"
+    like = {"launch": "kernel", "fill": "cuMemsetD32Async"}.get(step.verb, copy)
+    job = -1  # no generated step has it
+    return Step("submit", step.stream, step.thread, how=like, job=job), Step("probe", job=job)
 
 
 def _plainer_names(steps: tuple[Step, ...]) -> Iterator[tuple[object, object]]:
@@ -110,6 +117,9 @@ class StreamProgram:
     def _edits(self) -> Iterator[Iterable[Step]]:
         steps = self.steps
         yield from without_runs(steps)
+        for index, step in enumerate(steps):
+            if step.target and step.stream:
+                yield (*steps[:index], *_as_probe(step))
         for old, new in _plainer_names(steps):
             yield (Step._make(new if field == old else field for field in step) for step in steps)
         for index, step in enumerate(steps):
@@ -129,13 +139,16 @@ class _Generator:
         self._histories = [History(meaning) for meaning in chosen]
         self._streams = [dice.pick(BUILT_IN) for _ in range(dice.between(1, 3))]
         for number in range(dice.between(1, 3)):
-            kind = dice.pick(["blocking", "non-blocking"])
+            kind = dice.pick(["blocking", "blocking", "non-blocking"])
             self._streams.append(Stream(kind, number, dice.pick(["", "", "high", "low"])))
         flags = ["", "", "untimed", "blocking-sync"]
         self._events = [Event(number, dice.pick(flags)) for number in range(dice.between(1, 2))]
         memories = ["device", "device", dice.pick(MEMORIES[1:-1]), dice.pick(MEMORIES[1:])]
         self._cells = [Cell(memory, number) for number, memory in enumerate(memories)]
         self._threads = THREADS[: dice.between(1, len(THREADS))]
+        # With every verb at once, most orders hold for several reasons, and a fault hides.
+        self._verbs = {verb: share * dice.pick([0, 1, 1, 3]) for verb, share in _VERBS.items()}
+        self._verbs["submit"] += 2
         self._unprinted: dict[Cell, None] = {}
         self.steps: list[Step] = []
 
@@ -192,7 +205,7 @@ class _Generator:
         dice, gates = self._dice, len(self._histories[0].holds)
         # Work that nothing holds is done at once, in whatever order it was given.
         verb = "hold" if not gates and (not self.steps or dice.chance(0.4)) else ""
-        step = self._propose(verb or dice.weighted(_VERBS))
+        step = self._propose(verb or dice.weighted(self._verbs))
         if step.verb == "hold" and gates == _MOST_GATES:
             return
         if step.verb == "destroy" and dice.chance(0.6):  # it leaves less to work with
@@ -203,6 +216,10 @@ class _Generator:
             if step.verb == "submit" and step.stream:
                 self._offer(Step("probe", job=step.job))
             self._print(device=False)
+        if step.verb in ("record", "wait") and dice.chance(0.5):  # to see what that has ordered
+            witness = self._propose("submit")
+            if witness.stream and self._offer(witness):
+                self._offer(Step("probe", job=witness.job))
 
     def finish(self) -> None:
         self._offer(Step("release"))
