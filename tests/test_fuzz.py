@@ -31,7 +31,7 @@ def fuzz(workspace, *args, **options):
 def test_a_seed_gives_the_same_programs_on_every_python():
     """A change to a generator changes this digest, and what every user's seeds mean."""
     everything = "".join(text for kind in GENERATORS for text in texts(kind, 20, seed=7))
-    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "f660321580ffce0c"
+    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "751f494b682a32af"
 
 
 @pytest.mark.parametrize("kind", GENERATORS)
@@ -78,7 +78,6 @@ def shrunk(kind, number, fails):
     program = program_for(0, kind, number)
     shrinker = Shrinker(program, trial(program.text(), {}), trial)
     shrinker.run(seconds=600)
-    assert shrinker.minimal
     return shrinker
 
 
@@ -92,7 +91,7 @@ def test_shrinking_finds_a_threshold():
 
     shrinker = shrunk("arguments", first_with("arguments", fails), fails)
     assert "launch echo(out, u8[123] pattern)\n" in shrinker.text
-    assert shrinker.steady
+    assert not shrinker.caveat
 
 
 def test_shrinking_keeps_a_failure_that_comes_and_goes():
@@ -104,7 +103,15 @@ def test_shrinking_keeps_a_failure_that_comes_and_goes():
     shrinker = shrunk("order", first_with("order", has_it), lambda t: has_it(t) > next(runs) % 3)
     assert has_it(shrinker.text)
     assert len(shrinker.text.splitlines()) <= 12
-    assert not shrinker.steady
+    assert shrinker.caveat == "it does not fail every time"
+
+
+def test_a_failure_that_never_recurs_is_kept_as_it_was():
+    runs = itertools.count()
+    shrinker = shrunk("order", 0, lambda _: next(runs) == 0)
+    assert shrinker.text == program_for(0, "order", 0).text()
+    assert shrinker.result.failed
+    assert shrinker.caveat == "it did not fail again, so it is not shrunk"
 
 
 @pytest.mark.parametrize("personality", PERSONALITIES)

@@ -67,7 +67,7 @@ class Step(NamedTuple):
     stream: Stream | None = None
     thread: str = "main"
     event: Event | None = None
-    how: str = ""  # the gate, the work, the launch route, or "generic"
+    how: str = ""  # the gate, the work, or the route of a launch or a copy
     source: Cell | None = None
     target: Cell | None = None
     job: int = 0  # ties a `probe` to its `submit`

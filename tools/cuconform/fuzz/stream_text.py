@@ -93,7 +93,7 @@ class _Writer:
             "wait": f"wait {event}{on}",
             "launch": f"launch add({target}, {source}, u32 {amount}){on}{via(step.how)}",
             "fill": f"fill {target} with {value}{on}",
-            "copy": f"copy {source} to {target}{on} {step.how}".rstrip(),
+            "copy": f"copy {source} to {target}{on}" + f" via {step.how}" * bool(step.how),
             "set": f"set {target} = {value}",
             "print": f"print {source}",
         }.get(verb, f"{verb} {event or stream or 'context'}")
