@@ -28,6 +28,7 @@ exec_sources = files(
   'driver/api.cpp',
   'driver/device.cpp',
   'driver/errors.cpp',
+  'driver/first_calls.cpp',
   'driver/library.cpp',
   'exec/arguments.cpp',
   'exec/call.cpp',

@@ -71,6 +71,7 @@ def run_variant(code, axes, request):
         os.pwrite(status, label.encode() + b"\0", 0)
         yield
         os.pwrite(status, b"\0", 0)
+        event.setdefault("first_calls", []).append(symbol)
         if request["trace"]:
             event.setdefault("trace", []).append(label)
 

@@ -63,12 +63,12 @@ def test_a_crash_on_one_cases_data_spares_the_next_case():
     assert not hazards.avoided("small")
 
 
-@pytest.mark.parametrize(("trace", "avoided"), [([], "cuF "), (["cuF(1)"], "cuF args=extra")])
-def test_avoidance_widens_only_to_a_symbol_that_never_worked(trace, avoided):
+@pytest.mark.parametrize(("called", "avoided"), [([], "cuF "), (["cuF"], "cuF args=extra")])
+def test_avoidance_widens_only_to_a_symbol_that_never_worked(called, avoided):
     hazards = Hazards(1)
     for case in "abc":
         hazards.note_death(case, Died("crash", "cuF args=extra", "crashed"), 0.1)
-        hazards.note_survived(case, trace)
+        hazards.note_survived(case, called)
     assert list(hazards.avoided("d")) == [avoided]
 
 
@@ -161,7 +161,7 @@ def test_a_spoilt_context_gets_a_new_runner_but_not_for_ever(mocked):
     mocked.case(f'vary = {{"n": ["1", "2"]}}\n{spoil}\n{GOOD}')
     mocked.case(GOOD, "b.test")
     spoilt, other = mocked.run(".").record.cases
-    assert (spoilt.verdicts, spoilt.findings[0].not_run, other.status) == ("f" * 48, 24, "pass")
+    assert (spoilt.verdicts, spoilt.findings[0].not_run, other.status) == ("f" * 48, 23, "pass")
     assert len(set(mocked.logged())) == len(mocked.logged())
 
 

@@ -8,6 +8,8 @@
 #include <atomic>
 #include <stdexcept>
 
+#include "driver/first_calls.hpp"
+
 namespace cuconform::driver {
 namespace {
 
@@ -55,6 +57,7 @@ void publish_activity(const std::string& path) {
 }
 
 Activity::Activity(const char* symbol, std::string_view label) {
+  note_call(symbol);
   if (char* out = tenancy.label()) out[label.copy(out, label_bytes - 1)] = '\0';
   Slot& slot = slots[tenancy.index];
   slot.since.store(Clock::now().time_since_epoch().count(), std::memory_order_relaxed);

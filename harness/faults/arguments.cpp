@@ -200,45 +200,88 @@ std::vector<Target> targets() {
   return all;
 }
 
-void add_systematic(Faults& faults) {
-  struct Route {
-    std::string name;
-    const char* functions;
-    std::string rules;
-  };
-  const std::array<Route, 7> routes{{
-      {"kernel", "cuLaunchKernel", ""},
-      {"ex", "cuLaunchKernelEx", " launch.ex.equivalent"},
-      {"cooperative", "cuLaunchCooperativeKernel", " launch.coop.progress"},
-      {"capture", "cuLaunch*Kernel*", " graph.capture.deferred"},
-      {"graph", "cuGraphAddKernelNode*", " graph.node.params"},
-      {"node-update", "cuGraphKernelNodeSetParams*", " graph.node.* graph.snapshot"},
-      {"exec-update", "cuGraphExecKernelNodeSetParams*", " graph.exec.update"},
-  }};
-  const std::vector<Target> all = targets();
-  for (const Route& route : routes) {
-    const Ids calls = functions_like(route.functions);
-    for (const std::string method : {"params", "extra"}) {
-      if (route.name == "cooperative" && method == "extra") continue;
-      const std::string values = method == "params" ? "param.array.values" : "param.extra.values";
-      for (const Target& target : all) {
-        // This bit leaves a pointer aligned and near its buffer, and a deadline much as it was.
-        const auto corrupt = [name = route.name, method, byte = target.byte](const Launch& launch,
-                                                                             Block& block) {
-          if (launch.method() != method || launch.route() != name) return;
-          if (const std::size_t at = byte(block); at != nowhere) block.bytes[at] ^= 0x40;
-        };
-        faults.push_back(
-            {"corrupts-" + target.name + ":" + route.name + "-" + method,
-             "a bit flips in " + target.words,
-             (target.name.starts_with("past") ? "param.size.limit " : "") + values + route.rules,
-             calls, changing_arguments(corrupt)});
+struct Route {
+  std::string name;
+  const char* functions;
+  std::string rules;
+};
+
+// One place for a bit to flip: a route, an argument method and a parameter.
+struct Site {
+  Route route;
+  std::string method;
+  Target target;
+
+  [[nodiscard]] std::string name() const { return target.name + ":" + route.name + "-" + method; }
+};
+
+struct Sites {
+  Sites() {
+    const std::array<Route, 7> routes{{
+        {"kernel", "cuLaunchKernel", ""},
+        {"ex", "cuLaunchKernelEx", " launch.ex.equivalent"},
+        {"cooperative", "cuLaunchCooperativeKernel", " launch.coop.progress"},
+        {"capture", "cuLaunch*Kernel*", " graph.capture.deferred"},
+        {"graph", "cuGraphAddKernelNode*", " graph.node.params"},
+        {"node-update", "cuGraphKernelNodeSetParams*", " graph.node.* graph.snapshot"},
+        {"exec-update", "cuGraphExecKernelNodeSetParams*", " graph.exec.update"},
+    }};
+    for (const Route& route : routes) {
+      for (const std::string method : {"params", "extra"}) {
+        if (route.name == "cooperative" && method == "extra") continue;
+        starts.push_back(all.size());
+        for (const Target& target : targets()) all.push_back({route, method, target});
       }
     }
+  }
+
+  std::vector<Site> all;
+  std::vector<std::size_t> starts;  // of each run of sites with one route and method
+};
+
+void add_systematic(Faults& faults) {
+  for (const Site& site : lasting<Sites>().all) {
+    // This bit leaves a pointer aligned and near its buffer, and a deadline much as it was.
+    const auto corrupt = [&site](const Launch& launch, Block& block) {
+      if (launch.method() != site.method || launch.route() != site.route.name) return;
+      if (const std::size_t at = site.target.byte(block); at != nowhere) block.bytes[at] ^= 0x40;
+    };
+    std::string rules = site.target.name.starts_with("past") ? "param.size.limit " : "";
+    rules +=
+        (site.method == "params" ? "param.array.values" : "param.extra.values") + site.route.rules;
+    Ids calls = launch_functions();
+    std::erase_if(calls,
+                  [&](Id id) { return !matches_any(site.route.functions, symbol(id, false)); });
+    faults.push_back({"corrupts-" + site.name(), "a bit flips in " + site.target.words, rules,
+                      calls, changing_arguments(corrupt)});
+    faults.back().occasion = site.name();
   }
 }
 
 }  // namespace
+
+std::vector<std::string> argument_occasions() {
+  std::vector<std::string> names;
+  for (const Site& site : lasting<Sites>().all) names.push_back(site.name());
+  return names;
+}
+
+std::vector<std::size_t> argument_occasions_in(const Call& call) {
+  if (!is_launch(call.id)) return {};
+  const Launch launch(call);
+  const std::optional<Block> block = launch.read();
+  if (!block) return {};
+  const auto& [sites, starts] = lasting<Sites>();
+  const std::string route = launch.route();
+  std::vector<std::size_t> met;
+  for (const std::size_t start : starts) {
+    if (sites[start].route.name != route || sites[start].method != launch.method()) continue;
+    for (std::size_t index = start; index < start + starts[1]; ++index) {
+      if (sites[index].target.byte(*block) != nowhere) met.push_back(index);
+    }
+  }
+  return met;
+}
 
 void add_argument_faults(Faults& faults) {
   add_picked(faults);

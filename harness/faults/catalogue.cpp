@@ -18,6 +18,7 @@ struct Counts {
   std::atomic<std::uint64_t> strikes;
   std::atomic<std::uint64_t> lasting_strikes;
   std::array<std::atomic<std::uint64_t>, api::function_count> calls;
+  std::array<std::atomic<std::uint64_t>, 512> occasions;  // only counted when there is no fault
 };
 
 Counts private_counts;
@@ -51,7 +52,7 @@ Faults every_fault() {
   return faults;
 }
 
-// A line of the function names in the order of their counts, then a line for each fault.
+// A line of the functions and occasions in the order of their counts, then a line for each fault.
 void write_list(const char* path) {
   constexpr std::array effects{"violation", "fatal", "legal"};
   const auto names = [](const Ids& ids) {
@@ -59,10 +60,13 @@ void write_list(const char* path) {
     for (const Id id : ids) line.append(symbol(id, false)).append(" ");
     return line;
   };
-  std::string text = names(every_function()) + "\n";
+  std::string text = names(every_function());
+  for (const std::string& occasion : argument_occasions()) text += occasion + " ";
+  text += "\n";
   for (const Fault& fault : every_fault()) {
-    text += fault.name + "\t" + fault.summary + "\t" + fault.rules + "\t" + names(fault.calls) +
-            "\t" + effects.at(static_cast<std::size_t>(fault.effect)) + "\t" +
+    text += fault.name + "\t" + fault.summary + "\t" + fault.rules + "\t" +
+            (fault.occasion.empty() ? names(fault.calls) : fault.occasion) + "\t" +
+            effects.at(static_cast<std::size_t>(fault.effect)) + "\t" +
             (fault.needs_weak_memory ? "weak" : "") + "\n";
   }
   std::FILE* file = std::fopen(path, "we");
@@ -128,6 +132,9 @@ bool strike_lastingly() {
 CUresult dispatch(Call& call) {
   const auto row = static_cast<std::size_t>(call.id);
   ++counts->calls[row];
+  if (chosen == nullptr) {
+    for (const std::size_t occasion : argument_occasions_in(call)) ++counts->occasions.at(occasion);
+  }
   return taken_over[row] && chosen->act ? chosen->act(call) : call.forward();
 }
 

@@ -26,6 +26,7 @@ struct Fault {
   bool sees_every_call = false;  // `act` takes over the others too
   bool needs_weak_memory = false;
   unsigned one_in = 1;
+  std::string occasion = {};  // narrower than `calls`: one of argument_occasions()
   std::function<bool(const char* symbol)> hides = nullptr;
 };
 
@@ -48,6 +49,10 @@ Act changing(std::function<bool(Call&)> change);  // forwards the changed call i
 Act answering(CUresult result, std::function<bool(Call&)> when);
 Fault watching_every_call(Fault fault);
 Fault with_effect(Effect effect, Fault fault);
+
+// The names of the kinds of launch that systematic argument faults need, and those that a call is.
+std::vector<std::string> argument_occasions();
+std::vector<std::size_t> argument_occasions_in(const Call& call);
 
 void add_argument_faults(Faults& faults);
 void add_entry_point_faults(Faults& faults);

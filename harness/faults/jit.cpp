@@ -86,8 +86,7 @@ bool loads_ptx(const Call& call) {
 
 Act compiling(Rewrite rewrite, int lowest_level, int highest_level) {
   return [=](Call& call) {
-    const Ids& launches = launch_functions();
-    if (std::find(launches.begin(), launches.end(), call.id) != launches.end()) {
+    if (is_launch(call.id)) {
       if (source_of(Launch(call).function()).find(rewritten_mark) != std::string::npos) strike();
       return call.forward();
     }

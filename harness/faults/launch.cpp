@@ -1,5 +1,7 @@
 #include "faults/launch.hpp"
 
+#include <algorithm>
+
 #include "faults/tracking.hpp"
 
 namespace faults {
@@ -49,6 +51,11 @@ const Ids& launch_functions() {
   static const Ids* const ids = new Ids(
       functions_like("cuLaunch*Kernel* cuGraphAddKernelNode* cuGraph*KernelNodeSetParams*"));
   return *ids;
+}
+
+bool is_launch(Id id) {
+  return std::find(launch_functions().begin(), launch_functions().end(), id) !=
+         launch_functions().end();
 }
 
 Launch::Launch(const Call& call) : call_(call) {

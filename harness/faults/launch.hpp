@@ -21,6 +21,7 @@ struct Block {
 
 // Every function that takes a kernel's arguments.
 const Ids& launch_functions();
+bool is_launch(Id id);
 
 class Launch {
  public:

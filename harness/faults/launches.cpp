@@ -131,10 +131,10 @@ CUresult synchronize_on_first_launch(Call& call) {
     std::map<std::uint64_t, bool> functions;
   };
   auto& launched = lasting<Launched>();
-  const bool is_launch = call.id == Id::LaunchKernel;
-  const CUresult loaded = is_launch ? CUDA_SUCCESS : call.forward();
+  const bool launching = call.id == Id::LaunchKernel;
+  const CUresult loaded = launching ? CUDA_SUCCESS : call.forward();
   std::unique_lock lock(launched.mutex);
-  if (!is_launch) {
+  if (!launching) {
     if (loaded == CUDA_SUCCESS) launched.functions.erase(*call.get<std::uint64_t*>(0));
     return loaded;
   }

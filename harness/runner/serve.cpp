@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "driver/first_calls.hpp"
 #include "exec/frame.hpp"
 #include "runner/events.hpp"
 
@@ -96,6 +97,7 @@ class Server {
     std::iota(indices.begin(), indices.end(), 0);
     indices = request.value("variants", indices);
     exec::Session& opened = session(request);
+    driver::forget_calls();
     {
       exec::CaseState state;
       for (const std::size_t index : indices) {
@@ -105,7 +107,11 @@ class Server {
             {index, std::clamp(request.value("patience", 0), 0, 2), request.value("trace", false)});
         const exec::Outcome outcome = variant.execute();
         if (!outcome.restart && !test.isolated) variant.objects.clear();
-        channel_.send(variant_event(index, outcome));
+        json event = variant_event(index, outcome);
+        if (const Words calls = driver::take_first_calls(); !calls.empty()) {
+          event["first_calls"] = calls;
+        }
+        channel_.send(event);
         // Tearing down is slow at best, and can hang once a context is spoilt.
         if (outcome.restart || (test.isolated && index == indices.back())) {
           channel_.send({{"event", "done"}});

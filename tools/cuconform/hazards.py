@@ -7,11 +7,11 @@ have died there, the labels are avoided for good, or the whole symbol if it has 
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cuconform.runner import Died
+from cuconform.spoilage import Suspects
 
 STRIKES = 3
 # Seconds in one call, before --timeout-scale. A driver that has hung earns less patience.
@@ -20,8 +20,8 @@ CALL_SECONDS_AFTER_HANGS = 5.0
 CALL_SECONDS_IN_HUNG_SYMBOL = 1.5
 # With no variant finished meanwhile, this much ends the run.
 GIVE_UP_SECONDS = 60.0
-# Sticky errors surface in an innocent call, so nothing can be avoided. Until they have cost this
-# many seconds, a case may spoil one runner for each row of the matrix before it is cut short.
+# Until sticky errors have cost this many seconds, a case may spoil one runner for each row of the
+# matrix before variants like the spoilt ones are skipped.
 SPOILT_SECONDS = 20.0
 SPOILT_RUNNERS = 24
 
@@ -32,13 +32,15 @@ class _Symbol:
     deaths: int = 0
     hangs: int = 0
     cases: set[str] = field(default_factory=set)  # that died since it last served a whole case
-    worked: bool = False
 
 
 class Hazards:
     def __init__(self, timeout_scale: float) -> None:
         self._scale = timeout_scale
         self._symbols: dict[str, _Symbol] = {}
+        self._worked: set[str] = set()
+        self._shunned: dict[str, Died] = {}
+        self._suspects = Suspects()
         self._hangs = 0
         self._spoilt_seconds = 0.0
         self._barren_seconds = 0.0
@@ -63,6 +65,22 @@ class Hazards:
             symbol.hangs += hung
             symbol.cases.add(case)
 
+    def note_spoilt(self, case: str, called: list[str], avoided: str, seconds: float) -> None:
+        """`avoided` is the label at which the variant was stopped, if it was."""
+        spared = avoided.partition(" ")[0]
+        if spared in self._symbols and f"{spared} " in self._symbols[spared].labels:
+            del self._symbols[spared]
+            self._suspects.acquit(spared)
+        culprit, sightings = self._suspects.blame(called, self._worked)
+        label = f"{culprit} " if sightings >= STRIKES else ""
+        self.note_death(case, Died("fail", label, "spoilt the context"), seconds)
+        if label:
+            self._symbols[culprit].deaths = sightings
+
+    def shun(self, death: Died) -> None:
+        """For a call that every runner makes as it starts, and can do without."""
+        self._shunned[death.label] = death
+
     def forgive(self) -> None:
         """Avoids nothing from now on, but stays impatient with what has hung."""
         self._symbols = {name: _Symbol(hangs=s.hangs) for name, s in self._symbols.items()}
@@ -81,24 +99,22 @@ class Hazards:
         limit = GIVE_UP_SECONDS * self._scale * (1 if len(self._barren_cases) > 1 else 1.5)
         return self._barren_seconds >= limit
 
-    @property
-    def wants_trace(self) -> bool:
-        """Only a trace shows that a suspect symbol has been called and survived."""
-        return any(0 < len(symbol.cases) < STRIKES for symbol in self._symbols.values())
-
-    def note_survived(self, case: str, trace: Iterable[str]) -> None:
-        for name in self._symbols.keys() & set(re.findall(r"\w+", "\n".join(trace))):
-            symbol = self._symbols[name]
-            symbol.worked = True
-            if case not in symbol.cases and len(symbol.cases) < STRIKES:
+    def note_survived(self, case: str, called: Iterable[str]) -> None:
+        for name in called:
+            self._worked.add(name)
+            if not (symbol := self._symbols.get(name)):
+                continue
+            if f"{name} " in symbol.labels:  # it was only suspected
+                del self._symbols[name]
+            elif case not in symbol.cases and len(symbol.cases) < STRIKES:
                 symbol.cases.clear()
 
     def avoided(self, case: str) -> dict[str, Died]:
         """The label prefixes that `case` must not call, each with the death that it would die."""
-        avoid = {}
+        avoid = dict(self._shunned)
         for name, symbol in self._symbols.items():
             settled = len(symbol.cases) >= STRIKES
-            if settled and not symbol.worked:
+            if settled and name not in self._worked:
                 avoid[f"{name} "] = next(iter(symbol.labels.values()))
             elif settled or (symbol.deaths >= STRIKES and case in symbol.cases):
                 avoid.update(symbol.labels)

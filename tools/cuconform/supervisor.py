@@ -14,12 +14,24 @@ from cuconform.description import Description, invalid_case
 from cuconform.errors import CannotJudge, Stopped
 from cuconform.hazards import STRIKES, Hazards
 from cuconform.runner import Died, Event, Launch, Runner
+from cuconform.spoilage import Pattern
 from cuconform.verdict import verdict
 
 # Seconds, before --timeout-scale.
 START_SECONDS = 45.0
 VARIANT_SECONDS = 60.0
 EXPIRY_SECONDS = 0.2  # an inconclusive variant that took this long sat out a gate's deadline
+# A runner can do nothing without these.
+_ESSENTIAL = (
+    "dlopen",
+    "cuDriverGetVersion",
+    "cuInit",
+    "cuDeviceGetCount",
+    "cuDeviceGet",
+    "cuDeviceGetName",
+    "cuDevicePrimaryCtxRetain",
+)
+_MOST_IDENTIFY_DEATHS = 12
 
 
 def death_event(index: int, death: Died, *, ran: bool) -> Event:
@@ -42,6 +54,8 @@ class _Request:
     events: dict[int, Event] = field(default_factory=dict)
     unavoidable_deaths: int = 0
     expiries: int = 0  # in a row
+    healthy: list[int] = field(default_factory=list)  # not yet known to `spoilage`
+    spoilage: Pattern = field(default_factory=Pattern)
 
     def settle(self, events: Iterable[Event]) -> None:
         self.events.update((event["index"], event) for event in events)
@@ -83,22 +97,37 @@ class Supervisor:
         return self._runner
 
     def identify(self) -> Event | None:
-        """What the driver says of itself, or None if asking killed the runner."""
-        runner, began = self._started(), time.monotonic()
-        runner.send({"op": "identify"})
-        try:
-            event = runner.receive(START_SECONDS * max(self._scale, 1))
-        except Died as death:
-            self.close()
-            if not death.label:
-                raise CannotJudge(f"the runner {death}") from death
-            self._hazards.note_death("", death, time.monotonic() - began)
-            if death.symbol in ("dlopen", "cuInit"):
-                self.gave_up = death
-            return None
-        if event["event"] != "driver":
-            raise CannotJudge(event.get("message") or f"the runner answered {event}")
-        return event
+        """What the driver says of itself, or None if it cannot start."""
+        deaths: list[Died] = []
+        while not self.gave_up:
+            symbols = [death.symbol for death in deaths]
+            avoid = [
+                f"{d.symbol} " if symbols.count(d.symbol) >= STRIKES else d.label for d in deaths
+            ]
+            runner, began = self._started(), time.monotonic()
+            runner.send({"op": "identify", "avoid": avoid})
+            try:
+                event = runner.receive(START_SECONDS * max(self._scale, 1), self._call_limit)
+            except Died as death:
+                self.close()
+                deaths.append(death)
+                self._bury_at_start(death, len(deaths), time.monotonic() - began)
+                continue
+            if event["event"] != "driver":
+                raise CannotJudge(event.get("message") or f"the runner answered {event}")
+            if any("getproc" in lookups for lookups in event.get("served_by", {}).values()):
+                self._hazards.note_survived("", ["cuGetProcAddress_v2"])
+            return event
+        return None
+
+    def _bury_at_start(self, death: Died, count: int, took: float) -> None:
+        if not death.label:
+            raise CannotJudge(f"the runner {death}") from death
+        self._hazards.note_death("", death, took)
+        if death.symbol.startswith("cuDeviceGetUuid"):
+            self._hazards.shun(death)
+        if death.symbol in _ESSENTIAL or count == _MOST_IDENTIFY_DEATHS or self._hazards.hopeless:
+            self.gave_up = death
 
     def run(
         self, case: Description, indices: Iterable[int], patience: int = 0, trace: bool = False
@@ -138,7 +167,7 @@ class Supervisor:
                 "case": name,
                 "variants": asked,
                 "patience": request.patience,
-                "trace": request.trace or hazards.wants_trace,
+                "trace": request.trace,
                 "avoid": list(avoid),
             }
         )
@@ -171,30 +200,35 @@ class Supervisor:
         return None
 
     def _digest(self, request: _Request, event: Event, avoid: dict[str, Died]) -> Event:
-        if "trace" in event and "avoided" not in event:
-            self._hazards.note_survived(str(request.case.path), event["trace"])
-            if not request.trace:
-                del event["trace"]
-                event.pop("arguments", None)
-        if label := event.get("avoided"):
+        label = event.get("avoided")
+        if not event.get("restart"):
+            # The calls before an avoided one did return, too.
+            self._hazards.note_survived(str(request.case.path), event.get("first_calls", []))
+        if label:
             death = next(death for prefix, death in avoid.items() if label.startswith(prefix))
             return {**event, **death_event(event["index"], death, ran=False)}
         if not event.get("restart"):
             self._hazards.note_progress()
             request.unavoidable_deaths = 0
+            request.healthy.append(event["index"])
         return event
 
     def _note_spoilt(self, request: _Request, event: Event, took: float) -> None:
-        if verdict(event, None) != "fail":
+        if "avoided" not in event and verdict(event, None) != "fail":
             return
-        death = Died("fail", "", f"was spoilt ({event['error']['message']})")
-        self._hazards.note_death(str(request.case.path), death, took)
-        request.unavoidable_deaths += 1
-        if self._hazards.hopeless:
-            self.gave_up = death
-        elif request.unavoidable_deaths >= self._hazards.spoilt_limit:
+        case, hazards, pattern = request.case, self._hazards, request.spoilage
+        called, avoided = event.get("first_calls", []), event.get("avoided", "")
+        hazards.note_spoilt(str(case.path), called, avoided, took)
+        while request.healthy:
+            pattern.note_healthy(case.axes(request.healthy.pop()))
+        pattern.note_spoilt(case.axes(event["index"]))
+        if hazards.hopeless:
+            reason = event.get("error", {}).get("message", "an error stuck")
+            self.gave_up = Died("fail", "", f"was spoilt ({reason})")
+        elif "error" in event and pattern.spoilt >= hazards.spoilt_limit:
             same = {"lines": [], "error": event["error"], "not_run": True}
-            request.settle({**same, "index": index} for index in request.pending)
+            alike = [index for index in request.pending if pattern.condemns(case.axes(index))]
+            request.settle({**same, "index": index} for index in alike)
 
     def _bury(self, request: _Request, death: Died, avoid: dict[str, Died], took: float) -> None:
         request.settle([death_event(request.pending[0], death, ran=True)])

@@ -24,7 +24,7 @@ class Fault:
     name: str
     summary: str
     rules: tuple[str, ...]  # globs, the most direct first
-    calls: frozenset[str]  # a case that calls none of these cannot meet it
+    calls: frozenset[str]  # functions or kinds of launch; a case with none of them cannot meet it
     effect: str  # violation, fatal or legal
     personality: str  # which the reference needs in order to show it
 
