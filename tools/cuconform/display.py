@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cuconform import causes
 from cuconform.axes import format_axes, format_when
 from cuconform.errors import plural
 from cuconform.record import (
@@ -59,6 +59,7 @@ def heading(driver: Driver, gpu: Gpu) -> list[Line]:
     lines = [Line(REFERENCE_NOTICE, "yellow")] if driver.reference else []
     lines.append(Line(f"driver  {driver.path}" + (f" ({known})" if known else "")))
     lines += [Line(f"preload {library}") for library in driver.preload]
+    lines += [Line(f"warning {cause} at start-up", "yellow") for cause in driver.died]
     if gpu.name:
         lines.append(Line(f"device  {gpu.name} (sm_{gpu.sm}, {gpu.uuid})"))
     return lines
@@ -148,18 +149,15 @@ def transcripts(case: CaseResult) -> list[Line]:
 
 
 def _causes(cases: list[CaseResult], statuses: frozenset[str], title: str) -> list[Line]:
-    groups: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for case in cases:
-        for finding in case.findings:
-            if finding.status in statuses:
-                groups[finding.status, finding.cause][case.name] += finding.count
-    ranked = sorted(groups.items(), key=lambda group: -len(group[1]))
+    ranked = causes.group(cases, statuses)
     lines = [Line(""), Line(title, "bold")] if ranked else []
-    for (status, cause), counts in ranked[:_MOST_CAUSES]:
+    for cause in ranked[:_MOST_CAUSES]:
+        counts = cause.variants
         extent = plural(len(counts), "case") + ", such as " if len(counts) > 1 else ""
         variants = f"{plural(total, 'variant')} in " if (total := sum(counts.values())) else ""
-        text = f"  {status}: {cause[:_WIDTH]} ({variants}{extent}{next(iter(counts))})"
-        lines.append(Line(text, STYLES[status]))
+        words = str(cause)[: 2 * _WIDTH]
+        text = f"  {cause.status}: {words} ({variants}{extent}{next(iter(counts))})"
+        lines.append(Line(text, STYLES[cause.status]))
     if ranked[_MOST_CAUSES:]:
         lines.append(Line(f"  and {plural(len(ranked) - _MOST_CAUSES, 'more cause')}"))
     return lines
@@ -172,7 +170,7 @@ def _worth_showing(failed: list[CaseResult]) -> list[CaseResult]:
     first: dict[str, CaseResult] = {}
     for case in failed:
         finding = case.findings[0] if case.findings else Finding("", "")
-        first.setdefault(finding.cause + ("" if finding.call else case.area), case)
+        first.setdefault(causes.title_of(finding) + ("" if finding.call else case.area), case)
     return list(first.values())[:_MOST_CASES]
 
 

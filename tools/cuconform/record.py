@@ -52,6 +52,7 @@ class Driver:
     api_version: int = 0
     reference: bool = False
     lazy_loading: bool = False
+    died: list[str] = field(default_factory=list)  # while it was asked about itself
     preload: list[str] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
     # lookup -> library -> symbols

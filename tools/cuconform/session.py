@@ -37,6 +37,9 @@ class Session:
     def identify(self) -> tuple[Driver, Gpu]:
         event = self.supervisor.identify()
         self.driver, self.gpu = drivers.identity(event, self._options)
+        if event:
+            deaths = self.supervisor.deaths_at_start
+            self.driver.died = list(dict.fromkeys(f"{each.symbol} {each.how}" for each in deaths))
         self.devices = [device["uuid"] for device in event["devices"]] if event else []
         return self.driver, self.gpu
 

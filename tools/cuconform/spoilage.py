@@ -20,7 +20,8 @@ class Suspects:
 
     def __init__(self) -> None:
         self._sightings: Counter[str] = Counter()
-        self._acquitted: set[str] = set()
+        # A runner needs these in order to notice that it is spoilt.
+        self._acquitted = {"cuCtxSetCurrent", "cuCtxSynchronize"}
 
     def acquit(self, symbol: str) -> None:
         self._acquitted.add(symbol)

@@ -72,6 +72,7 @@ class Supervisor:
         self._turn = threading.Lock()
         self._runner: Runner | None = None
         self.gave_up: Died | None = None
+        self.deaths_at_start: list[Died] = []
 
     def close(self) -> None:
         if self._runner:
@@ -98,7 +99,7 @@ class Supervisor:
 
     def identify(self) -> Event | None:
         """What the driver says of itself, or None if it cannot start."""
-        deaths: list[Died] = []
+        deaths = self.deaths_at_start
         while not self.gave_up:
             symbols = [death.symbol for death in deaths]
             avoid = [
@@ -206,6 +207,8 @@ class Supervisor:
             self._hazards.note_survived(str(request.case.path), event.get("first_calls", []))
         if label:
             death = next(death for prefix, death in avoid.items() if label.startswith(prefix))
+            if death.status == "fail" and event.get("restart"):  # the wrong call was suspected
+                return {**event, "error": {"message": "an error stuck to the context"}}
             return {**event, **death_event(event["index"], death, ran=False)}
         if not event.get("restart"):
             self._hazards.note_progress()
