@@ -15,6 +15,8 @@ namespace {
 
 // Shared through CUCONFORM_FAULT_COUNTS, where it survives a crash.
 struct Counts {
+  // Set from outside, to switch a fault on in a process that has none: its line in the list.
+  std::atomic<std::uint64_t> switched_on;
   std::atomic<std::uint64_t> strikes;
   std::atomic<std::uint64_t> lasting_strikes;
   std::array<std::atomic<std::uint64_t>, api::function_count> calls;
@@ -24,7 +26,6 @@ struct Counts {
 Counts private_counts;
 Counts* counts = &private_counts;
 const Fault* chosen = nullptr;  // never destroyed, as calls may come during exit
-std::array<bool, api::function_count> taken_over;
 
 // Each of these also comes in a form that strikes one time in a hundred.
 constexpr const char* also_rare =
@@ -34,7 +35,7 @@ constexpr const char* also_rare =
     "does-nothing:cuLaunchHostFunc returns-early:cu*Synchronize returns-early:cu*Query "
     "async-copy-unordered";
 
-Faults every_fault() {
+Faults make_every_fault() {
   Faults faults;
   for (const auto add :
        {add_argument_faults, add_launch_faults, add_order_faults, add_lookup_faults,
@@ -52,6 +53,16 @@ Faults every_fault() {
   return faults;
 }
 
+const Faults& every_fault() {
+  static const Faults* const faults = new Faults(make_every_fault());
+  return *faults;
+}
+
+const Fault* active_fault() {
+  const std::uint64_t line = counts->switched_on;
+  return chosen != nullptr || line == 0 ? chosen : &every_fault().at(line - 1);
+}
+
 // A line of the functions and occasions in the order of their counts, then a line for each fault.
 void write_list(const char* path) {
   constexpr std::array effects{"violation", "fatal", "legal"};
@@ -67,7 +78,7 @@ void write_list(const char* path) {
     text += fault.name + "\t" + fault.summary + "\t" + fault.rules + "\t" +
             (fault.occasion.empty() ? names(fault.calls) : fault.occasion) + "\t" +
             effects.at(static_cast<std::size_t>(fault.effect)) + "\t" +
-            (fault.needs_weak_memory ? "weak" : "") + "\n";
+            (fault.needs_weak_memory ? "weak" : "") + "\t" + (fault.lasts ? "lasts" : "") + "\n";
   }
   std::FILE* file = std::fopen(path, "we");
   if (file == nullptr || std::fputs(text.c_str(), file) < 0 || std::fclose(file) != 0) {
@@ -105,8 +116,6 @@ __attribute__((constructor)) void start() {
   open_wrapped(driver != nullptr ? driver : "libcuda.so.1");
   if (const char* name = setting("CUCONFORM_FAULT")) {
     chosen = new Fault(fault_named(name));
-    taken_over.fill(chosen->sees_every_call);
-    for (const Id id : chosen->calls) taken_over[static_cast<std::size_t>(id)] = true;
   }
 }
 
@@ -119,7 +128,8 @@ void refuse(const std::string& reason) {
 
 bool strike() {
   static std::atomic<unsigned> chances = 0;
-  if (++chances % chosen->one_in != 0) return false;
+  const Fault* fault = active_fault();
+  if (fault == nullptr || ++chances % fault->one_in != 0) return false;
   ++counts->strikes;
   return true;
 }
@@ -130,12 +140,15 @@ bool strike_lastingly() {
 }
 
 CUresult dispatch(Call& call) {
-  const auto row = static_cast<std::size_t>(call.id);
-  ++counts->calls[row];
-  if (chosen == nullptr) {
+  ++counts->calls[static_cast<std::size_t>(call.id)];
+  const Fault* fault = active_fault();
+  if (fault == nullptr) {
     for (const std::size_t occasion : argument_occasions_in(call)) ++counts->occasions.at(occasion);
+    return call.forward();
   }
-  return taken_over[row] && chosen->act ? chosen->act(call) : call.forward();
+  const bool is_its =
+      fault->sees_every_call || std::count(fault->calls.begin(), fault->calls.end(), call.id) != 0;
+  return is_its && fault->act ? fault->act(call) : call.forward();
 }
 
 void* entry_point(Id id, bool twin) {
@@ -161,6 +174,12 @@ Act answering(CUresult result, std::function<bool(Call&)> when) {
 
 Fault watching_every_call(Fault fault) {
   fault.sees_every_call = true;
+  fault.lasts = true;
+  return fault;
+}
+
+Fault lasting_fault(Fault fault) {
+  fault.lasts = true;
   return fault;
 }
 

@@ -24,6 +24,7 @@ struct Fault {
   Act act;            // takes over those calls
   Effect effect = Effect::Violation;
   bool sees_every_call = false;  // `act` takes over the others too
+  bool lasts = false;            // its effect outlives a case, so it needs a process of its own
   bool needs_weak_memory = false;
   unsigned one_in = 1;
   std::string occasion = {};  // narrower than `calls`: one of argument_occasions()
@@ -48,6 +49,7 @@ void wrap_found(const Call& call);    // makes cuGetProcAddress give this librar
 Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
 Act answering(CUresult result, std::function<bool(Call&)> when);
 Fault watching_every_call(Fault fault);
+Fault lasting_fault(Fault fault);
 Fault with_effect(Effect effect, Fault fault);
 
 // The names of the kinds of launch that systematic argument faults need, and those that a call is.

@@ -170,6 +170,7 @@ void add_jit_faults(Faults& faults) {
                              Rewrite rewrite) {
     faults.push_back({name, summary, rules, calls, compiling(rewrite, 0, 4)});
     faults.back().needs_weak_memory = true;
+    faults.back().lasts = true;
   };
   const char* hand_over =
       "model.mp.release_acquire vis.pipeline.payload vis.mapped.handshake model.*";
@@ -211,7 +212,7 @@ void add_jit_faults(Faults& faults) {
        {Id::ModuleLoadData},
        answering(CUDA_ERROR_INVALID_IMAGE, [](Call& call) { return !loads_ptx(call); })},
   };
-  faults.insert(faults.end(), added.begin(), added.end());
+  for (const Fault& fault : added) faults.push_back(lasting_fault(fault));
 }
 
 }  // namespace faults

@@ -80,13 +80,13 @@ void add_lookup_faults(Faults& faults) {
       return call.id == calls.front() || call.id == calls.back() ? act(call) : call.forward();
     };
     fault.calls = every_function();
-    return fault;
+    return lasting_fault(fault);
   };
   Fault missing{"twins-missing", "no per-thread symbol is exported", "entry.null.per_thread",
                 every_function(), nullptr};
   missing.hides = [](const char* name) { return matches_any("*_ptsz *_ptds", name); };
   const Faults added{
-      missing,
+      lasting_fault(missing),
       {"twins-are-aliases", "each per-thread symbol is its legacy one",
        "entry.null.per_thread copy.sync.default_stream graph.capture.default_stream",
        every_function(), changing([](Call& call) {

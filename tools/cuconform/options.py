@@ -34,6 +34,7 @@ class RunOptions:
     quick: bool = False
     fail_fast: bool = False
     trace: bool = False
+    trace_failures: bool = True  # by running the first failing variant once more
     keep_transcripts: bool = False
 
     def rerun_command(self, case: str, axes: Axes) -> str:

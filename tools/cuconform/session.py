@@ -125,7 +125,7 @@ class Session:
         result.programs, result.matrix = description.programs, description.matrix
         results.fill_in(result, cells)
         first = next((finding for finding in result.findings if finding.status == "fail"), None)
-        if first and not first.trace:
+        if first and options.trace_failures and not first.trace:
             # Only for its calls and bytes: the verdict stands whatever happens this time.
             index = index_of[next(parse_cells(first.cells))]
             results.attach_trace(first, self.supervisor.run(description, [index], 0, True)[index])

@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop at a fault's first catch, go on to related cases that no fault has "
         "tripped (the default), or run every case",
     )
+    add("--most-cases", type=_count, metavar="N", help="try at most N cases for each fault")
     add("--list", action="store_true", help="list the chosen faults and run nothing")
     add("--out", type=Path, metavar="FILE", help="write the scores as JSON")
     add("-v", "--verbose", action="store_true", help="show how each case caught its fault")
@@ -79,7 +80,9 @@ def main(args: argparse.Namespace) -> int:
             terminal.show(display.Line(f"{fault.name:<46} {fault.summary}") for fault in faults)
             return 0
         with closing(_Progress(verbose=args.verbose)) as progress:
-            result = campaign.run_campaign(wrapper, faults, options, args.until, progress, scratch)
+            result = campaign.run_campaign(
+                wrapper, faults, options, args.until, args.most_cases, progress, scratch
+            )
     # A few faults leave nearly everything untripped, which is no news.
     everything = len(faults) == len(wrapper.faults) and not result.not_reached
     lines = scores.summary_lines(result, with_untripped=everything or args.verbose)

@@ -41,6 +41,7 @@ def run_campaign(
     faults: Sequence[Fault],
     options: RunOptions,
     until: str,
+    most_cases: int | None,
     listener: Listener,
     scratch: Path,
 ) -> Scores:
@@ -70,7 +71,7 @@ def run_campaign(
         scores.unusable_cases = sorted({c.case.name for c in chosen} - {r.name for r in usable})
         with suppress(Stopped):
             for fault in faults:
-                scores.faults.append(trials.run(fault, until))
+                scores.faults.append(trials.run(fault, until, most_cases))
                 listener.tried(scores.faults[-1])
         must = {name for name, rule in loader.catalogue.rules.items() if rule.level == "must"}
         scores.untripped_rules = sorted(must - trials.tripped_rules)

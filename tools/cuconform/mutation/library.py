@@ -5,7 +5,8 @@ from __future__ import annotations
 import random
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -27,6 +28,7 @@ class Fault:
     calls: frozenset[str]  # functions or kinds of launch; a case with none of them cannot meet it
     effect: str  # violation, fatal or legal
     personality: str  # which the reference needs in order to show it
+    lasts: bool  # its effect outlives a case
 
     @property
     def group(self) -> str:
@@ -41,6 +43,14 @@ class Fault:
         return self.rank(rule) < len(self.rules)
 
 
+def _fault(
+    name: str, summary: str, rules: str, calls: str, effect: str, needs: str, lasts: str
+) -> Fault:
+    return Fault(
+        name, summary, tuple(rules.split()), frozenset(calls.split()), effect, needs, bool(lasts)
+    )
+
+
 class Counts(NamedTuple):
     strikes: int
     lasting_strikes: int  # whose effect outlives the call, such as a wrong function pointer
@@ -53,11 +63,8 @@ class FaultLibrary:
         self._scratch, self._counts = scratch, scratch / "fault-counts"
         head, *rows = self._ask_for_list(stop).splitlines()
         self._functions = head.split()
-        self.faults = [
-            Fault(name, summary, tuple(rules.split()), frozenset(calls.split()), effect, needs)
-            for name, summary, rules, calls, effect, needs in (row.split("\t") for row in rows)
-        ]
-        self.reset_counts()
+        self.faults = [_fault(*row.split("\t")) for row in rows]
+        self._counts.write_bytes(bytes(8 * (3 + len(self._functions))))
 
     def _ask_for_list(self, stop: threading.Event) -> str:
         # The runner loads it, since a sanitized build would not load into Python.
@@ -85,14 +92,28 @@ class FaultLibrary:
         launch = drivers.launch_for(options, self._scratch)
         settings.update((name, launch.full_environment()[name]) for name in launch.prepend)
         environment = {**options.environment, **settings}
-        return replace(options, driver=str(self._path), environment=environment)
+        return replace(
+            options, driver=str(self._path), environment=environment, trace_failures=False
+        )
 
-    def reset_counts(self) -> None:
-        """Only while no runner has the file mapped."""
-        self._counts.write_bytes(bytes(8 * (2 + len(self._functions))))
+    def _store(self, *words: int) -> None:
+        with self._counts.open("r+b") as file:
+            file.write(array("Q", words))
+
+    def reset_strikes(self) -> None:
+        self._store(0, 0, 0)
+
+    @contextmanager
+    def switched_on(self, fault: Fault) -> Iterator[None]:
+        """Gives the fault to runners that were started with none."""
+        self._store(self.faults.index(fault) + 1)
+        try:
+            yield
+        finally:
+            self._store(0)
 
     def counts(self) -> Counts:
-        strikes, lasting, *calls = array("Q", self._counts.read_bytes())
+        _, strikes, lasting, *calls = array("Q", self._counts.read_bytes())
         return Counts(strikes, lasting, dict(zip(self._functions, calls)))
 
 

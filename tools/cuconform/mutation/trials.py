@@ -23,7 +23,7 @@ from cuconform.upgrade.changes import NOT_RUN, Kind, case_changes
 
 FIRST, NEW, EVERY = "first", "new", "every"
 # Failing is slow, so a case that is likely to fail tries a few variants before the rest.
-_BATCH_ENDS = (4, 96)
+_BATCH_ENDS = (2, 12, 96)
 
 
 @dataclass
@@ -122,20 +122,23 @@ class Trials:
                 self._other_controls[key] = session.judge(*control.chosen)
         return self._other_controls[key]
 
-    def run(self, fault: Fault, until: str) -> Outcome:
+    def run(self, fault: Fault, until: str, most_cases: int | None) -> Outcome:
         began = time.monotonic()
         outcome = Outcome(fault.name, fault.group, fault.summary, UNTRIGGERED)
         personality = self._options.personality
         if self._clean.driver.reference and fault.personality:
             personality = fault.personality
-        self._clean.supervisor.close()
-        self._library.reset_counts()
-        with closing(self._session(fault.name, personality)) as session:
+        self._library.reset_strikes()
+        with closing(self._session(fault.name, personality)) as own:
             for control in self._candidates(fault):
-                if outcome.catches and until == FIRST:
+                if outcome.cases_run == most_cases or (outcome.catches and until == FIRST):
                     break
-                if not outcome.catches or until == EVERY or self._would_add(fault, control.result):
-                    self._try(fault, control, session, personality, outcome)
+                if outcome.catches and until == NEW and not self._would_add(fault, control.result):
+                    continue
+                outcome.cases_run += 1
+                if fault.lasts or not self._settled_warm(fault, control, own, outcome):
+                    self._clean.supervisor.close()  # one process uses the GPU at a time
+                    self._try_apart(fault, control, own, personality, outcome)
         if outcome.catches:
             outcome.status, outcome.note = CAUGHT, ""
         elif reason := unobservable.reason_for(fault.name):
@@ -145,34 +148,64 @@ class Trials:
         outcome.seconds = round(time.monotonic() - began, 3)
         return outcome
 
-    def _try(
+    def _judge(
+        self, session: Session, control: Control, batch: list[int]
+    ) -> tuple[CaseResult, bool]:
+        """The result, and whether the fault struck meanwhile."""
+        if self._stop.is_set():
+            raise Stopped
+        earlier = self._library.counts().strikes
+        result = session.judge(control.chosen.case, batch)
+        counts = self._library.counts()
+        return result, counts.strikes > earlier or counts.lasting_strikes > 0
+
+    def _settled_warm(self, fault: Fault, control: Control, own: Session, outcome: Outcome) -> bool:
+        """Tries a case in the process that is already up, as a GPU takes half a second to start.
+
+        Other faults have had their turn there, so what fails must then pass with the fault off.
+        """
+        own.supervisor.close()
+        for batch in self._batches(fault, control):
+            with self._library.switched_on(fault):
+                result, struck = self._judge(self._clean, control, batch)
+            self._clean.supervisor.forgive()
+            how = evidence(fault, control.result, result) if struck else ""
+            if not how and result.status in ("pass", "unsupported", control.result.status):
+                continue
+            again, _ = self._judge(self._clean, control, batch)
+            if (
+                again.status not in ("pass", control.result.status)
+                or self._clean.supervisor.gave_up
+            ):
+                self._clean.supervisor.gave_up = None
+                return False
+            if how and evidence(fault, again, result):
+                self._note_catch(fault, result, how, outcome)
+                break
+            outcome.note = f"not counted: {result.status} in {result.name}"
+        return True
+
+    def _try_apart(
         self,
         fault: Fault,
         control: Control,
-        session: Session,
+        own: Session,
         personality: str | None,
         outcome: Outcome,
     ) -> None:
-        outcome.cases_run += 1
         for batch in self._batches(fault, control):
-            if self._stop.is_set():
-                raise Stopped
-            earlier = self._library.counts().strikes
-            result = session.judge(control.chosen.case, batch)
-            counts = self._library.counts()
-            struck = counts.strikes > earlier or counts.lasting_strikes
+            result, struck = self._judge(own, control, batch)
             # The last test costs a run of its own under another personality.
-            if (
+            how = (
                 struck
                 and evidence(fault, control.result, result)
-                and (how := evidence(fault, self._without_fault(control, personality), result))
-            ):
-                self._note_catch(fault, result, how, outcome)
-            if result.failed and not control.result.failed:
-                session.supervisor.close()  # what went wrong must not fail the next case
+                and evidence(fault, self._without_fault(control, personality), result)
+            )
+            if result.failed:
+                own.supervisor.close()  # what went wrong must not fail the next case
                 outcome.note = f"not counted: {result.status} in {result.name}"
-                return
-            if outcome.catches and outcome.catches[-1].case == result.name:
+            if how:
+                self._note_catch(fault, result, how, outcome)
                 return
 
     def _note_catch(self, fault: Fault, result: CaseResult, how: str, outcome: Outcome) -> None:
