@@ -80,8 +80,7 @@ def test_retries_stop_after_three_variants_gained_nothing(mocked, word):
 
 
 def test_a_full_gpu_is_no_failure_and_no_pass(mocked):
-    error = {"message": "no memory", "line": 3, "call": "cuMemAlloc", "code": "OUT_OF_MEMORY"}
-    mocked.case(f"event['error'] = {error}\n{GOOD}")
+    mocked.case(f"event.update(inconclusive='the GPU is full', abandoned=True)\n{GOOD}")
     done = mocked.run(".")
     assert (done.returncode, done.record.cases[0].status) == (2, "inconclusive")
     assert mocked.run(".", "--allow-inconclusive").returncode == 0

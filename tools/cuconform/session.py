@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Callable
@@ -58,7 +57,7 @@ class Session:
             self._held.close()
 
     def judge(self, case: Case, variants: list[int]) -> CaseResult:
-        began, directives = time.monotonic(), case.directives
+        directives = case.directives
         result = CaseResult(
             case.name, "unsupported", directives.rules, 0, directives.purpose, case.digest()
         )
@@ -77,7 +76,7 @@ class Session:
                     case.name if shipped else str(case.path),
                     finding.example if directives.stock else {},
                 )
-        result.seconds = round(time.monotonic() - began, 3)
+        result.seconds = round(self.supervisor.seconds.pop(case.path, 0), 3)
         return result
 
     def _holding(self, case: Case, keyword: str, *, truth: bool = True) -> list[str]:
@@ -103,7 +102,7 @@ class Session:
         description, options = case.description, self._options
         result.narrowed = description.narrowed if description else []
         if not case.directives.stock:
-            with self.supervisor.alone():
+            with self.supervisor.alone(), self.supervisor.charging(case.path):
                 cells = run_script(
                     case,
                     result,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -73,6 +73,7 @@ class Supervisor:
         self._runner: Runner | None = None
         self.gave_up: Died | None = None
         self.deaths_at_start: list[Died] = []
+        self.seconds: defaultdict[Path, float] = defaultdict(float)  # that each case had the GPU
 
     def close(self) -> None:
         if self._runner:
@@ -89,6 +90,12 @@ class Supervisor:
     def forgive(self) -> None:
         """Lets the next case make the calls that have killed a runner."""
         self._hazards.forgive()
+
+    @contextmanager
+    def charging(self, case: Path) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self.seconds[case] += time.monotonic() - began
 
     def _started(self) -> Runner:
         if self._stop.is_set():
@@ -135,7 +142,7 @@ class Supervisor:
     ) -> dict[int, Event]:
         """One event for each index, whatever the driver does."""
         request = _Request(case, deque(indices), patience, trace)
-        with self._turn:
+        with self._turn, self.charging(case.path):
             while request.pending:
                 if self.gave_up:
                     request.settle(death_event(i, self.gave_up, ran=False) for i in request.pending)

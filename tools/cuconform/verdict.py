@@ -9,8 +9,6 @@ from cuconform.filecheck import Mismatch
 from cuconform.runner import Event
 
 UNDECIDED = "undecided"
-# What a correct driver answers when another process has filled or locked the GPU.
-_GPU_TAKEN = ("OUT_OF_MEMORY", "DEVICE_UNAVAILABLE", "DEVICES_UNAVAILABLE")
 
 
 class Judged(NamedTuple):
@@ -31,8 +29,7 @@ def verdict(event: Event, mismatch: Mismatch | None) -> str:
     if "died" in event:
         return str(event["died"]["status"])
     if "error" in event:
-        taken = str(event["error"].get("code", "")).endswith(_GPU_TAKEN)
-        return "inconclusive" if taken else "fail"
+        return "fail"
     if "unsupported" in event:
         return "unsupported"
     if event.get("abandoned"):
