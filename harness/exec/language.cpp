@@ -39,6 +39,7 @@ Language assemble() {
   add_memory_verbs(made);
   add_order_verbs(made);
   add_property_verbs(made);
+  add_race_verbs(made);
   add_signal_verbs(made);
   add_stream_verbs(made);
   add_thread_verbs(made);

@@ -37,9 +37,9 @@ class RunOptions:
     trace_failures: bool = True  # by running the first failing variant once more
     keep_transcripts: bool = False
 
-    def rerun_command(self, case: str, axes: Axes) -> str:
+    def rerun_command(self, case: str, axes: Axes, command: str = "run") -> str:
         """A shell command that runs one variant again with the same driver."""
-        words = ["run", case]
+        words = [command, case]
         if self.driver != "system":
             named = self.driver == "reference"
             words += ["--driver", self.driver if named else str(Path(self.driver).absolute())]

@@ -17,6 +17,7 @@ void add_lookup_verbs(Language& language);
 void add_memory_verbs(Language& language);
 void add_order_verbs(Language& language);
 void add_property_verbs(Language& language);
+void add_race_verbs(Language& language);
 void add_signal_verbs(Language& language);
 void add_stream_verbs(Language& language);
 void add_thread_verbs(Language& language);

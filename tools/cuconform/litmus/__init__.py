@@ -1,0 +1,1 @@
+"""A front end that turns `.litmus` files into ordinary cases. See docs/litmus.md."""

@@ -1,0 +1,69 @@
+"""Shows what a litmus test's case observed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cuconform.display import STYLES, Line
+from cuconform.errors import plural
+from cuconform.litmus.case import HISTOGRAM, TWIN
+from cuconform.litmus.model import ALLOWED, ALWAYS, Litmus
+from cuconform.record import CaseResult
+
+
+class Row(NamedTuple):
+    outcome: str
+    times: int
+    sought: bool
+
+
+@dataclass
+class Histogram:
+    instances: int
+    seconds: float
+    rows: list[Row]
+
+    @property
+    def sought(self) -> int:
+        return sum(row.times for row in self.rows if row.sought)
+
+
+def _observed(result: CaseResult, name: str) -> str:
+    return next((o.values[0].value for o in result.observations if o.name == name), "")
+
+
+def histogram_of(result: CaseResult) -> Histogram | None:
+    heading, *entries = _observed(result, HISTOGRAM).split("; ")
+    if not heading:
+        return None
+    rows = []
+    for entry in entries:
+        outcome, _, count = entry.rpartition(": ")
+        rows.append(Row(outcome, int(count.split()[0]), count.endswith(" sought")))
+    instances, _, _, seconds, _ = heading.split()
+    return Histogram(int(instances), float(seconds), rows)
+
+
+def describe(test: Litmus, result: CaseResult) -> list[Line]:
+    lines = [
+        Line(""),
+        Line(f"{result.status.upper()} {test.path}", STYLES[result.status]),
+        Line(f"  {test.verdict}: {test.formula}"),
+    ]
+    if not (histogram := histogram_of(result)):
+        return lines
+    note, style = ("formula holds", "bold") if test.verdict == ALLOWED else ("forbidden", "red")
+    width = max(len(row.outcome) for row in histogram.rows)
+    for row in histogram.rows:
+        text = f"  {row.times:>15,}  {row.outcome:<{width}}"
+        lines.append(Line(f"{text}  <- {note}", style) if row.sought else Line(text.rstrip()))
+    seconds = max(histogram.seconds, 1e-6)
+    pace = f"{histogram.instances / seconds:,.0f} a second"
+    lines.append(Line(f"  {plural(histogram.instances, 'instance')} in {seconds:.3f} s, {pace}"))
+    seen = f"{plural(histogram.sought, 'time')}, {histogram.sought / seconds:,.0f} a second"
+    subject = "an exception was" if test.verdict == ALWAYS else "the outcome was"
+    lines.append(Line(f"  {subject} " + (f"seen {seen}" if histogram.sought else "not seen")))
+    if twin := _observed(result, TWIN):
+        lines.append(Line(f"  weakened {twin}"))
+    return lines
