@@ -184,7 +184,7 @@ void Arena::launch_round(Frame& frame, const Plan& plan, CUdeviceptr uploaded) {
 
 Counts Arena::run(Frame& frame) {
   const driver::Api& cu = frame.run.session.plumbing;
-  const std::uint64_t usual = race.host.empty() ? (small_ ? 8 : 64) : 4;
+  const std::uint64_t usual = race.host.empty() ? (small_ ? 8 : 32) : 4;
   std::uint64_t rounds = race.instances == 0 ? usual : (race.instances - 1) / per_launch_ + 1;
   Counts counts;
   const Clock::time_point start = Clock::now();

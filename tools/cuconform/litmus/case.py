@@ -68,7 +68,7 @@ def write_case(test: Litmus, *, seed: int = 0, instances: int | None = None) -> 
             checks.append(f"observed {TWIN}")
     return "\n".join(
         [
-            f"# {_PURPOSES[test.verdict]}\n{MARK}\n# RUN: %run %s | %check %s\n",
+            f"# {_PURPOSES[test.verdict]}\n# RUN: %run %s | %check %s\n{MARK}\n",
             f"{NARROWING}ptx\n{ptx.module(races)}end",
             *statements,
             "",

@@ -23,6 +23,8 @@ _HEADER = """\
 
 
 def _typed(operation: str) -> str:
+    if operation == "mul":
+        return "mul.lo.s32"
     return f"{operation}.{'b32' if operation in _BITWISE else 's32'}"
 
 
