@@ -11,6 +11,8 @@ from project import BUILD, UNITY, build, run_unit_tests
 
 # For each, a function that only instrumented code calls.
 SANITIZERS = {"address,undefined": b"__asan_report_load", "thread": b"__tsan_func_entry"}
+# TSan does not model fences, which can only add reports. GCC warns of that.
+FLAGS = "-g1 -Wno-tsan"
 
 
 def fixed_addresses():
@@ -22,7 +24,7 @@ def fixed_addresses():
 
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
 def test_the_sanitizer_finds_nothing(sanitizer, workspace, pytestconfig):
-    options = (f"-Db_sanitize={sanitizer}", "-Db_lundef=false", "-Dcpp_args=-g1")
+    options = (f"-Db_sanitize={sanitizer}", "-Db_lundef=false", f"-Dcpp_args={FLAGS}")
     folder = build(sanitizer.partition(",")[0], *UNITY, *options)
     for binary in ("cuconform-runner", "reference/libcuda.so.1"):
         assert SANITIZERS[sanitizer] in (folder / "harness" / binary).read_bytes()

@@ -58,7 +58,7 @@ def test_a_wheel_runs_the_suite_from_any_folder(workspace):
     kept = f"--config-settings=build-dir={BUILD / 'ci' / 'wheel'}"
     (BUILD / "ci").mkdir(exist_ok=True)
     succeed(*PIP, "wheel", "--no-deps", QUICKLY, kept, "--wheel-dir", workspace.folder, ROOT)
-    [wheel] = workspace.folder.glob("cuconform-*-py3-none-linux_*.whl")
+    [wheel] = workspace.folder.glob("cuconform-*-linux_*.whl")
     check_installation(workspace, install(workspace, wheel))
 
 
