@@ -99,3 +99,8 @@ def test_a_case_names_the_spellings_and_the_rules_that_it_rests_on():
         "",
         "# CHECK: w1 waited",
     ]
+
+
+def test_an_order_that_two_rules_give_still_names_one():
+    text = StreamProgram((hold(LEGACY), hold(A), *probed(LEGACY))).text()
+    assert text.splitlines()[1] == "# RULES: order.legacy.after_blocking"

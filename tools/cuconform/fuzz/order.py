@@ -66,8 +66,8 @@ def _require(condition: object) -> None:
 class History:
     """What a program has done so far. Host threads take turns, so the host has one order."""
 
-    def __init__(self, meaning: Meaning, without: str = "") -> None:
-        """`without` is one of EDGE_RULES to disregard, which shows whether a program needs it."""
+    def __init__(self, meaning: Meaning, without: tuple[str, ...] = ()) -> None:
+        """`without` has EDGE_RULES to disregard, which shows whether a program needs them."""
         self._meaning, self._without = meaning, without
         self._items = 0
         self._known = 0  # items that the host has seen complete
@@ -119,7 +119,7 @@ class History:
         return _Queue(stream, step.thread if stream.kind == "per-thread" else "")
 
     def _edge(self, rule: str, past: int) -> int:
-        return 0 if rule == self._without else past
+        return 0 if rule in self._without else past
 
     def _barrier(self, queue: _Queue, tails: dict[_Queue, int]) -> int:
         """What the legacy stream's barrier puts before new work in `queue`."""

@@ -144,7 +144,13 @@ def _rules_of(step: Step, outcome: Outcome, meaning: Meaning) -> Iterator[str]:
 def _rules(steps: Sequence[Step], history: History, meaning: Meaning) -> Iterator[str]:
     for step, outcome in zip(steps, history.outcomes):
         yield from _rules_of(step, outcome, meaning)
-    yield from (rule for rule in EDGE_RULES if not History(meaning, rule).replay(steps))
+    # Two rules may each give the same order, and then only one of them is spare.
+    spare: tuple[str, ...] = ()
+    for rule in EDGE_RULES:
+        if History(meaning, (*spare, rule)).replay(steps):
+            spare += (rule,)
+        else:
+            yield rule
     records = [step.event for step in steps if step.event and step.verb in ("record", "destroy")]
     if len(set(records)) < len(records) and any(step.verb == "wait" for step in steps):
         yield "order.event.snapshot"
@@ -167,6 +173,8 @@ def case_of(steps: Sequence[Step], context: str) -> str:
         reason = "under the other spellings, the rules do not give this order"
         axes.append(f'only stream in {" ".join(spellings)} because "{reason}"')
     purpose = ", and ".join(text for answer, text in _PURPOSES.items() if answer in answers)
+    if answers == ["idle"]:
+        purpose = "every call succeeds, and a query after a wait reports no work"
     writer = _Writer(steps, history)
     rules = _rules(steps, history, meaning)
     return case_text(f"{purpose.capitalize()}.", rules, axes + writer.body, writer.checks)
