@@ -148,7 +148,8 @@ Plan Arena::next_plan() {
   plan.turn = any() % blocks;
   plan.twist = one_of({0, any()});
   plan.noise = any();
-  plan.primed = one_of({0, any(), any(), ~0U}) & ((1U << plan.locations) - 1);
+  // A lost acquire shows best on a cached payload, so even the shortest race has such a round.
+  plan.primed = (round_ % 2 == 1 ? ~0U : one_of({0, any()})) & ((1U << plan.locations) - 1);
   plan.delay = small_ ? 8 : one_of({0, 16, 128, 1024});
   plan.stress = small_ ? one_of({0, 0, 0, 1}) : one_of({0, 0, 2, 8});
   plan.stress_mask = one_of({0x1000, 0x10000, scratch_bytes}) - word_bytes;
