@@ -5,7 +5,6 @@ import random
 import pytest
 from records import a_case, a_record, save
 
-from cuconform import layout
 from cuconform.errors import CannotJudge
 from cuconform.upgrade import known
 
@@ -65,7 +64,7 @@ def test_the_format_is_versioned_and_the_shipped_file_follows_it(workspace):
     for text, cause in (("", "lacks 'format = 1'"), ("format = 2", "newer")):
         with pytest.raises(CannotJudge, match=cause):
             known.read(workspace.write("known.toml", text))
-    for entry in known.read(layout.CASES / "known-failures.toml"):
+    for entry in known.read(known.SHIPPED):
         assert entry.driver, "a shipped entry must not excuse every driver"
 
 
@@ -95,3 +94,13 @@ def test_a_known_failure_keeps_a_run_green_until_it_spreads(mocked):
     assert run("True", "--expect", "k.toml").returncode == 1
     fixed = run("False", "--expect", "k.toml")
     assert fixed.returncode == 0 and "XPASS a.test: 12 variants passed" in fixed.stdout
+
+
+def test_a_failure_that_the_suite_knows_of_is_pointed_out_and_still_fails(workspace, monkeypatch):
+    entries(workspace, 'case = "x/a.test"\nwhen = {args = "extra"}\nreason = "why"')
+    monkeypatch.setattr(known, "SHIPPED", workspace.folder / "known.toml")
+    record = a_record()
+    record.cases = [a_case(status=extra_fails)]
+    assert (known.known_to_suite(record), record.cases[0].failed) == (["x/a.test"], True)
+    record.cases = [a_case(status=lambda axes: "fail")]
+    assert known.known_to_suite(record) == []

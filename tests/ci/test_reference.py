@@ -10,11 +10,10 @@ from cuconform.catalogue import REQUIRED_LEVELS, Catalogue
 from cuconform.directives import read_directives
 from cuconform.options import PERSONALITIES, RunOptions
 from cuconform.suite import exit_code, run_suite
+from cuconform.upgrade import known
 from project import ROOT
 
 ON_REFERENCE = RunOptions(driver="reference")
-# Cases in which a real driver is known to break the rule, each with the reason.
-KNOWN_VIOLATIONS = {}
 
 
 def needs_a_tool(case):
@@ -79,7 +78,10 @@ class TestTheWholeSuite:
         compared, found = differences(whole, theirs)
         if not compared:
             pytest.skip("the record holds no required case of the shipped suite")
-        assert {name: how for name, how in found.items() if name not in KNOWN_VIOLATIONS} == {}
+        violations = known.known_to_suite(theirs) + [
+            c.name for c in theirs.cases if c.expected_failure
+        ]
+        assert {name: how for name, how in found.items() if name not in violations} == {}
 
     def test_one_differing_variant_is_noticed(self, whole):
         [case] = [case for case in whole.cases if case.name == "params/struct-padding.test"]

@@ -17,6 +17,7 @@ from cuconform.options import (
     group_by_axis,
     timeout_scale,
 )
+from cuconform.upgrade import known
 
 
 def _device(text: str) -> str:
@@ -92,8 +93,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--expect",
         action="append",
         default=[],
-        type=Path,
-        metavar="FILE",
+        type=lambda name: known.SHIPPED if name == "shipped" else Path(name),
+        metavar="FILE|shipped",
         help="known failures, which then do not fail the run; repeatable",
     )
     add("--trace", action="store_true", help="show each driver call and the packed arguments")
@@ -137,7 +138,13 @@ def _record_path(out: Path, result: record.Record) -> Path:
 def _run_one(options: RunOptions, args: argparse.Namespace) -> tuple[record.Record, int]:
     with closing(terminal.RunProgress()) as progress:
         result = suite.run_suite(options, progress)
-    return result, conclude(result, display.report(result, verbose=args.verbose), args)
+    lines = display.report(result, verbose=args.verbose)
+    if names := known.known_to_suite(result):
+        advice = (
+            f"Known of this driver release, and accepted by --expect shipped: {', '.join(names)}"
+        )
+        lines.append(display.Line(advice, "yellow"))
+    return result, conclude(result, lines, args)
 
 
 def conclude(result: record.Record, lines: list[display.Line], args: argparse.Namespace) -> int:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from cuconform import display
+from cuconform import display, layout
 from cuconform.catalogue import read_toml
 from cuconform.errors import CannotJudge, plural, suggest
-from cuconform.record import FAILING, Axes, CaseResult, Clause, Driver
+from cuconform.record import FAILING, Axes, CaseResult, Clause, Driver, Record
 from cuconform.schema import Misshapen, from_json
 from cuconform.selection import names_rule
 
+SHIPPED = layout.CASES / "known-failures.toml"
 FORMAT = 1
 _COMPARISONS = {
     ">=": operator.ge,
@@ -153,3 +154,12 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
         case.expected_failure = _reasons(excusing)
     if passes:
         case.unexpected_pass = f"{plural(passes, 'variant')} passed despite: {_reasons(stale)}"
+
+
+def known_to_suite(record: Record) -> list[str]:
+    """The cases that fail this run just as the shipped file says that they do with this driver."""
+    failed = [replace(case) for case in record.cases if case.failed]
+    entries = read(SHIPPED) if failed else []
+    for case in failed:
+        apply(entries, record.driver, case)
+    return [case.name for case in failed if not case.failed]
