@@ -33,6 +33,7 @@ exec_sources = files(
   'exec/arguments.cpp',
   'exec/call.cpp',
   'exec/case.cpp',
+  'exec/features.cpp',
   'exec/frame.cpp',
   'exec/gates.cpp',
   'exec/hold.cpp',

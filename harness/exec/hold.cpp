@@ -3,6 +3,7 @@
 #include <array>
 #include <thread>
 
+#include "exec/features.hpp"
 #include "exec/host_word.hpp"
 #include "exec/launch.hpp"
 #include "exec/table.hpp"
@@ -116,7 +117,7 @@ Holding new_holding(Frame& frame, CUstream stream) {
 void add_gate(Frame& frame, const Gate& gate, bool needs_live_memory) {
   const GateTrial& trial = gate_trial(frame);
   if (trial.launches_block) {
-    frame.run.gates.lapse("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
+    frame.run.gates.lapse(launches_block);
   } else if (needs_live_memory && !trial.mapped_memory_is_live) {
     throw driver::Abandoned("this gate needs mapped memory that a running kernel can see change");
   }
@@ -188,11 +189,7 @@ void prepare_gate(Frame& frame, std::string_view kind) {
   Context& context = frame.context();
   context.scratch.pinned(0);
   const Session& session = frame.run.session;
-  if (kind == "wide-value-wait" &&
-      session.device().attribute(session.plumbing,
-                                 CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS) == 0) {
-    throw driver::Unsupported("the device has no 64-bit value wait");
-  }
+  if (kind == "wide-value-wait") require_feature(frame, "wide-values");
   // The first use of a kind can make the driver set things up, which waits for every stream.
   const std::string warm = text("{} gate", kind);
   if (kind.empty() || !trial.mapped_memory_is_live || context.warmed.contains(warm)) return;

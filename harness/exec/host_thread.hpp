@@ -20,8 +20,6 @@ class HostThread {
   [[nodiscard]] std::exception_ptr finish();
   void stop();
 
-  [[nodiscard]] bool is_current() const { return thread_.get_id() == std::this_thread::get_id(); }
-
  private:
   void serve();
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "exec/features.hpp"
 #include "exec/table.hpp"
 
 namespace cuconform::exec {
@@ -25,10 +26,7 @@ void launch_extended(Frame& frame, Launch& what, CUstream stream) {
 }
 
 void launch_cooperatively(Frame& frame, Launch& what, CUstream stream) {
-  const Session& session = frame.run.session;
-  if (session.device().attribute(session.plumbing, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) == 0) {
-    throw driver::Unsupported("the device has no cooperative launch");
-  }
+  require_feature(frame, "cooperative-launch");
   frame.cu.call<Id::LaunchCooperativeKernel>(
       what.function, what.grid[0], what.grid[1], what.grid[2], what.block[0], what.block[1],
       what.block[2], what.shared_bytes, stream, what.arguments.params);

@@ -1,36 +1,11 @@
 // Verbs about the case itself, and those that wrap another statement.
-#include <array>
-
-#include "exec/frame.hpp"
-#include "exec/table.hpp"
+#include "exec/features.hpp"
 
 namespace cuconform::exec {
 namespace {
 
-struct Feature {
-  std::string_view name;
-  CUdevice_attribute attribute;
-  int value = 1;
-};
-
-constexpr std::array<Feature, 9> features{{
-    {"cluster-launch", CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH},
-    {"concurrent-managed-access", CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS},
-    {"cooperative-launch", CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH},
-    {"host-native-atomics", CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED},
-    {"managed-memory", CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY},
-    {"memory-pools", CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED},
-    {"unified-addressing", CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING},
-    {"value-wait-nor", CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR},
-    {"wide-values", CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS},
-}};
-
-void require_feature(Frame& frame, const Statement& statement) {
-  const Feature& feature = row_named(features, statement.word("feature"));
-  const Session& session = frame.run.session;
-  if (session.device().attribute(session.plumbing, feature.attribute) != feature.value) {
-    throw driver::Unsupported(text("the device does not report {}", feature.name));
-  }
+void require_named_feature(Frame& frame, const Statement& statement) {
+  require_feature(frame, statement.word("feature"));
 }
 
 void require_version(Frame& frame, const Statement& statement) {
@@ -108,13 +83,13 @@ void switch_context(Frame& frame, const Statement& statement) {
 }  // namespace
 
 void add_flow_verbs(Language& language) {
-  language.grammar.sets["features"] = names_in(features);
+  language.grammar.sets["features"] = feature_names();
   language.add({
       // Case reads these two before anything runs.
       {"only <axis:args|stream|lookup> in <values:words> because <reason:text>", nullptr},
       {"isolate because <reason:text> [uninitialized]", nullptr},
       {"require version <version:number>", require_version, require_version},
-      {"require <feature:@features>", nullptr, require_feature},
+      {"require <feature:@features>", nullptr, require_named_feature},
       {"context <which:own|other>", switch_context, switch_context},
       {"context none",
        [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSetCurrent>(nullptr); }},

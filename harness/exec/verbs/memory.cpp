@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "exec/frame.hpp"
+#include "exec/features.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -16,11 +16,7 @@ void declare_buffer(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("name");
   const std::size_t size = statement.get<script::Shape>("shape").size();
   // Elsewhere the host may not touch managed memory while any kernel, a gate included, is running.
-  if (statement.verb == "managed" &&
-      run.session.device().attribute(run.session.plumbing,
-                                     CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) == 0) {
-    throw driver::Unsupported("the device does not report concurrent-managed-access");
-  }
+  if (statement.verb == "managed") require_feature(frame, "concurrent-managed-access");
   Buffer& buffer = run.state.buffers.get(run.session.library, run.setting.lookup,
                                          frame.context().handle, statement.verb, name, size);
   frame.objects.name(name, buffer);

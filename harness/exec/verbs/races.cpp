@@ -1,14 +1,12 @@
 // The verb that runs many instances of a small race and looks for one outcome.
-#include "exec/hold.hpp"
+#include "exec/features.hpp"
 #include "exec/race/arena.hpp"
 
 namespace cuconform::exec {
 namespace {
 
 void prepare_race(Frame& frame, const Statement& statement) {
-  if (statement.has("host") && gate_trial(frame).launches_block) {
-    throw driver::Abandoned("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
-  }
+  if (statement.has("host")) require_prompt_launches(frame);
   frame.set_aside(statement, frame.objects.keep<race::Arena>(frame, statement));
 }
 

@@ -1,6 +1,7 @@
 // Verbs for talking to a running kernel through flags in mapped memory.
 #include <cstring>
 
+#include "exec/features.hpp"
 #include "exec/hold.hpp"
 #include "exec/host_word.hpp"
 #include "exec/spins.hpp"
@@ -25,11 +26,7 @@ void check_awaited(const Statement& statement) {
   if (shape.count != 1 || shape.type->size != 8) check_flag(statement);
 }
 
-void require_prompt_launches(Frame& frame, const Statement& /*statement*/) {
-  if (gate_trial(frame).launches_block) {
-    throw driver::Abandoned("launches wait for their kernel, as with CUDA_LAUNCH_BLOCKING=1");
-  }
-}
+void prepare_raise(Frame& frame, const Statement& /*statement*/) { require_prompt_launches(frame); }
 
 void raise_flag(Frame& frame, const Statement& statement) {
   std::atomic_thread_fence(std::memory_order_seq_cst);  // drains write-combining buffers
@@ -95,8 +92,7 @@ void assume(Frame& frame, const Statement& statement) {
 
 void add_signal_verbs(Language& language) {
   language.add({
-      {"raise <flag:place@host-memory> [to <value:number>]", raise_flag, require_prompt_launches,
-       check_flag},
+      {"raise <flag:place@host-memory> [to <value:number>]", raise_flag, prepare_raise, check_flag},
       {"await <flag:place@host-memory> [is <value:number>] [on <stream:stream>]", await_flag,
        nullptr, check_awaited},
       {"spin <flag:place>", report_spin, nullptr, check_flag},

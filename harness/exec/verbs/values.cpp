@@ -1,6 +1,7 @@
 // Verbs for stream memory operations: waiting for a value and writing one, singly or in a batch.
 #include <array>
 
+#include "exec/features.hpp"
 #include "exec/hold.hpp"
 #include "exec/table.hpp"
 
@@ -54,15 +55,13 @@ void check_value_write(const Statement& statement) {
   }
 }
 
+void require_width(Frame& frame, const Statement& statement) {
+  if (is_wide(statement)) require_feature(frame, "wide-values");
+}
+
 void prepare_value_wait(Frame& frame, const Statement& statement) {
-  const Session& session = frame.run.session;
-  const auto need = [&](CUdevice_attribute attribute, const char* what) {
-    if (session.device().attribute(session.plumbing, attribute) != 0) return;
-    throw driver::Unsupported(text("the device has no {} value wait", what));
-  };
-  if (is_wide(statement)) need(CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, "64-bit");
-  if (statement.word("test") == "nor")
-    need(CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR, "NOR");
+  require_width(frame, statement);
+  if (statement.word("test") == "nor") require_feature(frame, "value-wait-nor");
   prepare_gate(frame, "value-wait");
 }
 
@@ -145,7 +144,7 @@ void add_value_verbs(Language& language) {
       {"hold <stream:stream> until <type:u32|u64> <test:@value-tests> <operand:number> "
        "from <shut:number> to <key:number>",
        wait_for_value, prepare_value_wait, check_value_wait},
-      {"write <place:place> = <value:values> [on <stream:stream>]", write_word, nullptr,
+      {"write <place:place> = <value:values> [on <stream:stream>]", write_word, require_width,
        check_value_write},
       {"batch <body:block>", submit_batch,
        [](Frame& frame, const Statement& statement) {
