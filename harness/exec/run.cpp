@@ -6,10 +6,10 @@
 namespace cuconform::exec {
 namespace {
 
-constexpr auto longest_shut = 1s;
-
-Clock::duration longest_call(const CaseState& state, const Request& request) {
-  return state.lapses >= CaseState::enough && request.patience == 0 ? 5ms : 150ms;
+// Once a case's gates have lapsed a few times, the rest of it finds that out sooner. A retry gets
+// the whole time again.
+bool is_hurried(const CaseState& state, const Request& request) {
+  return state.lapses >= CaseState::enough && request.patience == 0;
 }
 
 }  // namespace
@@ -24,7 +24,8 @@ Run::Run(Session& in, const Case& of, CaseState& shared, const Request& asked)
       cu(in.library, setting.family, setting.lookup,
          text("lookup={} args={}", setting.axes.at("lookup"), setting.axes.at("args")),
          asked.trace ? &trace : nullptr),
-      gates(in.scaled(longest_shut), in.scaled(longest_call(shared, asked))) {}
+      gates(in.scaled(is_hurried(shared, asked) ? 100ms : 1000ms),
+            in.scaled(is_hurried(shared, asked) ? 5ms : 150ms)) {}
 
 void Run::record(const std::function<void(Outcome&)>& change) {
   const std::lock_guard lock(mutex_);
