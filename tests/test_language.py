@@ -59,6 +59,13 @@ def test_a_call_that_blocks_behind_a_gate_ends_the_variant_without_a_pass(worksp
     assert "blocked while a gate was shut" in output
 
 
+def test_a_call_returns_past_no_gate_once_a_blocked_one_has_opened_them(workspace):
+    text = "hold default\nwatch synchronize default\nwatch synchronize default\n"
+    text += "# CHECK: synchronize blocked\n# CHECK: synchronize returned\n"
+    status, output = only_case(workspace, text, "--only=stream=null")
+    assert (status, "the gates had been opened" in output) == ("inconclusive", True)
+
+
 def test_an_expired_spin_cannot_be_expected(workspace):
     text = "device status u32 = 2\nspin status\n# CHECK: status expired\n"
     assert only_case(workspace, text)[0] == "inconclusive"

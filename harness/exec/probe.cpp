@@ -67,7 +67,7 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
     doubt = "device memory could not be read while the gate was shut";
   }
   if (!doubt.empty()) ++frame.run.state.stalls;
-  if (!gates.any_held()) doubt = "the gates had been opened, to let a blocked call return";
+  if (!gates.any_held()) doubt = gates_were_opened;
   if (const std::string lapse = gates.lapse_cause(); !lapse.empty()) doubt = lapse;
 
   if (!doubt.empty()) {
@@ -111,7 +111,8 @@ std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
       poll(aside.scaled(30us), [&] { return returned.load(); });
       if (!returned) answer = probe(aside, subject, control);
       free_control();
-      if (answer && !answer->patient && answer->answers.empty()) answer.reset();
+      // A call that has returned by now did so while the gates were shut, whatever the probe saw.
+      if (answer && answer->answers.empty() && (!answer->patient || returned)) answer.reset();
       if (answer && !returned) gates.release("");
     } catch (const std::exception&) {
       ready = true;

@@ -12,6 +12,12 @@ namespace cuconform::exec {
 constexpr const char* no_overlap =
     "unrelated streams hold each other up, as with CUDA_DEVICE_MAX_CONNECTIONS=1";
 
+// Why nothing is shown after a call that blocked.
+constexpr const char* gates_were_opened = "the gates had been opened, to let a blocked call return";
+
+// How long work that is free to start gets, in an observation that has no control beside it.
+constexpr auto observed_start = 20ms;
+
 struct Subject {
   std::string name;
   const char* if_done = "overtook";

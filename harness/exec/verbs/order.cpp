@@ -10,9 +10,6 @@ namespace {
 // With no control, a call counts as blocked after this long. Loading a module takes a third of it.
 constexpr auto observed_block = 40ms;
 
-// How long work that is free to start gets, in an observation that has no control beside it.
-constexpr auto observed_start = 20ms;
-
 // How long the variant's host calls took with nothing held.
 struct Rehearsal {
   static constexpr const char* key = "the rehearsal";
@@ -167,6 +164,10 @@ void prepare_watch(Frame& frame, const Statement& statement) {
 void watch(Frame& frame, const Statement& statement) {
   const auto& body = statement.get<script::Block>("body");
   const std::string& verb = body.front().verb;
+  if (!frame.run.gates.any_held()) {
+    frame.perform(body);
+    return frame.say_undecided(verb, {"blocked", "returned"}, gates_were_opened);
+  }
   // Whether a call blocks at all is told by time alone, since it may take any lock.
   const Control control = frame.observing ? Control{nullptr, blocking_threshold(frame)}
                                           : Control{&frame.pick_up<Job>(statement)};

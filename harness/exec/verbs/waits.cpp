@@ -1,8 +1,8 @@
 // Verbs for the host's ways of waiting for work, and of asking whether it is done.
 #include <array>
 
-#include "exec/frame.hpp"
 #include "exec/host_word.hpp"
+#include "exec/probe.hpp"
 #include "exec/table.hpp"
 
 namespace cuconform::exec {
@@ -22,7 +22,9 @@ bool is_idle(const Frame& frame, const Statement& statement) {
 }
 
 void query(Frame& frame, const Statement& statement) {
-  const bool idle = is_idle(frame, statement);
+  const auto ask = [&] { return is_idle(frame, statement); };
+  // What is observed must not depend on whether the work has started yet.
+  const bool idle = frame.observing ? poll(frame.scaled(observed_start), ask) : ask();
   Gates& gates = frame.run.gates;
   if (const std::string lapse = gates.any_held() ? gates.lapse_cause() : ""; !lapse.empty()) {
     return frame.say_undecided(queried_name(statement), {"busy", "idle"}, lapse);
