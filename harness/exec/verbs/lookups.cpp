@@ -121,14 +121,16 @@ const char* stream_by_id(Frame& frame, void* function) {
 
 // While the per-thread stream is capturing, the legacy stream may not be used.
 template <class Call>
-const char* stream_by_capture(Frame& frame, Call call) {
+const char* stream_by_capture(Frame& frame, Id function, Call call) {
   frame.cu.call<Id::StreamBeginCapture_v2>(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED);
   const CUresult result = call();
   CUgraph graph = nullptr;
   if (frame.cu.attempt<Id::StreamEndCapture>(CU_STREAM_PER_THREAD, &graph) == CUDA_SUCCESS) {
     driver::OwnedGraph(frame.cu).adopt(graph);
   }
-  return result == CUDA_SUCCESS ? "per-thread" : "legacy";
+  if (result == CUDA_SUCCESS) return "per-thread";
+  frame.cu.check(function, call());  // a function that always fails is not the legacy one
+  return "legacy";
 }
 
 struct Telltale {
@@ -163,13 +165,14 @@ constexpr std::array<Telltale, 7> telltales{{
     {"cuStreamIsCapturing",
      [](Frame& frame, void* function) {
        CUstreamCaptureStatus status{};
-       return stream_by_capture(
-           frame, [&] { return call_found<Id::StreamIsCapturing>(function, nullptr, &status); });
+       return stream_by_capture(frame, Id::StreamIsCapturing, [&] {
+         return call_found<Id::StreamIsCapturing>(function, nullptr, &status);
+       });
      }},
     {"cuMemsetD8Async",
      [](Frame& frame, void* function) {
        const CUdeviceptr byte = frame.context().scratch.device(1).device;
-       return stream_by_capture(frame, [&] {
+       return stream_by_capture(frame, Id::MemsetD8Async, [&] {
          return call_found<Id::MemsetD8Async>(function, byte, std::uint8_t{1}, 1U, nullptr);
        });
      }},
