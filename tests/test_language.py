@@ -38,7 +38,7 @@ def test_a_probe_tells_waiting_from_overtaking(workspace, subject, expected, sta
 
 def test_waiting_is_no_pass_where_nothing_could_have_overtaken(workspace):
     status, output = only_case(workspace, order_case("s", "waited"), "--personality=serial")
-    assert (status, "control never overtook" in output) == ("inconclusive", True)
+    assert (status, "streams hold each other up" in output) == ("inconclusive", True)
 
 
 def test_blocking_launches_make_a_probe_inconclusive_and_say_why(workspace):
