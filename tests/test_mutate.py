@@ -30,6 +30,12 @@ def mutate(workspace, *args):
     return done
 
 
+def test_the_suite_catches_a_seeded_sample(workspace):
+    done = mutate(workspace, "--fault", "systematic", "--sample", "12", "--until", "first")
+    assert (done.returncode, len(done.statuses)) == (0, 12), done.stdout
+    assert list(done.statuses.values()).count("caught") >= 8
+
+
 def test_a_catch_names_the_case_and_trips_only_the_faults_rules(workspace):
     done = mutate(workspace, PADDING, "--fault", "alignment-capped-at-8")
     [catch] = done.scores["faults"][0]["catches"]

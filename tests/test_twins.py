@@ -26,16 +26,6 @@ EXCLUDED = {
     "cuStreamBeginCapture_v10000": "replaced in CUDA 10.1; no later header can call it",
 }
 
-# Rows that no case calls. They depend on a deprecated device attribute, and NVIDIA's driver answers
-# the writes with NOT_SUPPORTED. Their _v2 revisions are tested.
-FIRST_VALUE_CALLS = {
-    "cuStreamBatchMemOp",
-    "cuStreamWaitValue32",
-    "cuStreamWaitValue64",
-    "cuStreamWriteValue32",
-    "cuStreamWriteValue64",
-}
-
 ROW = re.compile(r"^CU_(PLAIN|TWIN)\((.*)\)$", re.MULTILINE)
 
 
@@ -131,7 +121,7 @@ def symbols_called(runner, case):
 
 
 def test_the_suite_calls_every_twin_under_both_families(rows, tmp_path):
-    twins = [row for row in rows if row.is_twin and row.symbol not in FIRST_VALUE_CALLS]
+    twins = [row for row in rows if row.is_twin]
     missing = {row.symbol + suffix for row in twins for suffix in ("", row.suffix)}
     # Only cases about entry points count: a call made in passing shows nothing about its stream.
     cases = [

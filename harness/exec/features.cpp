@@ -13,10 +13,12 @@ struct Feature {
   CUdevice_attribute attribute;
 };
 
-constexpr std::array<Feature, 9> features{{
+constexpr std::array<Feature, 11> features{{
     {"cluster-launch", CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH},
     {"concurrent-managed-access", CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS},
     {"cooperative-launch", CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH},
+    {"first-value-calls", CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1},
+    {"first-wide-values", CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS_V1},
     {"host-native-atomics", CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED},
     {"managed-memory", CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY},
     {"memory-pools", CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED},

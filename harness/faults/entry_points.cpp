@@ -21,7 +21,7 @@ constexpr std::array<std::pair<const char*, const char*>, 19> rules_by_function{
     {"cuCtxSynchronize*", "sync.context.all launch.fault.sticky"},
     {"cuCtx*Event", "sync.context.event"},
     {"cuStreamGetId", "order.per_thread.identity"},
-    {"cuStreamGetCtx*", "sync.special.context"},
+    {"cuStreamGetCtx* cuStreamGetDevice", "sync.special.context sync.created.no_context"},
     {"*Captur*", "graph.capture.*"},
     {"*ParamInfo", "param.info.layout"},
     {"cuGraph*", "graph.*"},
@@ -129,6 +129,9 @@ void add_entry_point_faults(Faults& faults) {
                         mistake.rules + rules_of(id),
                         {id},
                         mistake.act});
+      // With one device, the answer differs only where the documentation is silent.
+      if (faults.back().name == "ignores-stream:cuStreamGetDevice")
+        faults.back().effect = Effect::Legal;
     }
   }
 }

@@ -92,13 +92,22 @@ Operation describe_write(const Frame& frame, const Statement& statement) {
   return write;
 }
 
+// The two revisions have the same parameters.
+template <Id first, Id second, class... Types>
+void call_revision(Frame& frame, const Statement& statement, Types... arguments) {
+  if (statement.word("revision") == "1") return frame.cu.call<first>(arguments...);
+  frame.cu.call<second>(arguments...);
+}
+
 void wait_for_value(Frame& frame, const Statement& statement) {
   CUstream stream = frame.stream(statement);
   const auto wait = describe_wait(frame, statement).waitValue;
   if (is_wide(statement)) {
-    frame.cu.call<Id::StreamWaitValue64_v2>(stream, wait.address, wait.value64, wait.flags);
+    call_revision<Id::StreamWaitValue64, Id::StreamWaitValue64_v2>(
+        frame, statement, stream, wait.address, wait.value64, wait.flags);
   } else {
-    frame.cu.call<Id::StreamWaitValue32_v2>(stream, wait.address, wait.value, wait.flags);
+    call_revision<Id::StreamWaitValue32, Id::StreamWaitValue32_v2>(
+        frame, statement, stream, wait.address, wait.value, wait.flags);
   }
 }
 
@@ -106,9 +115,11 @@ void write_word(Frame& frame, const Statement& statement) {
   CUstream stream = frame.stream(statement);
   const auto write = describe_write(frame, statement).writeValue;
   if (is_wide(statement)) {
-    frame.cu.call<Id::StreamWriteValue64_v2>(stream, write.address, write.value64, 0U);
+    call_revision<Id::StreamWriteValue64, Id::StreamWriteValue64_v2>(
+        frame, statement, stream, write.address, write.value64, 0U);
   } else {
-    frame.cu.call<Id::StreamWriteValue32_v2>(stream, write.address, write.value, 0U);
+    call_revision<Id::StreamWriteValue32, Id::StreamWriteValue32_v2>(
+        frame, statement, stream, write.address, write.value, 0U);
   }
 }
 
@@ -122,6 +133,9 @@ void check_batch(const Statement& statement) {
     if (inner.word("stream", "default") != body.front().word("stream", "default")) {
       inner.fail("the statements of a 'batch' must name one stream");
     }
+    if (inner.word("revision", "2") != body.front().word("revision", "2")) {
+      inner.fail("the statements of a 'batch' must name one revision");
+    }
   }
 }
 
@@ -132,8 +146,9 @@ void submit_batch(Frame& frame, const Statement& statement) {
     operations.push_back(inner.verb == "hold" ? describe_wait(frame, inner)
                                               : describe_write(frame, inner));
   }
-  frame.cu.call<Id::StreamBatchMemOp_v2>(
-      frame.stream(body.front()), static_cast<unsigned>(operations.size()), operations.data(), 0U);
+  call_revision<Id::StreamBatchMemOp, Id::StreamBatchMemOp_v2>(
+      frame, body.front(), frame.stream(body.front()), static_cast<unsigned>(operations.size()),
+      operations.data(), 0U);
 }
 
 }  // namespace
@@ -142,10 +157,10 @@ void add_value_verbs(Language& language) {
   language.grammar.sets["value-tests"] = names_in(value_tests);
   language.add({
       {"hold <stream:stream> until <type:u32|u64> <test:@value-tests> <operand:number> "
-       "from <shut:number> to <key:number>",
+       "from <shut:number> to <key:number> [revision <revision:1|2>]",
        wait_for_value, prepare_value_wait, check_value_wait},
-      {"write <place:place> = <value:values> [on <stream:stream>]", write_word, require_width,
-       check_value_write},
+      {"write <place:place> = <value:values> [on <stream:stream>] [revision <revision:1|2>]",
+       write_word, require_width, check_value_write},
       {"batch <body:block>", submit_batch,
        [](Frame& frame, const Statement& statement) {
          frame.prepare(statement.get<script::Block>("body"));

@@ -5,7 +5,9 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 _REASONS = {
-    "*:cuGraphUpload": "an upload only does early what the first launch would do anyway",
+    "twin-is-legacy:cuStreamGetFlags": "both default streams have the same flags",
+    "twin-is-legacy:cuStreamGetCtx*": "both default streams belong to the current context",
+    "twin-is-legacy:cuStreamGetDevice": "both default streams belong to the current device",
 }
 
 
