@@ -8,6 +8,13 @@
 namespace cuconform::exec {
 namespace {
 
+Words routes_where(bool updates) {
+  Words names = route_names();
+  std::erase_if(names,
+                [&](const std::string& name) { return name.ends_with("-update") != updates; });
+  return names;
+}
+
 Language assemble() {
   Language made;
   script::Grammar& grammar = made.grammar;
@@ -22,7 +29,8 @@ Language assemble() {
   grammar.sets = work_sets();
   grammar.sets.insert({
       {"contexts", grammar.axes.at("context")},
-      {"launches", route_names()},
+      {"launches", routes_where(false)},
+      {"updates", routes_where(true)},
       {"loads", load_names()},
       {"forms", form_names()},
       {"memory", memory_names()},

@@ -52,6 +52,40 @@ void launch_as_node(Frame& frame, Launch& what, CUstream stream) {
   replay(frame, graph, stream);
 }
 
+// A node for the same kernel whose every argument is poison, for an update to replace.
+CUgraphNode add_poisoned_node(Frame& frame, driver::OwnedGraph& graph, const Launch& what) {
+  constexpr std::size_t most_bytes = 32764;
+  static script::Bytes poison(most_bytes, 0xCD);
+  static std::vector<void*> params(most_bytes, poison.data());
+  CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
+  parameters.kernelParams = params.data();
+  parameters.extra = nullptr;
+  graph.make<Id::GraphCreate>(0U);
+  CUgraphNode node = nullptr;
+  frame.cu.call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
+  return node;
+}
+
+void launch_updated_node(Frame& frame, Launch& what, CUstream stream) {
+  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  CUgraphNode node = add_poisoned_node(frame, graph, what);
+  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
+  frame.cu.call<Id::GraphKernelNodeSetParams_v2>(node, &parameters);
+  what.taken();
+  replay(frame, graph, stream);
+}
+
+void launch_updated_executable(Frame& frame, Launch& what, CUstream stream) {
+  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  CUgraphNode node = add_poisoned_node(frame, graph, what);
+  auto& executable = frame.objects.keep<driver::OwnedExecutable>(frame.cu);
+  executable.make<Id::GraphInstantiateWithFlags>(graph.get(), 0ULL);
+  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
+  frame.cu.call<Id::GraphExecKernelNodeSetParams_v2>(executable.get(), node, &parameters);
+  what.taken();
+  frame.cu.call<Id::GraphLaunch>(executable.get(), stream);
+}
+
 using Launcher = void (*)(Frame&, Launch&, CUstream);
 
 // The legacy stream cannot be captured, so another stands in for it until the graph is launched.
@@ -95,12 +129,14 @@ struct Route {
   Launcher launch;
 };
 
-constexpr std::array<Route, 5> routes{{
+constexpr std::array<Route, 7> routes{{
     {"kernel", launch_directly},
     {"ex", launch_extended},
     {"cooperative", launch_cooperatively},
     {"graph", launch_as_node},
     {"capture", launch_by_capture},
+    {"node-update", launch_updated_node},
+    {"exec-update", launch_updated_executable},
 }};
 
 }  // namespace

@@ -33,7 +33,7 @@ const char* route_objection(const Statement& statement, const std::string& route
   if ((statement.has("cluster") || statement.has("cooperative")) && !extended && route != "graph") {
     return "'cluster' and 'cooperative' need the route ex, graph or capture";
   }
-  if (statement.has("captured") && (route == "graph" || route == "capture")) {
+  if (statement.has("captured") && route != "kernel" && route != "ex" && route != "cooperative") {
     return "'captured' needs the route kernel, ex or cooperative";
   }
   return nullptr;
