@@ -30,9 +30,19 @@ def target_of(text):
     return (int(found[1]), found[2]) if found else (0, "")
 
 
+def as_loaded(text):
+    """The runner appends the functions of race.ptx to a module that has races."""
+    if not re.search(r"\.entry\s+races\b", text):
+        return text
+    support = (layout.PTX / "harness/race.ptx").read_text(encoding="utf-8")
+    return (
+        text + support[support.index("\n", support.index(".address_size")) :].split(".visible")[0]
+    )
+
+
 def complaint(ptxas, text, architecture, scratch):
     """Empty if ptxas takes the module, or refuses one that says it will."""
-    (scratch / "module.ptx").write_text(text, encoding="utf-8")
+    (scratch / "module.ptx").write_text(as_loaded(text), encoding="utf-8")
     command = [ptxas, f"-arch=sm_{architecture}", "module.ptx", "-o", "module.cubin"]
     done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
     if "// ptxas: refuses" in text:
