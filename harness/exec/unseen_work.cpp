@@ -1,5 +1,6 @@
-#include "exec/unseen_work.hpp"
+#include "exec/features.hpp"
 
+#include "exec/features.hpp"
 #include "exec/launch.hpp"
 
 namespace cuconform::exec {
@@ -7,15 +8,7 @@ namespace {
 
 constexpr Effect unseen{Where::Nowhere, Where::Unseen, {}};
 
-void require_attribute(const Frame& frame, CUdevice_attribute attribute, std::string_view name) {
-  const Session& session = frame.run.session;
-  if (session.device().attribute(session.plumbing, attribute) == 0)
-    throw driver::Unsupported(text("the device does not report {}", name));
-}
-
-void require_pools(Frame& frame, Job& /*job*/) {
-  require_attribute(frame, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, "memory-pools");
-}
+void require_pools(Frame& frame, Job& /*job*/) { require_feature(frame, "memory-pools"); }
 
 void allocate_in_stream(Frame& frame, Job& job, CUstream stream) {
   CUdeviceptr address = 0;
@@ -67,8 +60,7 @@ void free_in_stream(Frame& frame, Job& job, CUstream stream) {
 
 // Jobs of one kind share it, since managed memory is slow to allocate.
 void prepare_managed(Frame& frame, Job& job) {
-  require_attribute(frame, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
-                    "concurrent-managed-access");
+  require_feature(frame, "concurrent-managed-access");
   Run& run = frame.run;
   job.transfer.to.device = run.state.buffers
                                .get(run.session.library, run.setting.lookup, frame.context().handle,

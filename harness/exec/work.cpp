@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "exec/features.hpp"
 #include "exec/host_word.hpp"
 #include "exec/launch.hpp"
 #include "exec/unseen_work.hpp"
@@ -49,6 +50,7 @@ void moved_by(Frame& frame, Job& job, CUstream stream) {
 
 template <Id id>
 void write_value(Frame& frame, Job& job, CUstream stream) {
+  if constexpr (sizeof(api::Parameter<id, 2>) == 8) require_feature(frame, "wide-values");
   frame.cu.call<id>(stream, job.target(), static_cast<api::Parameter<id, 2>>(Job::value), 0U);
 }
 
