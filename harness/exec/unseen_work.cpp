@@ -1,4 +1,4 @@
-#include "exec/features.hpp"
+#include "exec/unseen_work.hpp"
 
 #include "exec/features.hpp"
 #include "exec/launch.hpp"
