@@ -72,6 +72,7 @@ Session::Session() {
   OK(CU(ModuleLoadData)(&module, kKernels));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): ending the test program is a fair failure
 Session::~Session() {
   open_gates();
   CHECK(CU(CtxDestroy_v2)(context) == CUDA_SUCCESS);

@@ -86,6 +86,7 @@ Formula parse_formula(std::string_view source, const Words& columns) {
 std::optional<std::uint32_t> parse_word(std::string_view source) {
   std::int64_t value = 0;
   const char* end = source.data() + source.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the end is given too
   const auto parsed = std::from_chars(source.data(), end, value);
   if (parsed.ec != std::errc() || parsed.ptr != end || value < INT32_MIN || value > UINT32_MAX) {
     return std::nullopt;
