@@ -245,11 +245,11 @@ void add_launch_faults(Faults& faults) {
       with_effect(Effect::Legal,
                   {"some-launches-synchronize", "every 64th launch waits for the context",
                    "launch.async order.streams.independent", plain, synchronize_every_64th}),
-      with_effect(Effect::Legal, {"first-launch-synchronizes",
-                                  "a function's first launch waits for the context",
-                                  "sync.implicit.blocking launch.async",
-                                  {Id::LaunchKernel, Id::ModuleGetFunction},
-                                  synchronize_on_first_launch}),
+      with_effect(Effect::Legal, lasting_fault({"first-launch-synchronizes",
+                                                "a function's first launch waits for the context",
+                                                "sync.implicit.blocking launch.async",
+                                                {Id::LaunchKernel, Id::ModuleGetFunction},
+                                                synchronize_on_first_launch})),
   };
   faults.insert(faults.end(), added.begin(), added.end());
 }

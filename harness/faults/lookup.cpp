@@ -1,6 +1,4 @@
 // cuGetProcAddress, and faults in how a program finds its entry points.
-#include <atomic>
-
 #include "faults/fault.hpp"
 
 namespace faults {
@@ -40,10 +38,9 @@ int driver_version() {
   return version;
 }
 
-CUresult fail_before_init(Call& call) {
-  static std::atomic<bool> initialized = false;
-  if (call.id == Id::Init) initialized = true;
-  return !initialized && strike() ? CUDA_ERROR_NOT_INITIALIZED : call.forward();
+bool is_uninitialized(Call& /*call*/) {
+  int count = 0;
+  return real<Id::DeviceGetCount>(&count) == CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult fail_on_a_miss(Call& call) {
@@ -131,7 +128,7 @@ void add_lookup_faults(Faults& faults) {
        answering(CUDA_ERROR_INVALID_VALUE, [](Call& call) { return call.words[Status] == 0; })},
       with_effect(Effect::Legal,
                   {"lookup-needs-init", "cuGetProcAddress fails before cuInit", "entry.gpa.corners",
-                   functions_like("cuGetProcAddress* cuInit"), fail_before_init}),
+                   both, answering(CUDA_ERROR_NOT_INITIALIZED, is_uninitialized)}),
   };
   faults.insert(faults.end(), added.begin(), added.end());
 }

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
-#include "faults/fault.hpp"
+#include "faults/launch.hpp"
 #include "faults/tracking.hpp"
 
 namespace faults {
@@ -198,6 +199,24 @@ Act rounding_size(std::size_t above, std::size_t unit) {
   });
 }
 
+// As without unified addressing: only memory that was asked to be mapped can go to a kernel.
+CUresult refuse_unmapped_addresses(Call& call) {
+  thread_local std::set<std::uint64_t> unmapped;
+  if (call.id == Id::MemFreeHost) unmapped.erase(call.words[0]);
+  const std::optional<Block> block = is_launch(call.id) ? Launch(call).read() : std::nullopt;
+  if (block && block->slots.front().size == sizeof(std::uint64_t)) {
+    std::uint64_t address = 0;
+    std::memcpy(&address, block->bytes.data(), sizeof address);
+    if (unmapped.contains(address) && strike()) return CUDA_ERROR_INVALID_VALUE;
+  }
+  const CUresult result = call.forward();
+  if (result == CUDA_SUCCESS && call.id == Id::MemHostAlloc &&
+      (call.words[2] & CU_MEMHOSTALLOC_DEVICEMAP) == 0) {
+    unmapped.insert(*call.get<std::uint64_t*>(0));
+  }
+  return result;
+}
+
 CUresult queue_host_copy(Call& call) {
   // Done by a host function, and so only once the stream gets there.
   if (!is_pinned(call.words[0]) || !is_pinned(call.words[1]) || !strike()) return call.forward();
@@ -252,6 +271,11 @@ void add_memory_faults(Faults& faults) {
        "copy.async.stream_order",
        {Id::MemcpyHtoDAsync_v2},
        read_source_at_once},
+      watching_every_call({"pinned-memory-not-unified",
+                           "a kernel cannot be given unmapped pinned memory",
+                           "vis.mapped.pointer",
+                           {Id::MemHostAlloc},
+                           refuse_unmapped_addresses}),
       {"host-copy-queued",
        "an asynchronous copy between host buffers returns before it is done",
        "copy.htoh.complete",

@@ -22,6 +22,7 @@ class Cause:
     variants: Counter[str] = field(default_factory=Counter)  # by case
     symbols: Counter[str] = field(default_factory=Counter)  # variants by missing symbol
     rows: set[frozenset[tuple[str, str]]] = field(default_factory=set)  # of the matrix
+    offered: set[tuple[str, str]] = field(default_factory=set)  # values in those cases' matrices
 
     def __str__(self) -> str:
         text = self.title
@@ -29,9 +30,11 @@ class Cause:
             text += " " + ", ".join(name for name, _ in self.symbols.most_common(_MOST_SYMBOLS))
         if len(self.symbols) > _MOST_SYMBOLS:
             text += f" and {len(self.symbols) - _MOST_SYMBOLS} more"
-        # A case that narrows an axis would make its value look like the reason.
-        if len(self.variants) > 1 and self.rows and (shared := frozenset.intersection(*self.rows)):
-            text += " when " + " and ".join(f"{axis}={value}" for axis, value in sorted(shared))
+        # An axis that the cases narrow to one value tells nothing.
+        choices = Counter(axis for axis, _ in self.offered)
+        shared = frozenset.intersection(*self.rows) if self.rows else frozenset()
+        if telling := [f"{axis}={value}" for axis, value in sorted(shared) if choices[axis] > 1]:
+            text += " when " + " and ".join(telling)
         return text
 
 
@@ -57,4 +60,5 @@ def group(cases: list[CaseResult], statuses: frozenset[str]) -> list[Cause]:
             if width := len(case.matrix):
                 rows = {cell % width for cell in parse_cells(finding.cells)}
                 cause.rows.update(frozenset(case.matrix[row].items()) for row in rows)
+                cause.offered.update(pair for row in case.matrix for pair in row.items())
     return sorted(causes.values(), key=lambda cause: -len(cause.variants))
