@@ -62,7 +62,9 @@ def test_links_lead_somewhere(page):
 
 def test_every_case_that_the_manual_names_exists():
     areas = "|".join(path.name for path in layout.CASES.iterdir() if path.is_dir())
-    named = {n for page in PAGES for n in re.findall(rf"`((?:{areas})/\S+\.test)`", page.read_text())}
+    named = {
+        n for page in PAGES for n in re.findall(rf"`((?:{areas})/\S+\.test)`", page.read_text())
+    }
     assert len(named) > 20
     assert [name for name in named if not (layout.CASES / name).is_file()] == []
 
