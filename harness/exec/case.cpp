@@ -104,10 +104,11 @@ script::Bindings Case::axes(const Variant& variant) const {
   return all;
 }
 
-const std::string& chosen(const Program& program, const std::string& axis) {
+const std::string& chosen(const Program& program, std::string_view axis) {
   const auto varied = program.choice.defines.find(axis);
-  return varied != program.choice.defines.end() ? varied->second
-                                                : language().grammar.axes.at(axis).front();
+  return varied != program.choice.defines.end()
+             ? varied->second
+             : language().grammar.axes.find(axis)->second.front();
 }
 
 }  // namespace cuconform::exec

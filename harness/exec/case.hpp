@@ -33,6 +33,6 @@ struct Case {
 
 // The value of `context`, `launch` or `load` in this program: the first of its values unless
 // varied.
-const std::string& chosen(const script::Program& program, const std::string& axis);
+const std::string& chosen(const script::Program& program, std::string_view axis);
 
 }  // namespace cuconform::exec
