@@ -59,6 +59,23 @@ def test_a_call_that_blocks_behind_a_gate_ends_the_variant_without_a_pass(worksp
     assert "blocked while a gate was shut" in output
 
 
+@pytest.mark.parametrize(
+    ("statement", "expected", "status"),
+    [
+        ("try cuEventQuery(e)", "cuEventQuery: NOT_READY", "inconclusive"),
+        ("try cuEventQuery(e)", "cuEventQuery: INVALID_HANDLE", "fail"),
+        ("whether answer == 1", "answer == 1: yes", "inconclusive"),
+        ("print answer", "answer = 1", "inconclusive"),
+    ],
+)
+def test_an_answer_that_needs_a_shut_gate_is_no_failure_once_it_has_been_opened(
+    workspace, statement, expected, status
+):
+    text = "event e\nhold default\nrecord e\nsynchronize default\ncuDriverGetVersion(&answer)\n"
+    text += f"{statement}\nrelease\n# CHECK: {expected}\n"
+    assert only_case(workspace, text, "--only=stream=null", "--only=lookup=dlsym")[0] == status
+
+
 def test_a_call_returns_past_no_gate_once_a_blocked_one_has_opened_them(workspace):
     text = "hold default\nwatch synchronize default\nwatch synchronize default\n"
     text += "# CHECK: synchronize blocked\n# CHECK: synchronize returned\n"

@@ -178,8 +178,7 @@ script::Surroundings Frame::surroundings() const {
 }
 
 void Frame::require_sound_gates() const {
-  if (!gates.any_held()) return;
-  if (const std::string cause = gates.lapse_cause(); !cause.empty()) {
+  if (const std::string cause = gates.lapse_while_held(); !cause.empty()) {
     throw driver::Abandoned(cause);
   }
 }

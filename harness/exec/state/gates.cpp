@@ -152,6 +152,8 @@ std::string Gates::lapse_cause() {
   return lapse_;
 }
 
+std::string Gates::lapse_while_held() { return any_held() ? lapse_cause() : ""; }
+
 std::string Gates::blocked_call() const {
   const std::lock_guard lock(mutex_);
   return blocked_call_;

@@ -54,6 +54,8 @@ class Gates {
   [[nodiscard]] const Gate* held_by_this_thread() const;
   // Why the gates cannot be trusted; empty if they can. Ask after looking at the work, not before.
   [[nodiscard]] std::string lapse_cause();
+  // The same, but only while the case believes a gate to be shut.
+  [[nodiscard]] std::string lapse_while_held();
   // The call that made them lapse by blocking; empty if that was not the cause.
   [[nodiscard]] std::string blocked_call() const;
   // The name of a gate that has not ended, once everything should have.

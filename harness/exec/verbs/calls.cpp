@@ -59,6 +59,7 @@ void print_term(Frame& frame, const Statement& statement) {
   const Term& term = statement.get<Term>("term");
   Evaluation evaluation(frame);
   const Bytes value = evaluation.bytes(term);
+  frame.require_sound_gates();
   const std::string shown = show(*term.type, value.data());
   const std::string line = text("{} = {}", term.text, shown);
   const std::string code = evaluation.spell(term);
@@ -94,7 +95,11 @@ std::string answer(Frame& frame, const Term& comparison) {
 
 void say_whether(Frame& frame, const Statement& statement) {
   const Term& comparison = statement.get<Term>("comparison");
-  frame.say(text("{}: {}", comparison.text, answer(frame, comparison)),
+  const std::string holds = answer(frame, comparison);
+  if (const std::string lapse = frame.gates.lapse_while_held(); !lapse.empty()) {
+    return frame.say_undecided(comparison.text + ":", {"yes", "no"}, lapse);
+  }
+  frame.say(text("{}: {}", comparison.text, holds),
             Frame::either(comparison.text + ":", Evaluation(frame).spell(comparison), "yes", "no"));
 }
 

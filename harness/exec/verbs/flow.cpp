@@ -41,6 +41,10 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
 
 void try_body(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
+  if (const std::string lapse = frame.gates.lapse_while_held();
+      result == CUDA_SUCCESS && !lapse.empty()) {
+    return frame.say_undecided(inner_verb(statement) + ":", {"SUCCESS", "NOT_READY"}, lapse);
+  }
   frame.say(text("{}: {}", inner_verb(statement), driver::result_name(result)),
             driver::spell("{} + name(status)", driver::Quoted{inner_verb(statement) + ": "}));
 }

@@ -116,8 +116,7 @@ void peek(Frame& frame, const Statement& statement) {
     seen = job.progress(frame, frame.scaled(500ms));
     return seen != Progress::Pending;
   });
-  Gates& gates = frame.gates;
-  std::string doubt = gates.any_held() ? gates.lapse_cause() : "";
+  std::string doubt = frame.gates.lapse_while_held();
   if (seen == Progress::Unknown) doubt = "device memory could not be read";
   if (!doubt.empty()) return frame.say_undecided(name, {"done", "pending"}, doubt);
   frame.say(name + (seen == Progress::Done ? " done" : " pending"),

@@ -36,7 +36,7 @@ void query(Frame& frame, const Statement& statement) {
   // What is observed must not depend on whether the work has started yet.
   const bool idle = frame.observing ? poll(frame.scaled(observed_start), ask) : ask();
   Gates& gates = frame.gates;
-  if (const std::string lapse = gates.any_held() ? gates.lapse_cause() : ""; !lapse.empty()) {
+  if (const std::string lapse = gates.lapse_while_held(); !lapse.empty()) {
     return frame.say_undecided(queried_name(statement), {"busy", "idle"}, lapse);
   }
   frame.say(text("{} {}", queried_name(statement), idle ? "idle" : "busy"),
