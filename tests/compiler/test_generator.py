@@ -9,7 +9,7 @@ import sys
 from cuconform.compiler import fixed, generator, known, pairs
 from cuconform.compiler import kernel as k
 from cuconform.compiler.approximate import approximations
-from cuconform.compiler.liveness import pruned
+from cuconform.compiler.liveness import inputs_of, pruned
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.compiler.table import all_forms, common_forms
@@ -68,6 +68,14 @@ def test_shrinking_ends_at_next_to_nothing():
         assert len(kernel) == 2
 
 
+def test_shrinking_leaves_no_operand_unset_even_where_no_thread_reads_it():
+    never = k.Op(all_forms()["setp.eq.u32"], ("%p0",), ("%r0", 9))
+    source = k.Op(all_forms()["add.u32"], ("%r1",), ("%r0", 1))
+    guarded = k.Op(all_forms()["not.b32"], ("%r0",), ("%r1",), "%p0")
+    kernel = (k.Fetch("%r0", (1,)), never, source, guarded, k.Emit("%r0"))
+    assert {name for each in simpler(kernel, 0) for name in inputs_of(each)} == set()
+
+
 def labels_in(*names):
     texts = ((layout.batches() / f"{name}.ptx").read_text() for name in names)
     return {label for text in texts for label in re.findall(r"^//: out (\S+)", text, re.M)}
@@ -88,7 +96,7 @@ def test_the_batches_are_those_that_a_gpu_has_run():
     for path in sorted(layout.batches().glob("*.ptx")):
         lines = path.read_text().splitlines(keepends=True)
         digest.update("".join(sorted(s for s in lines if not s.startswith("//: out"))).encode())
-    assert digest.hexdigest()[:16] == "0582070eef4a7ce8"
+    assert digest.hexdigest()[:16] == "84858993d286f1fd"
 
 
 def test_whatever_is_left_out_has_a_case_that_is_known_to_fail():

@@ -23,7 +23,7 @@ std::vector<Kernels> divide(Kernels kernels) {
   constexpr std::size_t most_data = 16 << 20;
   std::size_t total = 0;
   for (const Kernel& kernel : kernels) total += kernel.code.size();
-  const auto most_code = std::clamp<std::size_t>(total / wanted_parts, 4 << 10, 32 << 10);
+  const auto most_code = std::clamp<std::size_t>(total / wanted_parts, 4 << 10, 96 << 10);
   std::vector<Kernels> parts;
   while (!kernels.empty()) {
     std::size_t count = 0;

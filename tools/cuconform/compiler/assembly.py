@@ -16,7 +16,7 @@ _KINDS = {"p": "pred", "h": "b16", "r": "b32", "d": "b64", "c": "b32"}
 _NAMED = {
     "b64": ("out", "in", "own", "global", "generic"),
     "b32": ("thread", "word", "shared", "local", "shared_array", "local_array"),
-    "pred": ("done",),
+    "pred": ("jump",),
 }
 BLOCK = 512  # threads, at most
 
@@ -164,11 +164,13 @@ class Assembly:
         if isinstance(loop.rounds, str):
             limit = f"%c{self._labels - 1}"
             lines += [f"and.b32 {limit}, {loop.rounds}, {k.MOST_ROUNDS};"]
-            lines += [f"setp.eq.u32 %done, {limit}, 0;", f"@%done bra {end};"]
+            lines += [f"setp.eq.u32 %jump, {limit}, 0;", f"@%jump bra {end};"]
         lines += [f"{top}:", *[f"mov.u32 {loop.index}, {counter};"] * bool(loop.index)]
         lines += [*self._block(loop.body), *[f"@{loop.leave} bra {end};"] * bool(loop.leave)]
-        lines += [f"add.u32 {counter}, {counter}, 1;", f"setp.ge.u32 %done, {counter}, {limit};"]
-        lines += [f"@!%done bra {top};"]
+        # NVIDIA's compiler unrolls a loop that ends in the first way, and keeps one in the second.
+        relation, guard = ("lt", "@") if isinstance(loop.rounds, int) else ("ge", "@!")
+        lines += [f"add.u32 {counter}, {counter}, 1;"]
+        lines += [f"setp.{relation}.u32 %jump, {counter}, {limit};", f"{guard}%jump bra {top};"]
         return [*lines, f"{end}:"] if loop.leave or isinstance(loop.rounds, str) else lines
 
     def _call(self, call: k.Call) -> list[str]:

@@ -28,10 +28,10 @@ LEFT_OUT = {
     "shift-16-constant": ["shl.b16(0xc9d,0x80000000)"],
     "convert-unflushed": ["cvt.rm.ftz.f16.f32", "cvt.rp.ftz.f16.f32", "cvt.rp.ftz.sat.f16.f32"],
     "subtract-tie": ["sub.ftz.f32(0f7f7fffff,0f7e994eff)"],
+    "bfe-beyond": ["k278", "k337"],
+    "negate-16": ["k370"],
 }
-# Whole kernels that driver 580 gets wrong. They have not been shrunk, and have no case.
-_KERNELS = ["k278", "k337", "k370"]
-_LABELS = {*_KERNELS, *(label for labels in LEFT_OUT.values() for label in labels)}
+_LABELS = {label for labels in LEFT_OUT.values() for label in labels}
 
 
 def is_known(label: str) -> bool:

@@ -134,9 +134,10 @@ def _candidates(kernel: k.Block, thread: int) -> Iterator[k.Block]:
 
 def simpler(kernel: k.Block, thread: int) -> Iterator[k.Block]:
     """The boldest come first, and some are not valid. `thread` is one that went wrong."""
-    limit = cost(kernel)
+    # An instruction that no thread runs could otherwise lose its operands, and look invalid.
+    limit, unset = cost(kernel), inputs_of(kernel) | {"local", "shared"}
     for candidate in _candidates(kernel, min(thread, k.threads_of(kernel) - 1)):
         # Dead code goes with each edit. The edit is also tried alone, in case that code matters.
         for each in dict.fromkeys((pruned(candidate), candidate)[: 1 + (limit[0] < 300)]):
-            if cost(each) < limit:
+            if cost(each) < limit and inputs_of(each) <= unset:
                 yield each

@@ -22,6 +22,7 @@ from cuconform.record import CaseResult, Finding
 from cuconform.support.dice import Dice
 
 TASK = 100  # kernels that a worker writes at a time
+_AHEAD = 4 * CORES  # tasks; shrinking leaves most cores free to write them
 _CANDIDATES = 40  # tried together while shrinking
 # Nearly every kernel has these, so they tell nothing of a defect.
 _EVERYWHERE = re.compile(r"(mov|add|setp|selp|cvt)(\.i\d+)+|branch|loop|call")
@@ -121,7 +122,7 @@ def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
         (plan.seed, range(first, min(first + TASK, last)), tuple(known), hunt.session.gpu.sm)
         for first in range(0, last, TASK)
     )
-    with closing(in_parallel(write_kernels, tasks, 2 * CORES)) as written, suppress(Unjudged):
+    with closing(in_parallel(write_kernels, tasks, _AHEAD)) as written, suppress(Unjudged):
         while frozenset() not in known and (parts := list(itertools.islice(written, CORES))):
             before, began = batches.checked, time.monotonic()
             wrong = batches.wrong([entry for part in parts for entry in part])
