@@ -14,7 +14,7 @@ from cuconform.fuzz.history.generator import write
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
 from cuconform.fuzz.history.world import Race, Setup, World
-from cuconform.fuzz.program import EARLY_UPLOAD
+from cuconform.fuzz.program import EARLY_UPLOAD, RESIZED_STACK
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support import layout
@@ -111,6 +111,17 @@ def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
     assert "HtoD" in history("legacy").text()
     assert "HtoD" not in history("legacy").without(avoid).text()
     assert "HtoD" in history("s1").without(avoid).text()
+
+
+def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
+    code = step("allocate"), step("fill", count=16), step("load"), step("await_all")
+    graph = step("new_graph"), step("add_node"), step("instantiate")
+    history = History(Setup(), (*code, step("limit_stack", how=1056), *graph))
+    assert history.suspect() != RESIZED_STACK
+    history = History(Setup(), (*history.steps, step("limit_stack", how=1040)))
+    assert history.suspect() == RESIZED_STACK
+    steered = history.without(frozenset([RESIZED_STACK])).text()
+    assert re.findall(r"STACK_SIZE, (\d+)", steered) == ["1056"]
 
 
 def test_order_programs_steer_too():

@@ -18,7 +18,7 @@ from cuconform.fuzz.hunt import Found as Found
 from cuconform.fuzz.hunt import Hunt
 from cuconform.fuzz.hunt import Listener as Listener
 from cuconform.fuzz.hunt import Plan as Plan
-from cuconform.fuzz.program import EARLY_UPLOAD, Program, Steerable
+from cuconform.fuzz.program import TRAITS, Program, Steerable
 from cuconform.fuzz.shrink import Shrinker, failures
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
@@ -35,8 +35,6 @@ GENERATORS: dict[str, Callable[[Dice], Program]] = {
     "order": streams.generate,
     "history": histories.generate,
 }
-# What to leave out of programs when a known failure names this shipped case.
-_TRAITS = {"copy/async-reads-behind-legacy.test": EARLY_UPLOAD}
 
 
 def program_for(seed: int, kind: str, number: int) -> Program:
@@ -45,7 +43,7 @@ def program_for(seed: int, kind: str, number: int) -> Program:
 
 def _one_by_one(hunt: Hunt, kind: str) -> Steps:
     """For the kinds in GENERATORS, where each program is a case."""
-    for name, trait in _TRAITS.items():
+    for name, trait in TRAITS.items():
         case = CaseResult(name, "fail", [], 0)
         if any(entry.case and entry.concerns(hunt.session.driver, case) for entry in hunt.expected):
             hunt.avoid(trait, f"{name} is known to fail")

@@ -14,6 +14,13 @@ SHORT_CASE = 20  # lines
 ROUTES = ("kernel", "ex", "graph", "capture", "cooperative")
 # A trait: an upload from page-locked memory that only the legacy stream's barrier may hold back.
 EARLY_UPLOAD = "uploads of what another stream has just written"
+# Another: an executable graph that lives through a change of its context's stack limit.
+RESIZED_STACK = "new stack limits for graphs that are instantiated"
+# What to leave out of programs when a known failure names this shipped case.
+TRAITS = {
+    "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,
+    "graph/stack-limit.test": RESIZED_STACK,
+}
 
 
 class Program(Protocol):

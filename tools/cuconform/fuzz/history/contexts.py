@@ -6,6 +6,7 @@ from cuconform.fuzz.history.order import need_all_done
 from cuconform.fuzz.history.steps import action, hint, need
 from cuconform.fuzz.history.things import Context
 from cuconform.fuzz.history.world import World
+from cuconform.fuzz.program import RESIZED_STACK
 
 _DEEPEST = 4
 
@@ -56,6 +57,7 @@ def prefer_cache(w: World, how: str) -> None:
 def limit_stack(w: World, how: int) -> None:
     """Sets the limit or, with 0, sees that it is still what it was. A driver may round it."""
     need(how or w.context.stack_asked)
+    need(not (how and w.context.executables and RESIZED_STACK in w.setup.avoid))
     need_all_done(w)
     kept = f"{w.context.name}_stack"
     if how:

@@ -95,6 +95,8 @@ def ask_elapsed(w: World, event: str, earlier: str) -> None:
 def hold(w: World, stream: str, how: str) -> None:
     _need_runners_context(w)
     need(len(w.gates) < _MOST_GATES)
+    if how == "graph" and w.gates:  # it is instantiated now, which may wait for the other gates
+        how = "ex"
     # The plain gate is a host function on some drivers.
     item = w.enqueue(w.queue(stream), device=how in ("ex", "graph"))
     w.gates[item] = Gate(w.handle(stream), how == "host-function")
@@ -125,8 +127,9 @@ def nap(w: World, stream: str) -> None:
     w.write_prepared(f"launch nap(woke, u64 {_NAP_NANOSECONDS}) on {w.handle(stream)}")
 
 
-@action(6, how=("kernel", "kernel", "memset", "download", "event", "graph", "host-function"))
+@action(6, how=("kernel", "kernel", "memset", "download", "event", "kernel", "host-function"))
 def probe(w: World, stream: str, how: str) -> None:
+    """Never with a graph, since instantiating one may wait for the gate."""
     _need_runners_context(w)
     queue = w.queue(stream)
     need(w.is_held(w.past_of(queue)) and w.probes < _MOST_PROBES)

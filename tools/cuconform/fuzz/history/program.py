@@ -10,7 +10,7 @@ from typing import Union
 from cuconform.fuzz.history import code, contexts, graphs, memory, order
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, hint
 from cuconform.fuzz.history.world import Setup, World, trait_of
-from cuconform.fuzz.program import EARLY_UPLOAD, case_text, earlier, replaced, smaller, without_runs
+from cuconform.fuzz.program import TRAITS, case_text, earlier, replaced, smaller, without_runs
 from cuconform.record import Axes
 
 AREAS = (code, contexts, graphs, memory, order)  # importing one adds its actions
@@ -98,8 +98,9 @@ class History:
 
     def suspect(self) -> str:
         """Shrinking leaves few steps that are unusual, and the fault is likely to be in one."""
-        if self.without(frozenset([EARLY_UPLOAD])).text() != self.text():
-            return EARLY_UPLOAD
+        for trait in TRAITS.values():
+            if self.without(frozenset([trait])).text() != self.text():
+                return trait
         steps = _single(self.steps)
         unusual = [
             step
