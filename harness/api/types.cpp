@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 
 namespace cuconform::api {
@@ -84,8 +85,13 @@ std::size_t Type::shared_prefix() const {
 std::span<const Type> types() { return rows; }
 
 const Type* find_type(std::string_view name) {
-  const Type* found = std::ranges::find(rows, name, &Type::name);
-  return found == std::end(rows) ? nullptr : found;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Type*> all;
+    for (const Type& row : rows) all.emplace(row.name, &row);
+    return all;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 const Type& type_named(std::string_view name) {

@@ -79,6 +79,8 @@ class Server {
                                       request.value("ptx", false)));
     } else if (op == "identify") {
       channel_.send(driver_event(session(request)));
+    } else if (op == "initialize") {
+      session(request).find_devices();
     } else if (op == "run") {
       run(request);
     } else {

@@ -110,6 +110,29 @@ def test_each_isolated_variant_has_its_own_process(mocked):
     assert sorted(map(mocked.logged().count, set(mocked.logged()))) == [1, 1, 48]
 
 
+def test_an_isolated_failure_has_its_trace_without_a_further_process(mocked):
+    body = "isolated = True\nlog(os.getpid())\nwith call('cuInit'): say('1')\n# CHECK: 2"
+    mocked.case(body)
+    [finding] = mocked.run(".").record.cases[0].findings
+    assert finding.trace == ["cuInit lookup=dlsym args=params"]
+    assert len(mocked.logged()) == 2
+
+
+@pytest.mark.parametrize(("driver", "keepers"), [("/libcuda.so.580.1.2", 1), ("/other", 0)])
+def test_only_nvidias_driver_is_kept_open_between_processes(mocked, driver, keepers):
+    for name in ("a.test", "b.test"):
+        mocked.case(f"isolated = True\n{GOOD}", name)
+    assert mocked.run(".", env={"MOCK_DRIVER": driver}).returncode == 0
+    assert len(mocked.logged()) == keepers
+    assert not any(map(is_running, mocked.logged()))
+
+
+@pytest.mark.parametrize(("env", "copies"), [({}, "4"), ({"CUDA_DEVICE_MAX_CONNECTIONS": "1"}, "-")])
+def test_a_users_number_of_queues_holds_for_copies_too(mocked, env, copies):
+    mocked.case(f"say(os.environ.get('CUDA_DEVICE_MAX_COPY_CONNECTIONS', '-'))\n# CHECK: {copies}")
+    assert mocked.run(".", env=env).returncode == 0
+
+
 @pytest.mark.parametrize("run", ["%run %s | %check %s", "env A=1 %run %s | %check %s"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_an_incomplete_record_and_no_process(mocked, number, run):

@@ -104,9 +104,11 @@ for request in map(json.loads, channel):
         names = os.environ.get("MOCK_GPUS", "mock0 mock1").split()
         gpus = [{"name": "Mock GPU", "uuid": f"GPU-{name}"} for name in names]
         gpu = {**gpus[options.device], "sm": 90, "ordinal": options.device}
-        send(
-            event="driver", path="/mock", api_version=12040, reference=False, devices=gpus, gpu=gpu
-        )
+        path = os.environ.get("MOCK_DRIVER", "/mock")
+        send(event="driver", path=path, api_version=12040, reference=False, devices=gpus, gpu=gpu)
+        continue
+    if request["op"] == "initialize":
+        log(os.getpid())
         continue
     text = Path(request["case"]).read_text(encoding="utf-8-sig")
     case = describe(text)

@@ -81,6 +81,8 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             digest = pool.submit(drivers.file_hash, driver.path)
             session.take_gpu(listener.note)
             listener.started(driver, gpu, len(chosen))
+            if sum(each.case.starts_process for each in chosen) > 1:
+                stack.enter_context(session.keeping_driver_open())
             if options.seconds:
                 incomplete = _judge_in_time(session, chosen, options, began, stop, listener, done)
                 wanted = wanted if incomplete else list(done)
@@ -178,6 +180,8 @@ def _judge_all(
     # A case with a process of its own ends the long-lived runner, so it compiles what it has to
     # and then waits for the others.
     shared = [each for each in chosen if not each.case.needs_own_process]
+    # The driver's compiler takes every core, so it goes once nvcc has had its turn.
+    shared.sort(key=lambda each: area_of(each.case.name) == "compiler")
     apart = [each for each in chosen if each.case.needs_own_process]
     # Last come those that take other GPUs too, whose own runs may be going on meanwhile.
     paired = [each for each in apart if options.peers and each.case.needs_two_devices]

@@ -138,7 +138,7 @@ void Frame::fill(const Buffer& buffer, const script::Bytes& content) const {
   if (buffer.on_device())
     return plumbing.call<Id::MemcpyHtoD_v2>(buffer.device, content.data(), content.size());
   driver::note("store({}, {});", driver::Address(buffer.host), content);
-  std::ranges::copy(content, buffer.host);
+  std::copy_n(content.data(), content.size(), buffer.host);
   drain_stores();
 }
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,8 @@ from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, CaseError, plural, suggest
+
+_MOST_RUNNERS = 3  # with more, they only wait for Python
 
 
 @dataclass
@@ -67,48 +71,68 @@ class Loader:
         self.catalogue = Catalogue()
         self._scratch, self._stop = scratch, stop or threading.Event()
         self._turn = threading.Lock()
-        self._runner: Runner | None = None
+        self._places = threading.Semaphore(_MOST_RUNNERS)
+        self._idle: list[Runner] = []
 
     def close(self) -> None:
-        if self._runner:
-            self._runner.close()
-            self._runner = None
+        while self._idle:
+            self._idle.pop().close()
 
     def load(self, path: Path, name: str) -> Case:
+        return self._described(self._read(path, name))
+
+    def _read(self, path: Path, name: str) -> Case:
         with self._turn:
             rules = self.catalogue.visible_from(path.parent)
             directives = read_directives(path, rules)
             for warning in directives.warnings:
                 self._warn(warning)
-            _check_required_rules(path, directives, rules)
-            if not directives.rules and layout.CASES in path.parents:
-                raise CaseError(path, 1, 1, "a shipped case needs a RULES line")
-            commands = " ".join(command for _, command in directives.run)
-            if "%run %s" not in " ".join(commands.split()) or "--ptx" in commands:
-                return Case(name, path, directives, None)
-            description = self._describe(path)
-        _check_against_variants(directives, description)
-        return Case(name, path, directives, description)
+        _check_required_rules(path, directives, rules)
+        if not directives.rules and layout.CASES in path.parents:
+            raise CaseError(path, 1, 1, "a shipped case needs a RULES line")
+        return Case(name, path, directives, None)
 
-    def _describe(self, path: Path) -> Description:
-        self._runner = self._runner or Runner(Launch(), self._scratch, self._stop)
-        try:
-            return describe(self._runner, path)
-        except CaseError:
-            raise
-        except CannotJudge:
-            self.close()
-            raise
+    def _described(self, case: Case) -> Case:
+        commands = " ".join(command for _, command in case.directives.run)
+        if "%run %s" in " ".join(commands.split()) and "--ptx" not in commands:
+            with self._a_runner() as runner:
+                case.description = describe(runner, case.path)
+            _check_against_variants(case.directives, case.description)
+        return case
+
+    @contextmanager
+    def _a_runner(self) -> Iterator[Runner]:
+        with self._places:
+            with self._turn:
+                idle = self._idle.pop() if self._idle else None
+            runner = idle or Runner(Launch(), self._scratch, self._stop)
+            try:
+                yield runner
+            except CaseError:
+                self._idle.append(runner)
+                raise
+            except BaseException:
+                runner.close()  # it may be in the middle of an answer
+                raise
+            self._idle.append(runner)
 
     def load_each(self, names: dict[Path, str]) -> tuple[list[Case], list[str]]:
         """The good cases, and a message for each bad one."""
         layout.runner()  # if it is missing, say so once
         cases, problems = [], []
-        for path, name in names.items():
-            try:
-                cases.append(self.load(path, name))
-            except CannotJudge as error:
-                problems.append(str(error))
+        with ThreadPoolExecutor(_MOST_RUNNERS) as pool:
+            loading: list[Future[Case]] = []
+            for path, name in names.items():
+                try:
+                    loading.append(pool.submit(self._described, self._read(path, name)))
+                except CannotJudge as error:
+                    loading.append(Future())
+                    loading[-1].set_exception(error)
+            for each in loading:
+                try:
+                    cases.append(each.result())
+                except CannotJudge as error:
+                    problems.append(str(error))
         return cases, list(dict.fromkeys(problems))
 
 

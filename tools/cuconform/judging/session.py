@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Callable
@@ -23,6 +24,7 @@ from cuconform.record import FAILING, CaseResult, Driver, Finding, Gpu
 from cuconform.record.axes import parse_cells
 from cuconform.runner import drivers, gpulock, programs
 from cuconform.runner.description import NO_PEER, PEER
+from cuconform.runner.process import Runner
 from cuconform.runner.supervisor import Supervisor
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, Stopped
@@ -103,6 +105,16 @@ class Session:
         if self._locked:
             self._lock([self.gpu.uuid, *(self.devices[ordinal] for ordinal in chosen)])
         return chosen
+
+    @contextmanager
+    def keeping_driver_open(self) -> Iterator[None]:
+        """NVIDIA's driver starts and ends faster beside a process that has called cuInit."""
+        if not self.driver.version:  # another kind may admit only one
+            yield
+            return
+        with Runner(self.launch, self._scratch, self._stop) as keeper:
+            keeper.send({"op": "initialize"})
+            yield
 
     def close(self) -> None:
         with self.supervisor.alone():
@@ -228,22 +240,26 @@ class Session:
             with self.supervisor.alone():
                 description, variants = description.paired(self._take_peers(), variants)
         checker = Checker(self._filecheck, case.path, case.directives.checks)
-        earlier.update(run_variants(self.supervisor, checker, description, variants, options.trace))
+        # --quick has no time to explain what released drivers are known to do.
+        familiar = options.quick and choice.known_failures(case.path, case.name)
+        explaining = options.trace_failures and not familiar
+        # To run an isolated variant again for its trace would take another process.
+        trace = options.trace or (explaining and description.isolated)
+        earlier.update(run_variants(self.supervisor, checker, description, variants, trace))
         width, places = len(description.matrix), description.variants
         index_of = {places[index][0] * width + places[index][1]: index for index in sorted(earlier)}
         cells = {cell: earlier[index] for cell, index in index_of.items()}
         result.programs, result.matrix = description.programs, description.matrix
         results.fill_in(result, cells)
         first = next((finding for finding in result.findings if finding.status == "fail"), None)
-        # --quick has no time to explain what released drivers are known to do.
-        familiar = options.quick and choice.known_failures(case.path, case.name)
-        explaining = options.trace_failures and not familiar
+        by_itself: dict[int, list[str]] = {}  # the calls of a cell
         if first and explaining and not first.trace:
             # Only for its calls and bytes: the verdict stands whatever happens this time.
-            index = index_of[next(parse_cells(first.cells))]
+            cell = next(parse_cells(first.cells))
             with suppress(Stopped):
-                again = self.supervisor.run(description, [index], 0, True)
-                results.attach_trace(first, again[index].event)
+                [again] = self.supervisor.run(description, [index_of[cell]], 0, True).values()
+                results.attach_trace(first, again.event)
+                by_itself[cell] = again.event.first_calls
         stock = not case.needs_own_process
 
         def alone(cell: int) -> list[str] | None:
@@ -251,6 +267,8 @@ class Session:
                 return cells[cell].event.first_calls
             if not (explaining and stock) or self._asking > ASKING_SECONDS:
                 return None
+            if cell in by_itself:
+                return by_itself[cell]
             before = self.supervisor.seconds[case.path]
             event = self.supervisor.run(description, [index_of[cell]])[index_of[cell]].event
             self._asking += self.supervisor.seconds[case.path] - before

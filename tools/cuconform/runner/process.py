@@ -33,12 +33,15 @@ _BACKTRACE = "cuconform-runner: backtrace\n"
 _FRAME = re.compile(r"^(.+)(\([^()\n]*\)) ?\[0x\w+\]$", re.MULTILINE)
 _MOST_FRAMES = 12
 
+_QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS"
 DEFAULT_ENVIRONMENT = {
     # The JIT is under test.
     "CUDA_CACHE_DISABLE": "1",
     # With the usual 8 hardware queues, 8 waiting streams hold up every control.
-    "CUDA_DEVICE_MAX_CONNECTIONS": "16",
+    _QUEUES: "16",
 }
+# These would follow that number, and each makes every context slower to start and to end.
+_COPY_QUEUES = {"CUDA_DEVICE_MAX_COPY_CONNECTIONS": "4"}
 
 
 @dataclass
@@ -52,7 +55,8 @@ class Launch:
     timeout_scale: float = 1.0
 
     def full_environment(self) -> dict[str, str]:
-        merged = {**DEFAULT_ENVIRONMENT, **os.environ, **self.environment}
+        given = {**os.environ, **self.environment}
+        merged = {**DEFAULT_ENVIRONMENT, **({} if _QUEUES in given else _COPY_QUEUES), **given}
         for name, value in self.prepend.items():
             merged[name] = f"{value}:{merged[name]}" if merged.get(name) else value
         return merged
