@@ -127,7 +127,9 @@ def test_only_nvidias_driver_is_kept_open_between_processes(mocked, driver, keep
     assert not any(map(is_running, mocked.logged()))
 
 
-@pytest.mark.parametrize(("env", "copies"), [({}, "4"), ({"CUDA_DEVICE_MAX_CONNECTIONS": "1"}, "-")])
+@pytest.mark.parametrize(
+    ("env", "copies"), [({}, "4"), ({"CUDA_DEVICE_MAX_CONNECTIONS": "1"}, "-")]
+)
 def test_a_users_number_of_queues_holds_for_copies_too(mocked, env, copies):
     mocked.case(f"say(os.environ.get('CUDA_DEVICE_MAX_COPY_CONNECTIONS', '-'))\n# CHECK: {copies}")
     assert mocked.run(".", env=env).returncode == 0

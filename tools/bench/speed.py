@@ -17,6 +17,8 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,14 +48,17 @@ class Timed(NamedTuple):
 
 
 def resident_mb(pid: int) -> float:
-    """The memory of a process and its descendants; a process that has ended counts for nothing."""
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-    except OSError:
-        return 0
-    children = " ".join(lists).split()
-    return pages * os.sysconf("SC_PAGESIZE") / 2**20 + sum(resident_mb(int(c)) for c in children)
+    """The memory of a process and its descendants. Pages that they share count for each."""
+    pages, children = {}, defaultdict(list)
+    for path in Path("/proc").glob("[0-9]*/stat"):  # not every kernel lists a process's children
+        with suppress(OSError):
+            fields = path.read_text().rpartition(")")[2].split()
+            pages[int(path.parent.name)] = int(fields[21])
+            children[int(fields[1])].append(int(path.parent.name))
+    family = [pid]
+    for member in family:
+        family += children[member]
+    return sum(pages.get(member, 0) for member in family) * os.sysconf("SC_PAGESIZE") / 2**20
 
 
 def run(driver: str, *arguments: str) -> Timed:
