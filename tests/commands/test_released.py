@@ -39,6 +39,12 @@ def test_commands_take_a_released_record(workspace, args, words):
     assert done.returncode in (0, 1) and words in done.stdout, done.stdout
 
 
+def test_a_released_record_of_a_gpu_compares_with_todays_of_the_same_driver(workspace):
+    pair = BASELINES[0], BASELINES[0].with_name("h200-580.178.04.json")
+    assert "Added" in workspace.cuconform("diff", *pair).stdout
+    assert workspace.cuconform("report", *pair, "--out", "r.html").returncode == 0
+
+
 def test_a_run_line_that_failed_then_has_the_same_failure_now(workspace):
     workspace.cuconform("expect", RECORD, "--out", "known.toml")
     workspace.case("# CHECK: ok", "program.test", "false && echo ok | %check %s")

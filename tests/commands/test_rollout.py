@@ -131,6 +131,13 @@ def test_a_fleet_of_real_drivers_is_told_what_is_known_and_is_green_with_it(work
     says("fleet next --expect shipped-any", 0)
 
 
+@pytest.mark.parametrize("path", sorted(BASELINES.glob("h200-*.json")), ids=lambda path: path.stem)
+def test_every_failure_of_a_recorded_driver_is_known_and_told_briefly(workspace, says, path):
+    workspace.write("fleet/r.json", path.read_text())
+    says("fleet fleet", 1, " cases in compiler/found, copy/async-reads-behind-legacy.test")
+    says("fleet fleet --expect shipped", 0)
+
+
 def test_a_report_says_what_its_verdict_leaves_out(workspace, says):
     offered = ["cuGraphClone", "cuGraphLaunch", "cuGraphLaunch_ptsz", "cuMemAlloc_v2", "cuIpcNew"]
     for version in ("1000.1", "1001.1"):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -231,6 +233,15 @@ def known_to_suite(record: Record) -> list[str]:
     return [c.name for c in record.cases if c.failed and shipped.reason(record.driver, c)]
 
 
+def briefly(names: Iterable[str]) -> str:
+    """Names the cases, but only counts those of a folder that has more than three."""
+    items = []
+    for folder, group in groupby(sorted(names), posixpath.dirname):
+        cases = list(group)
+        items += [f"{len(cases)} cases in {folder}"] if len(cases) > 3 else cases
+    return ", ".join(items)
+
+
 def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
     """Sentences that say which of these failures the shipped file lists."""
     listed, elsewhere = set(), set()
@@ -244,4 +255,4 @@ def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
         "Known of this driver release, and accepted by --expect shipped": listed,
         "Known of other releases, and accepted by --expect shipped-any": elsewhere,
     }
-    return [f"{text}: {', '.join(sorted(names))}" for text, names in openings.items() if names]
+    return [f"{text}: {briefly(names)}" for text, names in openings.items() if names]
