@@ -80,6 +80,14 @@ def test_retries_stop_after_three_variants_gained_nothing(mocked, word):
     assert (mocked.logged().count("1"), mocked.logged().count("2")) == (3, 3)
 
 
+@pytest.mark.parametrize(("expected", "tries"), [("waited", "0"), ("overtook", "012")])
+def test_counted_lines_are_tried_again_only_if_they_may_be_what_is_wrong(mocked, expected, tries):
+    body = "log(patience)\nsay('work waited')\nsay('work waited')\nsay('sum = 1')"
+    mocked.case(f"{body}\n# CHECK-COUNT-2: work {expected}\n# CHECK: sum = 2")
+    assert mocked.run(".").returncode == 1
+    assert set(mocked.logged()) == set(tries)
+
+
 def test_a_full_gpu_is_no_failure_and_no_pass(mocked):
     mocked.case(f"event.update(inconclusive='the GPU is full', abandoned=True)\n{GOOD}")
     done = mocked.run(".")

@@ -67,8 +67,10 @@ def _may_be_impatient(judged: Judged) -> bool:
     if judged.status != "fail" or not judged.mismatch:
         return False
     # A longer window cannot mend a line that already says what its check does.
-    lines, checks = judged.event.lines, judged.checks
-    paired = len(lines) == len(checks) and not any(check.suffix for check in checks)
+    lines = judged.event.lines
+    checks = [check for check in judged.checks for _ in range(check.lines_matched)]
+    in_order = all(not c.suffix or c.suffix.startswith("-COUNT-") for c in judged.checks)
+    paired = in_order and len(lines) == len(checks)
     return any(not paired or lines[line] != checks[line].pattern for line in judged.event.patient)
 
 
