@@ -24,7 +24,7 @@ STAND_INS = {
     r"--seconds \d+": "--seconds 2",
     r"--fault \S+": "",
     r"^(mutate(?! --list).*)": r"\1 --fault no-padding",
-    r"--times record.json": f"--offline --times {ROOT}/baselines/h100-580.178.04.json",
+    r"--times record.json": f"--offline --times {ROOT}/baselines/h200-580.178.04.json",
     r"^(fuzz --driver.*)": r"\1 --programs 4",
     r"cases/order ": "cases/params ",
 }
