@@ -64,6 +64,7 @@ def test_a_call_that_blocks_behind_a_gate_ends_the_variant_without_a_pass(worksp
     [
         ("try cuEventQuery(e)", "cuEventQuery: NOT_READY", "inconclusive"),
         ("try cuEventQuery(e)", "cuEventQuery: INVALID_HANDLE", "fail"),
+        ("fails asking cuEventQuery(e)", "cuEventQuery: failed", "inconclusive"),
         ("whether answer == 1", "answer == 1: yes", "inconclusive"),
         ("print answer", "answer = 1", "inconclusive"),
     ],

@@ -52,6 +52,10 @@ void try_body(Frame& frame, const Statement& statement) {
 // For rules that promise an error and do not say which.
 void expect_failure(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
+  if (const std::string lapse = frame.gates.lapse_while_held();
+      result == CUDA_SUCCESS && !lapse.empty()) {
+    return frame.say_undecided(inner_verb(statement) + ":", {"failed", "SUCCESS"}, lapse);
+  }
   frame.say(
       text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"),
       Frame::either(inner_verb(statement) + ":", driver::spell("status"), "failed", "SUCCESS"));
