@@ -9,9 +9,12 @@ from pathlib import Path
 import pytest
 
 from cuconform import record
+from cuconform.cases import loader
 from cuconform.runner import gpulock
 from cuconform.runner.hazards import Hazards
 from cuconform.runner.process import Died
+from cuconform.support import layout
+from cuconform.support.errors import Stopped
 
 GOOD = "say('ok')\n# CHECK: ok\n"
 HANG = f"log(os.getpid())\nwith call('cuCtxSynchronize'): time.sleep(600)\n{GOOD}"
@@ -118,11 +121,16 @@ def test_an_isolated_failure_has_its_trace_without_a_further_process(mocked):
     assert len(mocked.logged()) == 2
 
 
-@pytest.mark.parametrize(("driver", "keepers"), [("/libcuda.so.580.1.2", 1), ("/other", 0)])
-def test_only_nvidias_driver_is_kept_open_between_processes(mocked, driver, keepers):
+NVIDIA = {"MOCK_DRIVER": "/libcuda.so.580.1.2"}
+
+
+@pytest.mark.parametrize(
+    ("env", "keepers"), [(NVIDIA, 1), ({}, 0), ({**NVIDIA, "MOCK_MPS": "1"}, 0)]
+)
+def test_only_nvidias_driver_without_mps_is_kept_open_between_processes(mocked, env, keepers):
     for name in ("a.test", "b.test"):
         mocked.case(f"isolated = True\n{GOOD}", name)
-    assert mocked.run(".", env={"MOCK_DRIVER": driver}).returncode == 0
+    assert mocked.run(".", env=env).returncode == 0
     assert len(mocked.logged()) == keepers
     assert not any(map(is_running, mocked.logged()))
 
@@ -133,6 +141,15 @@ def test_only_nvidias_driver_is_kept_open_between_processes(mocked, driver, keep
 def test_a_users_number_of_queues_holds_for_copies_too(mocked, env, copies):
     mocked.case(f"say(os.environ.get('CUDA_DEVICE_MAX_COPY_CONNECTIONS', '-'))\n# CHECK: {copies}")
     assert mocked.run(".", env=env).returncode == 0
+
+
+def test_no_runner_starts_to_read_cases_once_the_run_is_stopped(tmp_path, monkeypatch):
+    started, stop = [], threading.Event()
+    monkeypatch.setattr(loader, "Runner", lambda *args: started.append(args))
+    stop.set()
+    with pytest.raises(Stopped):
+        loader.Loader(tmp_path, stop).load_each({layout.CASES / "params/none.test": "none"})
+    assert started == []
 
 
 @pytest.mark.parametrize("run", ["%run %s | %check %s", "env A=1 %run %s | %check %s"])

@@ -104,6 +104,7 @@ for request in map(json.loads, channel):
         names = os.environ.get("MOCK_GPUS", "mock0 mock1").split()
         gpus = [{"name": "Mock GPU", "uuid": f"GPU-{name}"} for name in names]
         gpu = {**gpus[options.device], "sm": 90, "ordinal": options.device}
+        gpu["mps"] = "MOCK_MPS" in os.environ
         path = os.environ.get("MOCK_DRIVER", "/mock")
         send(event="driver", path=path, api_version=12040, reference=False, devices=gpus, gpu=gpu)
         continue

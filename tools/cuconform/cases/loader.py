@@ -18,7 +18,7 @@ from cuconform.record import Rule
 from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
-from cuconform.support.errors import CannotJudge, CaseError, plural, suggest
+from cuconform.support.errors import CannotJudge, CaseError, Stopped, plural, suggest
 
 _MOST_RUNNERS = 3  # with more, they only wait for Python
 
@@ -103,6 +103,8 @@ class Loader:
     @contextmanager
     def _a_runner(self) -> Iterator[Runner]:
         with self._places:
+            if self._stop.is_set():
+                raise Stopped
             with self._turn:
                 idle = self._idle.pop() if self._idle else None
             runner = idle or Runner(Launch(), self._scratch, self._stop)

@@ -109,7 +109,8 @@ class Session:
     @contextmanager
     def keeping_driver_open(self) -> Iterator[None]:
         """NVIDIA's driver starts and ends faster beside a process that has called cuInit."""
-        if not self.driver.version:  # another kind may admit only one
+        # Another kind may admit only one, and after a fault MPS waits for its clients to leave.
+        if not self.driver.version or self.gpu.mps:
             yield
             return
         with Runner(self.launch, self._scratch, self._stop) as keeper:
