@@ -132,3 +132,21 @@ def test_a_case_and_its_ptx_read_the_same_however_they_were_saved(workspace, sav
         path.write_bytes(save(comment + path.read_text()).encode())
     done = workspace.run("größe 1", "--driver", "reference")
     assert (done.returncode, done.record.cases[0].variants) == (0, 108), done.stdout
+
+
+@pytest.mark.parametrize(("turns", "status"), [(1, "fail"), (20_000, "pass")])
+def test_a_wait_by_polling_allows_for_what_a_loop_may_have_queued(workspace, turns, status):
+    text = f"""
+        module sync/nap.ptx
+        mapped woke u32[1]
+        loop {turns}
+          cuDriverGetVersion(&version)
+        end
+        launch nap(woke, u64 1500000000)
+        drain default
+        print woke
+        # CHECK: woke = 1
+    """
+    flags = "--only=stream=null", "--only=args=params", "--timeout-scale=0.3"
+    result, output = only_case(workspace, text, *flags)
+    assert (result, "stayed busy" in output) == (status, status == "fail")

@@ -177,6 +177,11 @@ script::Surroundings Frame::surroundings() const {
           }};
 }
 
+Clock::duration Frame::time_to_finish(Clock::duration usual) const {
+  constexpr Clock::duration longest = 15s;  // which a call that blocks is given too
+  return scaled(std::min(usual + state.loop_turns.load() * 1ms, longest));
+}
+
 void Frame::require_sound_gates() const {
   if (const std::string cause = gates.lapse_while_held(); !cause.empty()) {
     throw driver::Abandoned(cause);

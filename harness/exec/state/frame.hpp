@@ -28,6 +28,7 @@ struct CaseState {
   std::atomic<int> stalls = 0;    // controls that never overtook
   std::atomic<int> lapses = 0;    // variants whose gates had to be opened
   std::atomic<int> expiries = 0;  // spins and waits that ran to their end
+  std::atomic<std::int64_t> loop_turns = 0;
   bool kernels_run = false;
 };
 
@@ -143,6 +144,8 @@ class Frame : public Parts {
   [[nodiscard]] Clock::duration scaled(Clock::duration duration) const {
     return session.scaled(duration);
   }
+  // How long to poll for work to end: `usual`, and more if loops may have queued much before it.
+  [[nodiscard]] Clock::duration time_to_finish(Clock::duration usual) const;
 
   // What `prepare` made for a statement, for `perform` to pick up.
   template <class Type>

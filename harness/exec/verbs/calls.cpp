@@ -175,6 +175,7 @@ void loop(Frame& frame, const Statement& statement) {
   if (statement.has("name")) frame.variables.name(statement.word("name"), counter);
   for (std::uint64_t i = 0; i < count; ++i) {
     std::memcpy(counter.bytes().data(), &i, sizeof i);
+    ++frame.state.loop_turns;
     frame.perform(statement.get<Block>("body"));
   }
 }

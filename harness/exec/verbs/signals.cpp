@@ -46,7 +46,7 @@ void await_flag(Frame& frame, const Statement& statement) {
   Spins* spins = Spins::latest(frame);
   Clock::time_point last = Clock::now();
   bool raised = false;
-  poll(frame.scaled(5s), [&] {
+  poll(frame.time_to_finish(5s), [&] {
     const driver::Aside aside;
     const bool idle = frame.cu.ready<Id::StreamQuery>(stream);
     raised = load_acquire(flag) == wanted;

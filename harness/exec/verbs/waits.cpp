@@ -47,7 +47,7 @@ void query_until(Frame& frame, const std::string& name, const std::function<bool
                  const std::string& instead = "") {
   std::atomic<int>& expiries = frame.state.expiries;
   if (expiries >= CaseState::enough) throw driver::Abandoned("not run: earlier waits never ended");
-  const bool ended = querying([&] { return poll(frame.scaled(3s), done); });
+  const bool ended = querying([&] { return poll(frame.time_to_finish(3s), done); });
   driver::note("until([] {{ return {}{}; }});", driver::latest_query(), instead);
   if (ended) return;
   ++expiries;
