@@ -124,6 +124,14 @@ def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
     assert re.findall(r"STACK_SIZE, (\d+)", steered) == ["1056"]
 
 
+def test_a_stream_need_not_be_idle_after_a_wait_for_an_unrecorded_event():
+    idle = step("new_event"), step("new_stream", stream="s1"), step("await_stream", stream="s1")
+    wait, query = step("wait", stream="s1"), step("query_stream", stream="s1")
+    assert "s1 idle" in History(Setup(), (*idle, query)).text()
+    text = History(Setup(), (*idle, wait, query)).text()
+    assert "wait e1 on s1" in text and "s1 idle" not in text
+
+
 def test_order_programs_steer_too():
     programs = [program_for(0, "order", number) for number in range(150)]
     risky = [program for program in programs if program.suspect() == EARLY_UPLOAD]

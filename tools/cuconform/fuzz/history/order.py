@@ -74,6 +74,7 @@ def wait(w: World, event: str, foreign: str, stream: str, times: int) -> None:
         w.enqueue(queue, device=False, after=awaited.past, load=2 * times)
     else:  # whether that still acts as the legacy stream's barrier is not documented
         need(queue.kind == "non-blocking" and times == 1)
+        w.just_awaited.clear()  # it orders nothing, but the stream may be busy with it for a while
     w.write(f"wait {awaited.name} on {w.handle(stream)}", times=times)
 
 
