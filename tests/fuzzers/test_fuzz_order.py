@@ -104,3 +104,8 @@ def test_a_case_names_the_spellings_and_the_rules_that_it_rests_on():
 def test_an_order_that_two_rules_give_still_names_one():
     text = StreamProgram((hold(LEGACY), hold(A), *probed(LEGACY))).text()
     assert text.splitlines()[1] == "# RULES: order.legacy.after_blocking"
+
+
+def test_a_stream_need_not_be_idle_after_a_wait_for_an_unrecorded_event():
+    assert answer(Step("synchronize", N), Step("query", N)) == "idle"
+    assert answer(Step("synchronize", N), wait(N), Step("query", N)) is None

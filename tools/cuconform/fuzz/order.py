@@ -223,9 +223,11 @@ class History:
         self._events[step.event] = self._enqueue(step, on_device=False)
 
     def _wait(self, step: Step) -> None:
-        if step.event in self._events:  # otherwise there is nothing to queue
+        if step.event in self._events:
             after = self._edge(EVENT_WAIT, self._events[step.event])
             self._enqueue(step, on_device=False, after=after)
+        else:  # it orders nothing, but the stream may be busy with it for a while
+            self._just_awaited.clear()
 
     def _destroy(self, step: Step) -> None:
         if step.event:
