@@ -54,7 +54,7 @@ def main() -> None:
     sampled = speed.run(args.driver)  # apart, since sampling takes time
     print(f"host memory        {sampled.host_mb:.0f} MB, with {sampled.record.gpu.name}")
     if args.out:
-        (args.out / "sampled.json").write_text(record.dumps(sampled.record))
+        record.write(sampled.record, args.out / "sampled.json")
 
 
 if __name__ == "__main__":

@@ -39,10 +39,15 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
   return result;
 }
 
+// Why a success may be due to a gate that has lapsed; empty if the result can be trusted.
+std::string doubt_about(Frame& frame, CUresult result) {
+  const std::string lapse = frame.gates.lapse_while_held();
+  return result == CUDA_SUCCESS ? lapse : "";
+}
+
 void try_body(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
-  if (const std::string lapse = frame.gates.lapse_while_held();
-      result == CUDA_SUCCESS && !lapse.empty()) {
+  if (const std::string lapse = doubt_about(frame, result); !lapse.empty()) {
     return frame.say_undecided(inner_verb(statement) + ":", {"SUCCESS", "NOT_READY"}, lapse);
   }
   frame.say(text("{}: {}", inner_verb(statement), driver::result_name(result)),
@@ -52,8 +57,7 @@ void try_body(Frame& frame, const Statement& statement) {
 // For rules that promise an error and do not say which.
 void expect_failure(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
-  if (const std::string lapse = frame.gates.lapse_while_held();
-      result == CUDA_SUCCESS && !lapse.empty()) {
+  if (const std::string lapse = doubt_about(frame, result); !lapse.empty()) {
     return frame.say_undecided(inner_verb(statement) + ":", {"failed", "SUCCESS"}, lapse);
   }
   frame.say(

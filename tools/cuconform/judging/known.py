@@ -31,6 +31,7 @@ from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, plural, suggest
 
+_OF_THIS_RELEASE = "Known of this driver release, and accepted by --expect shipped"
 SHIPPED = layout.KNOWN_FAILURES
 # Stands for that file with no ranges: an untried release may well have its neighbours' violations.
 SHIPPED_ANY = SHIPPED / "any release"
@@ -233,13 +234,13 @@ def known_to_suite(record: Record) -> list[str]:
     return [c.name for c in record.cases if c.failed and shipped.reason(record.driver, c)]
 
 
-def briefly(names: Iterable[str]) -> str:
+def naming(names: Iterable[str], opening: str = _OF_THIS_RELEASE) -> str:
     """Names the cases, but only counts those of a folder that has more than three."""
     items = []
     for folder, group in groupby(sorted(names), posixpath.dirname):
         cases = list(group)
         items += [f"{len(cases)} cases in {folder}"] if len(cases) > 3 else cases
-    return ", ".join(items)
+    return f"{opening}: {', '.join(items)}"
 
 
 def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
@@ -252,7 +253,7 @@ def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
         elif driver.version and any_release.reason(driver, case):
             elsewhere.add(case.name)
     openings = {
-        "Known of this driver release, and accepted by --expect shipped": listed,
+        _OF_THIS_RELEASE: listed,
         "Known of other releases, and accepted by --expect shipped-any": elsewhere,
     }
-    return [f"{text}: {briefly(names)}" for text, names in openings.items() if names]
+    return [naming(names, text) for text, names in openings.items() if names]

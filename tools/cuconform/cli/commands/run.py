@@ -70,8 +70,7 @@ def _record_path(out: Path, result: record.Record) -> Path:
 def _report(result: record.Record, args: argparse.Namespace) -> int:
     lines = display.report(result, verbose=args.verbose)
     if names := known.known_to_suite(result):
-        advice = "Known of this driver release, and accepted by --expect shipped"
-        lines.append(display.Line(f"{advice}: {known.briefly(names)}", "yellow"))
+        lines.append(display.Line(known.naming(names), "yellow"))
     return conclude(result, lines, args)
 
 

@@ -98,8 +98,9 @@ class History:
 
     def suspect(self) -> str:
         """Shrinking leaves few steps that are unusual, and the fault is likely to be in one."""
+        text = self.text()
         for trait in TRAITS.values():
-            if self.without(frozenset([trait])).text() != self.text():
+            if self.without(frozenset([trait])).text() != text:
                 return trait
         steps = _single(self.steps)
         unusual = [
