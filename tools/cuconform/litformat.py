@@ -39,6 +39,7 @@ _PARAMETERS = (
     "timeout-scale",
     "allow-inconclusive",
 )
+_SWITCH = {None: None, "": True, "1": True, "true": True, "0": False, "false": False}
 
 
 class CaseFormat(litshim.FileBasedTest):  # type: ignore[misc]
@@ -67,7 +68,9 @@ def _note(message: str) -> None:
 
 
 def _switch(parameters: dict[str, str], name: str) -> bool | None:
-    return parameters[name] not in ("0", "false") if name in parameters else None
+    if (value := parameters.get(name)) not in _SWITCH:
+        raise CannotJudge(f"-D{name} is 0 or 1, and not '{value}'")
+    return _SWITCH[value]
 
 
 def _options(parameters: dict[str, str]) -> RunOptions:

@@ -213,6 +213,8 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
         first, more = mistaken[0], f" (and {len(mistaken) - 1} more)" if mistaken[1:] else ""
         return f"not the driver's failure: {first.name}, {first.mistake}{more}"
     ran = [case for case in record.cases if case.status != "unsupported"]
+    if not ran and any(case.needs_gpu_faults for case in record.cases):
+        return "no case ran: they may make the GPU fault, which only --gpu-faults allows"
     if not ran:
         return NO_CASE_RAN
     if allow_inconclusive:

@@ -31,7 +31,7 @@ def complaint(word: str) -> str:
     return f"unknown feature '{word}'{suggest(word, known) or listing}"
 
 
-def _has(word: str, driver: Driver, gpu: Gpu, gpu_faults: bool | None) -> bool:
+def _has(word: str, driver: Driver, gpu: Gpu, gpu_faults: bool) -> bool:
     if sm := _SM.fullmatch(word):
         return gpu.sm >= int(sm[1])
     if cuda := _CUDA.fullmatch(word):
@@ -45,12 +45,11 @@ def _has(word: str, driver: Driver, gpu: Gpu, gpu_faults: bool | None) -> bool:
         "lazy-loading": driver.lazy_loading,
         "mig": gpu.mig,
         "mps": gpu.mps,
-        # Under MPS a fault reaches the jobs of other clients.
-        GPU_FAULTS: not gpu.mps if gpu_faults is None else gpu_faults,
+        GPU_FAULTS: gpu_faults,
     }[word]
 
 
-def holds(expression: str, driver: Driver, gpu: Gpu, gpu_faults: bool | None = None) -> bool:
+def holds(expression: str, driver: Driver, gpu: Gpu, gpu_faults: bool = False) -> bool:
     """Raises ValueError if the expression is malformed."""
     if expression == "*":
         return True

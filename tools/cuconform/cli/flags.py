@@ -89,7 +89,7 @@ def add_device_arguments(
         add(
             "--gpu-faults",
             action=argparse.BooleanOptionalAction,
-            help="run the cases that make the GPU fault on purpose (default: except under MPS)",
+            help="allow what may make the GPU fault and log an Xid (default: on the reference)",
         )
     add("--personality", choices=PERSONALITIES, help="how the reference driver behaves")
     if seed:

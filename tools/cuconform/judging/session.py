@@ -31,7 +31,7 @@ from cuconform.support.errors import CannotJudge, Stopped
 
 MOST_COMPILERS = 2  # each takes some hundreds of megabytes
 ASKING_SECONDS = 10.0  # in all, for running variants again to learn their calls
-_FAULTS_ADVICE = ": it makes the GPU fault on purpose, which --gpu-faults allows"
+_NEEDS_GPU_FAULTS = "requires gpu-faults: it may make the GPU fault, which --gpu-faults allows"
 
 
 class Session:
@@ -60,6 +60,12 @@ class Session:
             self.driver.died = list(dict.fromkeys(f"{each.symbol} {each.how}" for each in deaths))
         self.devices = [device.uuid for device in event.devices] if event else []
         return self.driver, self.gpu
+
+    @property
+    def gpu_faults(self) -> bool:
+        """Whether anything may be run that could make this device fault."""
+        allowed = self._options.gpu_faults
+        return self.driver.reference and not self.gpu.mps if allowed is None else allowed
 
     def take_gpu(self, notify: Callable[[str], None]) -> None:
         if self._options.peers:  # a misspelt one should not cost a whole run
@@ -133,7 +139,9 @@ class Session:
         result = CaseResult(
             case.name, "unsupported", directives.rules, 0, directives.purpose, case.digest()
         )
-        if reason := self._why_unsupported(case):
+        if reason := self._why_unsupported(case, self.gpu_faults):
+            if not self._why_unsupported(case, gpu_faults=True):
+                result.needs_gpu_faults, reason = True, _NEEDS_GPU_FAULTS
             result.findings = [Finding("unsupported", reason, when=[{}])]
             return result
         result.narrowed = case.description.narrowed if case.description else []
@@ -158,23 +166,22 @@ class Session:
         result.seconds = round(self.supervisor.seconds.pop(case.path, 0), 3)
         return result
 
-    def _holding(self, case: Case, keyword: str, *, truth: bool = True) -> list[str]:
+    def _holding(self, case: Case, keyword: str, gpu_faults: bool, truth: bool = True) -> list[str]:
         conditions = case.directives.conditions[keyword]
-        facts = self.driver, self.gpu, self._options.gpu_faults
+        facts = self.driver, self.gpu, gpu_faults
         return [each for each in conditions if features.holds(each, *facts) == truth]
 
-    def _why_unsupported(self, case: Case) -> str:
-        if missing := self._holding(case, "REQUIRES", truth=False):
-            advice = _FAULTS_ADVICE if features.GPU_FAULTS in missing else ""
-            return f"requires {', '.join(missing)}{advice}"
-        if present := self._holding(case, "UNSUPPORTED"):
+    def _why_unsupported(self, case: Case, gpu_faults: bool) -> str:
+        if missing := self._holding(case, "REQUIRES", gpu_faults, truth=False):
+            return f"requires {', '.join(missing)}"
+        if present := self._holding(case, "UNSUPPORTED", gpu_faults):
             return f"unsupported with {', '.join(present)}"
         if case.description and case.description.devices > 1 and not self._peers():
             return NO_PEER
         return ""
 
     def _apply_xfail(self, case: Case, result: CaseResult) -> None:
-        if conditions := self._holding(case, "XFAIL"):
+        if conditions := self._holding(case, "XFAIL", self.gpu_faults):
             if result.status in FAILING:
                 result.expected_failure = f"XFAIL: {', '.join(conditions)}"
             elif result.status == "pass":

@@ -65,6 +65,11 @@ def run_campaign(
         chosen = selection.choose(cases, options)
         clean = stack.enter_context(closing(Session(library.wrap(options, ""), scratch, stop)))
         _identify(options, clean, scratch, stop)
+        if not (clean.driver.reference or options.gpu_faults):
+            raise CannotJudge(
+                "a wrong argument or order can make the GPU fault and log an Xid; "
+                "allow that with --gpu-faults, or use --driver reference"
+            )
         clean.take_gpu(listener.note)
         scores.gpu = clean.gpu
         scores.driver.reference = clean.driver.reference

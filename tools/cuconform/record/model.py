@@ -191,6 +191,7 @@ class CaseResult:
     samples: list[Sample] = field(default_factory=list)
     passing_calls: list[str] = field(default_factory=list)  # only until the record has counted them
     expected_failure: str = ""  # why this case's failure does not count against the run
+    needs_gpu_faults: bool = False  # it was left out, and would run with --gpu-faults
     mistake: str = ""  # not the driver's, so that the run has no verdict
     unexpected_pass: str = ""  # the known failure that did not happen
     contradiction: str = ""  # set on reading, if its status, count and verdicts disagree
