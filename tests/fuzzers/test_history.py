@@ -14,7 +14,7 @@ from cuconform.fuzz.history.generator import write
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
 from cuconform.fuzz.history.world import Race, Setup, World
-from cuconform.fuzz.program import EARLY_UPLOAD, RESIZED_STACK
+from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support import layout
@@ -122,6 +122,14 @@ def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
     assert history.suspect() == RESIZED_STACK
     steered = history.without(frozenset([RESIZED_STACK])).text()
     assert re.findall(r"STACK_SIZE, (\d+)", steered) == ["1056"]
+
+
+def test_steering_switches_a_node_off_only_once():
+    code = step("allocate"), step("fill", count=16), step("load")
+    graph = step("new_graph"), step("add_node"), step("instantiate")
+    history = History(Setup(), (*code, *graph, *(step("enable_node", how=n) for n in (0, 1, 0))))
+    assert re.findall(r"SetEnabled.*(\d)\)", history.text()) == ["0", "1", "0"]
+    assert re.findall(r"SetEnabled.*(\d)\)", history.without(FAULTING).text()) == ["0", "1"]
 
 
 def test_a_stream_need_not_be_idle_after_a_wait_for_an_unrecorded_event():

@@ -37,6 +37,7 @@ class RunOptions:
     names: set[str] = field(default_factory=set)  # of the cases chosen, only these
     expect: list[Path] = field(default_factory=list)  # files of known failures
     gpu_faults: bool | None = None  # run the cases that fault on purpose? None: except under MPS
+    end_at_gpu_fault: bool = False  # unless those cases may run
     wait_for_gpu: bool = True  # if another run has it; otherwise there is no verdict
     quick: bool = False
     for_health: bool = False  # only the cases whose failure should drain a node

@@ -20,6 +20,7 @@ from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Driver, Gpu, Record, area_of, summarize
 from cuconform.runner import drivers
+from cuconform.runner.supervisor import GPU_FAULTED
 from cuconform.support.errors import Stopped
 from cuconform.support.inherited import stopping_on_signals as stopping_on_signals
 from cuconform.support.scratch import scratch_folder
@@ -100,6 +101,9 @@ def record_of(
     session: Session, loader: Loader, options: RunOptions, results: list[CaseResult], seconds: float
 ) -> Record:
     death = session.supervisor.gave_up
+    gave_up = f"nothing gets through this driver: it {death}" if death else ""
+    if death is GPU_FAULTED:
+        gave_up = "the GPU faulted; --gpu-faults goes on after that"
     counted = results if any(result.failed for result in results) else []
     passing = Counter(name for result in counted for name in result.passing_calls)
     return Record(
@@ -107,7 +111,7 @@ def record_of(
         summarize(results, seconds),
         [replace(result, passing_calls=[]) for result in results],
         passing_calls=dict(sorted(passing.items())),
-        gave_up=f"nothing gets through this driver: it {death}" if death else "",
+        gave_up=gave_up,
         suite_version=__version__,
         started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds)),
         gpu=session.gpu,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import multiprocessing
 import os
@@ -15,8 +16,9 @@ from typing import Any, Callable, NamedTuple, TypeVar
 from cuconform.compiler import batch
 from cuconform.fuzz.hunt import Hunt, Tally
 from cuconform.fuzz.program import case_text
-from cuconform.record import FAILING
+from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
+from cuconform.support import files
 from cuconform.support.children import die_with_parent
 from cuconform.support.errors import CannotJudge
 
@@ -96,6 +98,12 @@ class Batches:
             return dict(line.partition(": ")[::2] for line in outcome.event.lines[1:])
         if reason.mistake:
             raise hunt.own_fault(text, reason.cause)
+        if hunt.gpu_faulted:
+            name = f"batch-{hashlib.sha256(text.encode()).hexdigest()[:8]}.ptx"
+            hunt.plan.findings.mkdir(parents=True, exist_ok=True)
+            files.write_text(hunt.plan.findings / name, text)
+            result = CaseResult("", "fail", [], 1, findings=[Finding("fail", reason.cause)])
+            hunt.keep("gpu-fault", compute_case(name), result, "a batch that is not shrunk")
         if reason.status in FAILING and not hunt.session.supervisor.gave_up:
             if len(entries) == 1:
                 self.checked += 1

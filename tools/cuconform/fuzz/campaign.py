@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from typing import Callable, NamedTuple
 
 from cuconform import suite
@@ -15,10 +16,10 @@ from cuconform.fuzz import inputs, kernels, signatures, streams
 from cuconform.fuzz.history import generator as histories
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.hunt import Found as Found
-from cuconform.fuzz.hunt import Hunt
+from cuconform.fuzz.hunt import GpuFaulted, Hunt
 from cuconform.fuzz.hunt import Listener as Listener
 from cuconform.fuzz.hunt import Plan as Plan
-from cuconform.fuzz.program import TRAITS, Program, Steerable
+from cuconform.fuzz.program import FAULTING, TRAITS, Program, Steerable
 from cuconform.fuzz.shrink import Shrinker, failures
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
@@ -113,7 +114,7 @@ def _take_turns(hunt: Hunt) -> None:
 
 def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = None) -> Record:
     """Like `suite.run_suite`. The record has a case for each kind, and one for each finding."""
-    listener = listener or Listener()
+    options, listener = replace(options, end_at_gpu_fault=True), listener or Listener()
     began, stop = time.monotonic(), threading.Event()
     incomplete = suite.INTERRUPTED
     with suite.stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
@@ -125,7 +126,10 @@ def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = No
             session.take_gpu(listener.note)
             driver.sha256 = drivers.file_hash(driver.path)
             listener.started(driver, gpu, plan.programs or 0)
-            _take_turns(hunt)
+            if not session.gpu_faults:
+                hunt.avoided = FAULTING
+            with suppress(GpuFaulted):
+                _take_turns(hunt)
             incomplete = ""
     results = hunt.results()
     record = suite.record_of(session, loader, options, results, time.monotonic() - began)

@@ -6,17 +6,19 @@ import hashlib
 import itertools
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from cuconform import suite
+from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
 from cuconform.fuzz.shrink import failures
 from cuconform.judging import known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
+from cuconform.runner.supervisor import GPU_FAULT_CODES, GPU_FAULTED
 from cuconform.support import files
 from cuconform.support.errors import CannotJudge, CaseError, plural
 
@@ -42,6 +44,10 @@ class Found:
     result: CaseResult
     origin: str
     kind: str
+
+
+class GpuFaulted(Exception):
+    """Nothing more may run, since it could do so again."""
 
 
 class Listener(suite.Listener):
@@ -119,6 +125,10 @@ class Hunt:
     def shrink_seconds(self) -> float:
         return SHRINK_SECONDS * max(self.options.timeout_scale, 1)
 
+    @property
+    def gpu_faulted(self) -> bool:
+        return self.session.supervisor.gave_up is GPU_FAULTED
+
     def is_over(self) -> bool:
         late = time.monotonic() > self.began + self.plan.seconds
         return late or self.has_enough()
@@ -144,6 +154,8 @@ class Hunt:
         return self.trial(text, variant)
 
     def trial(self, text: str, variant: Axes) -> CaseResult | None:
+        if self.gpu_faulted:
+            raise GpuFaulted
         case = self.load(text)
         assert case.description
         axes = case.description.axes(0)
@@ -154,6 +166,8 @@ class Hunt:
         for finding in failures(result):
             if finding.cause.startswith("the case is at fault"):
                 raise self.own_fault(text, finding.cause)
+        if result and self.gpu_faulted:
+            self.keep("gpu-fault", text, result, "a program that is not shrunk any further")
         return result
 
     def own_fault(self, text: str, message: str) -> CannotJudge:
@@ -174,11 +188,14 @@ class Hunt:
     def keep(self, kind: str, text: str, result: CaseResult, origin: str) -> None:
         if text in self.found:
             return
-        path = self.save(kind, text)
+        faults = any(finding.cause.endswith(GPU_FAULT_CODES) for finding in result.findings)
+        # At the end, so that the findings' line numbers hold.
+        path = self.save(kind, text + f"# REQUIRES: {GPU_FAULTS}\n" * faults)
+        options = replace(self.options, gpu_faults=True) if faults else self.options
         result.name = f"fuzz/{path.name}"
         for finding in result.findings:
             if finding.status in FAILING:
-                finding.command = self.options.rerun_command(str(path.absolute()), finding.example)
+                finding.command = options.rerun_command(str(path.absolute()), finding.example)
         result.expected_failure = ""
         known.apply(self.expected, self.session.driver, result)
         self.found[text] = Found(path, text, result, origin, kind)

@@ -6,7 +6,7 @@ import itertools
 import re
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 
 from cuconform.compiler import batch, generator
@@ -17,6 +17,7 @@ from cuconform.fuzz import kernel_case
 from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, in_parallel
 from cuconform.fuzz.hunt import Hunt
 from cuconform.fuzz.kernel_case import Cause
+from cuconform.fuzz.program import COMPUTED_ADDRESSES
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
 from cuconform.support.dice import Dice
@@ -34,7 +35,15 @@ def _draft(seed: int, number: int) -> tuple[k.Block, Dice]:
     return generator.draft(dice), dice
 
 
-def write_kernels(seed: int, numbers: range, known: Sequence[Cause], sm: int) -> list[Entry]:
+def _computes_addresses(kernel: k.Block) -> bool:
+    return any(
+        isinstance(each, k.Access) and isinstance(each.place, str) for each in k.walk(kernel)
+    )
+
+
+def write_kernels(
+    seed: int, numbers: range, known: Sequence[Cause], sm: int, avoided: Container[str] = ()
+) -> list[Entry]:
     """Leaves out those that hold a known cause, and some that hold a part of many."""
     floods = Counter(name for cause in known for name in cause if not _EVERYWHERE.fullmatch(name))
     entries = []
@@ -43,6 +52,8 @@ def write_kernels(seed: int, numbers: range, known: Sequence[Cause], sm: int) ->
         held, target = k.ingredients(draft), k.target_of(draft)
         wanted = dice.chance(_FLOOD / max([_FLOOD, *(floods[name] for name in held)]))
         if not wanted or target > sm or any(cause <= held for cause in known):
+            continue
+        if COMPUTED_ADDRESSES in avoided and _computes_addresses(draft):
             continue
         if found := generator.settled(draft):
             entries.append(Entry(f"k{number}", target, batch.of_kernel(f"k{number}", *found)))
@@ -118,8 +129,9 @@ def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
     tally.rules.add("compiler.program")
     known, batches = kernel_case.causes_in(plan.avoid), Batches(hunt, tally)
     last = plan.programs or 1 << 62
+    sm = hunt.session.gpu.sm
     tasks = (
-        (plan.seed, range(first, min(first + TASK, last)), tuple(known), hunt.session.gpu.sm)
+        (plan.seed, range(first, min(first + TASK, last)), tuple(known), sm, hunt.avoided)
         for first in range(0, last, TASK)
     )
     with closing(in_parallel(write_kernels, tasks, _AHEAD)) as written, suppress(Unjudged):

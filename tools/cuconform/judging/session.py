@@ -59,6 +59,7 @@ class Session:
             deaths = self.supervisor.deaths_at_start
             self.driver.died = list(dict.fromkeys(f"{each.symbol} {each.how}" for each in deaths))
         self.devices = [device.uuid for device in event.devices] if event else []
+        self.supervisor.ends_at_gpu_fault = self._options.end_at_gpu_fault and not self.gpu_faults
         return self.driver, self.gpu
 
     @property

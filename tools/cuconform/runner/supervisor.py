@@ -34,6 +34,19 @@ _ESSENTIAL = (
 )
 _ALONE_SECONDS = 3.0
 _MOST_IDENTIFY_DEATHS = 12
+# What calls return once a kernel has faulted.
+GPU_FAULT_CODES = (
+    "ILLEGAL_ADDRESS",
+    "MISALIGNED_ADDRESS",
+    "INVALID_ADDRESS_SPACE",
+    "ILLEGAL_INSTRUCTION",
+    "INVALID_PC",
+    "HARDWARE_STACK_ERROR",
+    "LAUNCH_FAILED",
+    "LAUNCH_TIMEOUT",
+    "ASSERT",
+)
+GPU_FAULTED = Died("fail", "", "was stopped after the GPU faulted")
 
 
 @dataclass
@@ -78,6 +91,7 @@ class Supervisor:
         self.pair_launch = launch  # for the cases that need two devices
         self.called: set[str] = set()  # every symbol, in any case
         self.gave_up: Died | None = None
+        self.ends_at_gpu_fault = False
         self.deaths_at_start: list[Died] = []
         self.seconds: defaultdict[Path, float] = defaultdict(float)  # that each case ran for
 
@@ -268,7 +282,9 @@ class Supervisor:
         while request.healthy:
             pattern.note_healthy(case.axes(request.healthy.pop()))
         pattern.note_spoilt(case.axes(index))
-        if hazards.hopeless:
+        if self.ends_at_gpu_fault and event.error and event.error.code in GPU_FAULT_CODES:
+            self.gave_up = GPU_FAULTED
+        elif hazards.hopeless:
             why = event.error.message if event.error else "an error stuck"
             self.gave_up = Died("fail", "", f"was spoilt ({why})")
         elif event.error and reason and pattern.spoilt >= hazards.spoilt_limit:

@@ -119,7 +119,7 @@ def main(args: argparse.Namespace) -> int:
             raise CannotJudge(f"--out names the record to write, and {args.out} looks like input")
         run.prepare_out(args.out, many=False)
     named = _name_cases(_with_verdicts(tests, args.verdicts) if args.verdicts else tests)
-    options = flags.options_from(args)
+    options = replace(flags.options_from(args), end_at_gpu_fault=True)
     if options.driver != "reference":
         options.seed = None
     with scratch_folder() as scratch, closing(terminal.RunProgress()) as progress:

@@ -57,6 +57,8 @@ def _module(edition: int, digit: str, pad: int) -> Iterator[str]:
             f"  .visible .entry {_name(edition, wide)}(",
             f"    .param .u64 to, .param .u64 from, .param .u32 a,{padding} .param .u32 b) {{",
             "    .reg .b64 %to, %from; .reg .b32 %i, %n, %v, %x; ld.param.u64 %to, [to];",
+            # If a driver loses the arguments, the result is then wrong without a GPU fault.
+            "    .reg .pred %lost; setp.eq.u64 %lost, %to, 0; @%lost ret;",
             "    ld.param.u64 %from, [from]; mov.u32 %n, %ntid.x; mov.u32 %i, %tid.x;",
             "    mov.u32 %x, %nctaid.y; mad.lo.u32 %n, %x, 7, %n; mov.u32 %x, %ntid.y;",
             "    mad.lo.u32 %n, %x, 11, %n; mov.u32 %x, %tid.y; add.u32 %i, %i, %x;",

@@ -8,6 +8,7 @@ from cuconform.fuzz.history.code import kernel
 from cuconform.fuzz.history.steps import POOLS, action, hint, need
 from cuconform.fuzz.history.things import Executable, Graph, Work
 from cuconform.fuzz.history.world import Capture, World
+from cuconform.fuzz.program import SWITCHED_OFF_TWICE
 
 
 def _replace_graph(w: World, slot: str, nodes: list[Work], *, named: bool = True) -> Graph:
@@ -172,6 +173,9 @@ def update_node(w: World, executable: str, node: int, times: int, **choices: Any
 def enable_node(w: World, executable: str, node: int, how: int) -> None:
     made = _executable(w, executable)
     node, name = _kernel_node(made.origin, made.nodes, node)
+    if not how:
+        need(node not in made.once_disabled or SWITCHED_OFF_TWICE not in w.setup.avoid)
+        made.once_disabled.add(node)
     made.disabled = made.disabled - {node} if how else made.disabled | {node}
     w.write(f"cuGraphNodeSetEnabled({made.name}, {name}, {how})")
 

@@ -10,7 +10,15 @@ from typing import Union
 from cuconform.fuzz.history import code, contexts, graphs, memory, order
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, hint
 from cuconform.fuzz.history.world import Setup, World, trait_of
-from cuconform.fuzz.program import TRAITS, case_text, earlier, replaced, smaller, without_runs
+from cuconform.fuzz.program import (
+    SWITCHED_OFF_TWICE,
+    TRAITS,
+    case_text,
+    earlier,
+    replaced,
+    smaller,
+    without_runs,
+)
 from cuconform.record import Axes
 
 AREAS = (code, contexts, graphs, memory, order)  # importing one adds its actions
@@ -99,7 +107,7 @@ class History:
     def suspect(self) -> str:
         """Shrinking leaves few steps that are unusual, and the fault is likely to be in one."""
         text = self.text()
-        for trait in TRAITS.values():
+        for trait in (*TRAITS.values(), SWITCHED_OFF_TWICE):
             if self.without(frozenset([trait])).text() != text:
                 return trait
         steps = _single(self.steps)

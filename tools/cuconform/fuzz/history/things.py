@@ -155,6 +155,7 @@ class Executable:
     nodes: list[Work]
     origin: Graph | None  # whose nodes stand for its own
     disabled: set[int] = field(default_factory=set)
+    once_disabled: set[int] = field(default_factory=set)
     launches: int = 0  # the past of its last one
 
 

@@ -1,0 +1,79 @@
+"""No search faults a GPU unless it is allowed to. The reference stands in under --no-gpu-faults."""
+
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from cuconform.fuzz import campaign, kernels
+from cuconform.fuzz.program import COMPUTED_ADDRESSES, FAULTING, case_text
+from cuconform.options import RunOptions
+from cuconform.runner import supervisor
+
+
+def storing(target):
+    body = ["module params/store.ptx", "device out u32", f"launch store({target}, u32 1)"]
+    return case_text("A store.", ["param.array.values"], [*body, "print out"], ["out = 2"])
+
+
+FAULTS, IS_WRONG = storing("null"), storing("out")
+
+
+def program(text, *simpler):
+    return SimpleNamespace(text=lambda: text, simpler=lambda _: map(program, simpler))
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch):
+    """Gives the record, and how many times the GPU faulted."""
+
+    def run(generate, *, allowed, kind="arguments"):
+        seen, real = [], supervisor.outcome_of
+        monkeypatch.setattr(supervisor, "outcome_of", lambda e: seen.append(e.restart) or real(e))
+        monkeypatch.setitem(campaign.GENERATORS, kind, generate)
+        plan = campaign.Plan(programs=2, kinds=(kind,), findings=tmp_path)
+        options = RunOptions(driver="reference", gpu_faults=allowed)
+        return campaign.run_campaign(options, plan), sum(seen)
+
+    return run
+
+
+@pytest.mark.parametrize("first", [FAULTS, IS_WRONG], ids=["searching", "shrinking"])
+def test_the_first_fault_ends_a_search(search, tmp_path, first):
+    record, faults = search(lambda _: program(first, FAULTS, FAULTS + "\n"), allowed=False)
+    assert faults == 1
+    assert record.gave_up == "the GPU faulted; --gpu-faults goes on after that"
+    [path] = tmp_path.glob("gpu-fault-*.test")
+    assert path.read_text() == FAULTS + "# REQUIRES: gpu-faults\n"
+    assert len(list(tmp_path.iterdir())) == len({first, FAULTS})
+
+
+def test_a_search_that_may_fault_goes_on(search):
+    record, faults = search(lambda _: program(FAULTS), allowed=True)
+    assert faults > 1 and not record.gave_up
+    assert " --gpu-faults" in record.cases[1].findings[0].command
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_programs_are_steered_unless_faults_are_allowed(search, allowed):
+    class Passes:
+        def text(self):
+            return IS_WRONG.replace("out = 2", "out = 1")
+
+        def without(self, traits):
+            avoided.append(traits)
+            return self
+
+        simpler = suspect = text
+
+    avoided = []
+    search(lambda _: Passes(), allowed=allowed)
+    assert avoided == [frozenset() if allowed else FAULTING] * 2
+
+
+def test_a_steered_kernel_computes_no_address():
+    def computing(*avoided):
+        entries = kernels.write_kernels(0, range(40), (), 90, avoided)
+        return [each for each in entries if re.search(r"\[%word\]", each.text)]
+
+    assert computing() and not computing(COMPUTED_ADDRESSES)
