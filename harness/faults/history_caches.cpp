@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "faults/history.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/launch.hpp"
 #include "faults/tracking.hpp"
 

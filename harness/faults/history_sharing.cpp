@@ -1,5 +1,5 @@
 // State that leaks between threads, contexts, an object and its copy, or a handle's two lives.
-#include "faults/history.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/launch.hpp"
 
 namespace faults::history {

@@ -1,6 +1,6 @@
 // Allocations.
+#include "faults/history/notes.hpp"
 #include "faults/tracking.hpp"
-#include "faults/unseen.hpp"
 
 namespace faults::unseen {
 namespace {

@@ -1,7 +1,7 @@
 // Repeats that are dropped, neighbours that are merged, counters that wrap, and aliases.
 #include <algorithm>
 
-#include "faults/history.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/launch.hpp"
 
 namespace faults::history {

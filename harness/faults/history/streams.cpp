@@ -1,6 +1,6 @@
 // Streams and events.
+#include "faults/history/notes.hpp"
 #include "faults/tracking.hpp"
-#include "faults/unseen.hpp"
 
 namespace faults::unseen {
 namespace {

@@ -1,7 +1,7 @@
 // Contexts and host threads.
 #include <atomic>
 
-#include "faults/unseen.hpp"
+#include "faults/history/notes.hpp"
 
 namespace faults::unseen {
 namespace {

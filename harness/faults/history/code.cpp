@@ -2,9 +2,9 @@
 #include <fstream>
 #include <iterator>
 
+#include "faults/history/notes.hpp"
 #include "faults/launch.hpp"
 #include "faults/tracking.hpp"
-#include "faults/unseen.hpp"
 
 namespace faults::unseen {
 namespace {

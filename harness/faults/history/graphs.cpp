@@ -1,8 +1,8 @@
 // Graphs and executable graphs.
 #include <atomic>
 
+#include "faults/history/notes.hpp"
 #include "faults/launch.hpp"
-#include "faults/unseen.hpp"
 
 namespace faults::unseen {
 namespace {

@@ -1,4 +1,4 @@
-#include "faults/unseen.hpp"
+#include "faults/history/notes.hpp"
 
 #include "faults/tracking.hpp"
 
