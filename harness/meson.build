@@ -122,5 +122,6 @@ runner = executable(
 )
 
 subdir('reference')
+subdir('layer')
 subdir('faults')
 subdir('batches')

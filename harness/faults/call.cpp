@@ -1,21 +1,22 @@
 #include "faults/call.hpp"
 
-#include <dlfcn.h>
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <string>
 
 #include "api/types.hpp"
-#include "faults/fault.hpp"
 #include "faults/tracking.hpp"
 
 namespace faults {
 namespace {
 
-std::array<std::array<void*, 2>, api::function_count> wrapped_addresses;
-// Found beforehand, since the dynamic linker asks for them while it holds its own lock.
-std::vector<std::pair<std::string_view, void*>>* retired_addresses = nullptr;
+// The first parameter that is a stream, or the arity.
+std::size_t stream_parameter(Id id) {
+  static const api::Type* const stream = &api::type_named("CUstream");
+  const auto parameters = api::parameters(id);
+  return std::ranges::find(parameters, stream, &api::Field::type) - parameters.begin();
+}
 
 }  // namespace
 
@@ -27,7 +28,7 @@ CUlaunchConfig& Call::config() {
 
 CUstream Call::handle() const {
   if (id == Id::LaunchKernelEx) return words[0] != 0 ? get<CUlaunchConfig*>(0)->hStream : nullptr;
-  return takes_stream(id) ? get<CUstream>(shape(id).stream) : nullptr;
+  return takes_stream(id) ? get<CUstream>(stream_parameter(id)) : nullptr;
 }
 
 CUstream Call::stream() const {
@@ -39,27 +40,19 @@ void Call::set_stream(CUstream stream) {
   if (id == Id::LaunchKernelEx) {
     config().hStream = stream;
   } else {
-    set(shape(id).stream, stream);
+    set(stream_parameter(id), stream);
   }
 }
 
 CUresult Call::forward() const {
-  void* function = wrapped_address(id, twin);
-  if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
-  std::array<const void*, api::most_parameters> arguments{};
-  for (std::size_t i = 0; const api::Field& parameter : api::parameters(id)) {
-    const bool fits = parameter.type->size <= sizeof words[i];
-    arguments[i] = fits ? &words[i] : get<const void*>(i);
-    ++i;
-  }
-  const CUresult result = api::call_through(id, function, arguments.data());
-  if (result != CUDA_SUCCESS) return result;
-  if (id == Id::GetProcAddress || id == Id::GetProcAddress_v2) wrap_found(*this);
-  track(*this);
+  const CUresult result = forward_call(*this);
+  if (result == CUDA_SUCCESS) track(*this);
   return result;
 }
 
-bool takes_stream(Id id) { return id == Id::LaunchKernelEx || shape(id).stream < shape(id).arity; }
+std::size_t arity(Id id) { return api::parameters(id).size(); }
+
+bool takes_stream(Id id) { return id == Id::LaunchKernelEx || stream_parameter(id) < arity(id); }
 
 bool has_twin(Id id) { return api::function(id).twin != nullptr; }
 
@@ -86,31 +79,6 @@ Ids functions_like(const char* patterns) {
   Ids found = every_function();
   std::erase_if(found, [&](Id id) { return !matches_any(patterns, symbol(id, false)); });
   return found;
-}
-
-void open_wrapped(const char* path) {
-  void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) refuse(std::string("cannot load the driver to wrap: ") + dlerror());
-  for (const Id id : every_function()) {
-    wrapped_addresses[static_cast<std::size_t>(id)] = {dlsym(library, symbol(id, false)),
-                                                       dlsym(library, symbol(id, true))};
-  }
-#define CU_RETIRED(name) {"cu" #name, dlsym(library, "cu" #name)},
-  retired_addresses = new std::vector<std::pair<std::string_view, void*>>{
-#include "api/retired.def"
-  };
-}
-
-void* wrapped_symbol(const char* symbol) {
-  if (retired_addresses == nullptr) return nullptr;
-  for (const auto& [name, address] : *retired_addresses) {
-    if (name == symbol) return address;
-  }
-  return nullptr;
-}
-
-void* wrapped_address(Id id, bool twin) {
-  return wrapped_addresses[static_cast<std::size_t>(id)][twin ? 1 : 0];
 }
 
 CUcontext current_context() {

@@ -1,4 +1,5 @@
 // Chooses the fault when the library is loaded, hands it its calls, and reports what it did.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -37,13 +38,33 @@ constexpr const char* also_rare =
     "does-nothing:cuLaunchHostFunc returns-early:cu*Synchronize returns-early:cu*Query "
     "async-copy-unordered";
 
+[[noreturn]] void refuse(const std::string& reason) {
+  (void)std::fprintf(stderr, "cuconform faults: %s\n", reason.c_str());
+  _exit(2);
+}
+
 Faults make_every_fault() {
   Faults faults;
-  for (const auto add :
-       {add_argument_faults, add_launch_faults, add_order_faults, add_lookup_faults,
-        add_memory_faults, add_allocator_faults, add_sharing_faults, add_batch_faults,
-        add_graph_faults, add_attribute_faults, add_jit_faults, add_history_faults,
-        add_miscompiling_faults, add_unseen_faults, add_entry_point_faults}) {
+  for (const auto add : {add_argument_faults,
+                         add_launch_faults,
+                         add_order_faults,
+                         add_lookup_faults,
+                         add_memory_faults,
+                         add_allocator_faults,
+                         add_sharing_faults,
+                         add_batch_faults,
+                         add_graph_faults,
+                         add_attribute_faults,
+                         add_jit_faults,
+                         history::add_call_faults,
+                         history::add_code_faults,
+                         history::add_context_faults,
+                         history::add_graph_faults,
+                         history::add_launch_faults,
+                         history::add_memory_faults,
+                         history::add_stream_faults,
+                         add_miscompiling_faults,
+                         add_entry_point_faults}) {
     add(faults);
   }
   for (std::size_t index = 0, common = faults.size(); index < common; ++index) {
@@ -120,22 +141,32 @@ const char* setting(const char* name) {
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
+CUresult dispatch(Call call) {
+  ++counts->calls[static_cast<std::size_t>(call.id)];
+  const Fault* fault = active_fault();
+  if (fault == nullptr) {
+    for (const std::size_t occasion : argument_occasions_in(call)) ++counts->occasions.at(occasion);
+    const CUresult result = call.forward();
+    if (is_error(result)) ++counts->failures[static_cast<std::size_t>(call.id)];
+    return result;
+  }
+  const bool is_its =
+      fault->sees_every_call || std::count(fault->calls.begin(), fault->calls.end(), call.id) != 0;
+  return is_its && fault->act ? fault->act(call) : call.forward();
+}
+
 __attribute__((constructor)) void start() {
   if (const char* path = setting("CUCONFORM_FAULT_LIST")) write_list(path);
   if (const char* path = setting("CUCONFORM_FAULT_COUNTS")) share_counts(path);
   const char* driver = setting("CUCONFORM_FAULT_DRIVER");
-  open_wrapped(driver != nullptr ? driver : "libcuda.so.1");
+  if (!cuconform::layer::open_wrapped(driver != nullptr ? driver : "libcuda.so.1"))
+    refuse(std::string("cannot load the driver to wrap: ") + dlerror());
   if (const char* name = setting("CUCONFORM_FAULT")) {
     chosen = new Fault(fault_named(name));
   }
 }
 
 }  // namespace
-
-void refuse(const std::string& reason) {
-  (void)std::fprintf(stderr, "cuconform faults: %s\n", reason.c_str());
-  _exit(2);
-}
 
 bool strike() {
   static std::atomic<unsigned> chances = 0;
@@ -151,28 +182,6 @@ bool strike_lastingly() {
 }
 
 std::string failure_occasion(Id id) { return std::string("failing-") + symbol(id, false); }
-
-CUresult dispatch(Call& call) {
-  ++counts->calls[static_cast<std::size_t>(call.id)];
-  const Fault* fault = active_fault();
-  if (fault == nullptr) {
-    for (const std::size_t occasion : argument_occasions_in(call)) ++counts->occasions.at(occasion);
-    const CUresult result = call.forward();
-    if (is_error(result)) ++counts->failures[static_cast<std::size_t>(call.id)];
-    return result;
-  }
-  const bool is_its =
-      fault->sees_every_call || std::count(fault->calls.begin(), fault->calls.end(), call.id) != 0;
-  return is_its && fault->act ? fault->act(call) : call.forward();
-}
-
-void* entry_point(Id id, bool twin) {
-  if (wrapped_address(id, twin) == nullptr) return nullptr;
-  if (chosen != nullptr && chosen->hides && chosen->hides(symbol(id, twin)) && strike()) {
-    return nullptr;
-  }
-  return shape(id).wrappers[twin ? 1 : 0];
-}
 
 Act changing(std::function<bool(Call&)> change) {
   return [change = std::move(change)](Call& call) {
@@ -204,3 +213,11 @@ Fault with_effect(Effect effect, Fault fault) {
 }
 
 }  // namespace faults
+
+CUresult cuconform::layer::intercept(const Call& call) { return faults::dispatch({call}); }
+
+bool cuconform::layer::hides(Id id, bool twin) {
+  using faults::chosen;
+  return chosen != nullptr && chosen->hides && chosen->hides(faults::symbol(id, twin)) &&
+         faults::strike();
+}

@@ -41,12 +41,6 @@ bool strike();
 // For a change that outlives the call, such as a wrong function pointer.
 bool strike_lastingly();
 
-// The wrapper's side.
-CUresult dispatch(Call& call);
-void* entry_point(Id id, bool twin);  // null if it is missing or hidden
-void wrap_found(const Call& call);    // makes cuGetProcAddress give this library's entry point
-[[noreturn]] void refuse(const std::string& reason);
-
 // For the tables.
 Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
 Act answering(CUresult result, std::function<bool(Call&)> when);
@@ -66,15 +60,23 @@ void add_attribute_faults(Faults& faults);
 void add_batch_faults(Faults& faults);
 void add_entry_point_faults(Faults& faults);
 void add_graph_faults(Faults& faults);
-void add_history_faults(Faults& faults);
 void add_jit_faults(Faults& faults);
 void add_launch_faults(Faults& faults);
 void add_lookup_faults(Faults& faults);
 void add_memory_faults(Faults& faults);
 void add_miscompiling_faults(Faults& faults);
 void add_order_faults(Faults& faults);
-void add_unseen_faults(Faults& faults);
 void add_sharing_faults(Faults& faults);
+namespace history {
+void add_call_faults(Faults& faults);
+void add_code_faults(Faults& faults);
+void add_context_faults(Faults& faults);
+void add_graph_faults(Faults& faults);
+void add_launch_faults(Faults& faults);
+void add_memory_faults(Faults& faults);
+void add_stream_faults(Faults& faults);
+}  // namespace history
+
 // Drivers that are broken rather than subtly wrong. They take patterns, and so are not listed.
 std::optional<Fault> broken_driver(const std::string& name);
 

@@ -73,7 +73,7 @@ Launch::Launch(const Call& call) : call_(call) {
     }
     node.kernelParams = call.get<void**>(2);
     node.extra = call.get<void**>(3);
-  } else if (const void* given = call.get<void*>(shape(call.id).arity - 1)) {
+  } else if (const void* given = call.get<void*>(arity(call.id) - 1)) {
     std::memcpy(&node, given, node_bytes(call.id));
   }
 }
@@ -90,7 +90,7 @@ CUresult Launch::forward() {
     call_.set(2, node.kernelParams);
     call_.set(3, node.extra);
   } else {
-    call_.set(shape(call_.id).arity - 1, &node);
+    call_.set(arity(call_.id) - 1, &node);
   }
   return call_.forward();
 }

@@ -1,4 +1,4 @@
-// cuGetProcAddress, and faults in how a program finds its entry points.
+// Faults in how a program finds its entry points.
 #include "faults/fault.hpp"
 
 namespace faults {
@@ -6,18 +6,6 @@ namespace {
 
 // The parameters of cuGetProcAddress.
 enum : std::size_t { Name, Found, Version, Flags, Status };
-
-std::optional<Id> revision_for(const Call& call) {
-  std::optional<Id> newest;
-  for (std::size_t row = 0; row < api::function_count; ++row) {
-    const api::Function& function = api::functions[row];
-    if (std::strcmp(function.base, call.get<const char*>(Name)) == 0 &&
-        function.version <= call.get<int>(Version)) {
-      newest = static_cast<Id>(row);
-    }
-  }
-  return newest;
-}
 
 // Strikes if the changed question gets another answer.
 Act asking_instead(const std::function<void(Call&)>& change) {
@@ -54,19 +42,6 @@ bool asks_for_itself(Call& call) {
 }
 
 }  // namespace
-
-void wrap_found(const Call& call) {
-  void*& found = *call.get<void**>(Found);
-  const std::optional<Id> id = revision_for(call);
-  if (found == nullptr || !id) return;  // the table lacks it, so no fault can apply
-  const bool twin = call.words[Flags] == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM &&
-                    has_twin(*id) && api::function(*id).twin_version <= call.get<int>(Version);
-  if (wrapped_address(*id, twin) == nullptr) return;
-  found = entry_point(*id, twin);
-  if (found == nullptr && call.words[Status] != 0) {
-    *call.get<CUdriverProcAddressQueryResult*>(Status) = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  }
-}
 
 void add_lookup_faults(Faults& faults) {
   const Ids both = functions_like("cuGetProcAddress*");

@@ -1,42 +1,32 @@
-// The library's surface: a wrapper for each row of the table.
+// The library's surface: an entry point for each row of the table.
 #include "api/export.hpp"
-#include "faults/fault.hpp"
+#include "layer/layer.hpp"
 
-namespace faults {
+namespace cuconform::layer {
 namespace {
 
-template <class Pointer>
-struct Thunks;
+template <Id id, bool twin, class = api::Pointer<id>>
+struct Thunk;
 
-template <class... Types>
-struct Thunks<CUresult (*)(Types...)> {
-  template <Id id, bool twin>
+template <Id id, bool twin, class... Types>
+struct Thunk<id, twin, CUresult (*)(Types...)> {
   static CUresult enter(Types... arguments) {
-    Call call{id, twin, {to_word(arguments)...}};
-    return dispatch(call);
-  }
-
-  template <Id id, bool twin>
-  static Shape describe() {
-    std::size_t stream = 0;
-    (void)((std::is_same_v<Types, CUstream> || (++stream, false)) || ...);
-    return {sizeof...(Types),
-            stream,
-            {reinterpret_cast<void*>(enter<id, false>), reinterpret_cast<void*>(enter<id, twin>)}};
+    return intercept({id, twin, {to_word(arguments)...}});
   }
 };
 
 }  // namespace
 
-const Shape& shape(Id id) {
-#define SHAPE(row, twin) Thunks<api::Pointer<Id::row>>::describe<Id::row, twin>(),
-#define CU_PLAIN(name, revision, ...) SHAPE(name##revision, false)
-#define CU_TWIN(name, revision, ...) SHAPE(name##revision, true)
-  static const std::array<Shape, api::function_count> shapes{{
+void* entry_point(Id id, bool twin) {
+  if (wrapped_address(id, twin) == nullptr || hides(id, twin)) return nullptr;
+#define THUNK(row, twin) reinterpret_cast<void*>(Thunk<Id::row, twin>::enter)
+#define CU_PLAIN(name, revision, ...) {THUNK(name##revision, false), THUNK(name##revision, false)},
+#define CU_TWIN(name, revision, ...) {THUNK(name##revision, false), THUNK(name##revision, true)},
+  static void* const thunks[][2]{
 #include "api/functions.def"
-  }};
-#undef SHAPE
-  return shapes[static_cast<std::size_t>(id)];
+  };
+#undef THUNK
+  return thunks[static_cast<std::size_t>(id)][twin ? 1 : 0];
 }
 
 #define EXPORT(row, suffix, twin) CU_EXPORT_INDIRECT(row, suffix, entry_point(Id::row, twin))
@@ -46,7 +36,7 @@ const Shape& shape(Id id) {
 #include "api/functions.def"
 #undef EXPORT
 
-#define CU_RETIRED(name) CU_EXPORT_INDIRECT(name, , wrapped_symbol("cu" #name))
+#define CU_RETIRED(name) CU_EXPORT_INDIRECT(name, , retired_address("cu" #name))
 #include "api/retired.def"
 
-}  // namespace faults
+}  // namespace cuconform::layer

@@ -2,12 +2,49 @@
 #include <fstream>
 #include <iterator>
 
-#include "faults/history/notes.hpp"
-#include "faults/launch.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/tracking.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
+
+// One way to tell texts apart that takes some of them for the same.
+struct TextKey {
+  const char* name;
+  std::string (*of)(const char* text, std::size_t prefix);
+};
+
+constexpr TextKey by_address{"address", [](const char* text, std::size_t) {
+                               return std::to_string(to_word(text)) + " " +
+                                      std::to_string(std::strlen(text));
+                             }};
+constexpr TextKey by_length{
+    "length", [](const char* text, std::size_t) { return std::to_string(std::strlen(text)); }};
+constexpr TextKey by_prefix{"prefix", [](const char* text, std::size_t prefix) {
+                              return std::string(text).substr(0, prefix);
+                            }};
+
+// Passes on the first text that had this one's key.
+Act using_first_text(std::size_t parameter, TextKey key, std::size_t prefix, bool is_code) {
+  return [=](Call& call) {
+    const auto* text = call.get<const char*>(parameter);
+    if (text == nullptr || (is_code && !is_ptx(text))) return call.forward();
+    const Bytes now(text, text + std::strlen(text) + 1);
+    const Bytes first = notes().first({hash_of(key.of(text, prefix))}, {{}, now}).bytes;
+    if (first != now && first.size() == now.size() && strike()) call.set(parameter, first.data());
+    return call.forward();
+  };
+}
+
+// A text that is loaded already gives the same handle again, and so the same variables.
+Act sharing_loads(Id loader) {
+  const Id unloader = loader == Id::LibraryLoadData ? Id::LibraryUnload : Id::ModuleUnload;
+  return [=](Call& call) {
+    if (call.id == unloader) return destroy_shared_object(call);
+    if (call.id != loader || !is_ptx(call.get<void*>(1))) return pass(call);
+    return make_shared_object(call, {this_context(), hash_of(call.get<const char*>(1))});
+  };
+}
 
 CUresult cache_file_by_path(Call& call) {
   if (call.id != Id::ModuleLoad) return pass(call);
@@ -21,12 +58,6 @@ CUresult cache_file_by_path(Call& call) {
   if (before == image || !strike_lastingly()) return result;
   pass({Id::ModuleUnload, false, {made_by(call)}});
   return pass({Id::ModuleLoadData, false, {call.words[0], to_word(before.data())}});
-}
-
-CUresult share_equal_modules(Call& call) {
-  if (call.id == Id::ModuleUnload) return destroy_shared_object(call);
-  if (call.id != Id::ModuleLoadData || !is_ptx(call.get<void*>(1))) return pass(call);
-  return make_shared_object(call, {this_context(), hash_of(call.get<const char*>(1))});
 }
 
 CUresult cache_variable_by_name(Call& call) {
@@ -62,15 +93,8 @@ CUresult cache_kernel_by_prefix(Call& call) {
   return result;
 }
 
-// No call destroys a function by name, so the notes about all of them go when any might.
-Act about_functions(const char* patterns, CUresult (*act)(Call&)) {
-  return [=](Call& call) {
-    if (is_like(call, "cu*Unload cuCtxDestroy* cuDevicePrimaryCtxRe[ls]*")) notes().clear();
-    return is_like(call, patterns) ? act(call) : call.forward();
-  };
-}
-
 CUresult skip_value_seen_before(Call& call) {
+  if (call.id != Id::FuncSetAttribute) return call.forward();
   const Words setting{call.words[0], call.words[1], call.words[2]};
   int now = 0;
   if (notes().find(setting) &&
@@ -84,71 +108,53 @@ CUresult skip_value_seen_before(Call& call) {
   return result;
 }
 
-CUresult keep_grid_of_equal_size(Call& call) {
-  Launch launch(call);
-  auto& node = launch.node;
-  const auto blocks = [](const Words& sides) { return sides[0] * sides[1] * sides[2]; };
-  const Words key{to_word(launch.function())};
-  const Words grid{node.gridDimX, node.gridDimY, node.gridDimZ};
-  const Words before = notes().first(key, {grid}).words;
-  if (before == grid || blocks(before) != blocks(grid) || !strike()) {
-    notes().put(key, {grid});
-    return call.forward();
-  }
-  node.gridDimX = static_cast<unsigned>(before[0]);
-  node.gridDimY = static_cast<unsigned>(before[1]);
-  node.gridDimZ = static_cast<unsigned>(before[2]);
-  return launch.forward();
-}
-
-std::uint32_t xor_of_words(const Bytes& bytes) {
-  std::uint32_t sum = 0;
-  for (std::size_t i = 0; i < bytes.size(); ++i) sum ^= std::uint32_t{bytes[i]} << (i % 4 * 8);
-  return sum;
-}
-
-CUresult keep_arguments_of_equal_checksum(Call& call) {
-  return changing_arguments([](const Launch&, Block& block) {
-    const Words key{to_word(block.function), block.bytes.size()};
-    const auto before = notes().find(key);
-    if (before && xor_of_words(before->bytes) == xor_of_words(block.bytes)) {
-      block.bytes = before->bytes;
-    }
-    notes().put(key, {{}, block.bytes});
-  })(call);
-}
-
 }  // namespace
 
-Rows code_faults() {
-  constexpr const char* launches = "cuLaunchKernel cuLaunchKernelEx";
-  return {
-      {"module-file-cached-by-path", "a file that was rewritten loads as it first was",
-       "cuModuleLoad", cache_file_by_path},
-      {"equal-modules-are-one",
-       "two loads of the same PTX give one module, and share its variables", "cuModuleLoadData",
-       share_equal_modules},
-      {"module-variable-cached-by-name",
-       "a variable is found in the first live module that was asked for that name",
-       "cuModuleGetGlobal_v2", cache_variable_by_name},
-      {"library-variable-cached-across-contexts",
-       "a library's variable has the address that it has in the first context that asked",
-       "cuLibraryGetGlobal", cache_variable_across_contexts},
-      {"library-revived", "a library that is unloaded and loaded again keeps its variables' values",
-       "cuLibraryUnload", revive_library},
-      {"library-kernel-cached-by-prefix",
-       "kernels of a library are told apart by the first 32 characters of their names",
-       "cuLibraryGetKernel", cache_kernel_by_prefix},
-      {"function-attribute-cannot-return",
-       "setting a function's attribute to a value that it was given before does nothing",
-       "cuFuncSetAttribute", about_functions("cuFuncSetAttribute", skip_value_seen_before)},
-      {"function-keeps-grid-of-equal-size",
-       "a launch with as many blocks as the function's last one takes that one's grid", launches,
-       about_functions(launches, keep_grid_of_equal_size)},
-      {"function-keeps-arguments-of-equal-checksum",
-       "a launch keeps the function's last arguments if their words have the same exclusive or",
-       launches, about_functions(launches, keep_arguments_of_equal_checksum)},
-  };
+void add_code_faults(Faults& faults) {
+  for (const TextKey& key : {by_address, by_length, by_prefix}) {
+    const std::string name = key.name;
+    add_kind(faults,
+             {"code-by-" + name, "takes other PTX of the same " + name + " for the first",
+              "history.code.contents"},
+             "cuModuleLoadData cuModuleLoadDataEx cuLibraryLoadData cuLinkAddData_v2", [&](Id id) {
+               return using_first_text(id == Id::LinkAddData_v2 ? 2 : 1, key, 512, true);
+             });
+  }
+  add_kind(faults, {"code-by-path", "gives what the file first held", "history.code.contents"},
+           "cuModuleLoad", [](Id) { return cache_file_by_path; });
+  add_kind(
+      faults,
+      {"code-shared", "gives one handle for two loads of one text", "history.code.instances", true},
+      "cuModuleLoadData cuLibraryLoadData", sharing_loads);
+  for (const TextKey& key : {by_address, by_prefix}) {
+    const std::string name = key.name;
+    add_kind(faults,
+             {"name-by-" + name, "takes another name of the same " + name + " for the first",
+              "history.code.names"},
+             "cuModuleGetFunction cuLibraryGetKernel",
+             [&](Id) { return using_first_text(2, key, 32, false); });
+  }
+
+  add_unseen(faults, "module-file-cached-by-path",
+             "a file that was rewritten loads as it first was", "cuModuleLoad", cache_file_by_path);
+  add_unseen(faults, "equal-modules-are-one",
+             "two loads of the same PTX give one module, and share its variables",
+             "cuModuleLoadData", sharing_loads(Id::ModuleLoadData));
+  add_unseen(faults, "module-variable-cached-by-name",
+             "a variable is found in the first live module that was asked for that name",
+             "cuModuleGetGlobal_v2", cache_variable_by_name);
+  add_unseen(faults, "library-variable-cached-across-contexts",
+             "a library's variable has the address that it has in the first context that asked",
+             "cuLibraryGetGlobal", cache_variable_across_contexts);
+  add_unseen(faults, "library-revived",
+             "a library that is unloaded and loaded again keeps its variables' values",
+             "cuLibraryUnload", revive_library);
+  add_unseen(faults, "library-kernel-cached-by-prefix",
+             "kernels of a library are told apart by the first 32 characters of their names",
+             "cuLibraryGetKernel", cache_kernel_by_prefix);
+  add_unseen(faults, "function-attribute-cannot-return",
+             "setting a function's attribute to a value that it was given before does nothing",
+             "cuFuncSetAttribute", about_functions(skip_value_seen_before));
 }
 
-}  // namespace faults::unseen
+}  // namespace faults::history

@@ -1,16 +1,10 @@
 // Contexts and host threads.
 #include <atomic>
 
-#include "faults/history/notes.hpp"
+#include "faults/history/kinds.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
-
-Word thread_number() {
-  static std::atomic<Word> threads = 0;
-  thread_local const Word number = ++threads;
-  return number;
-}
 
 CUresult drop_push_of_current(Call& call) {
   const bool repeats =
@@ -42,28 +36,28 @@ CUresult count_retains_in_a_byte(Call& call) {
                                      : result;
 }
 
-// A thread's record, which goes to the next thread as it is.
-struct ThreadRecord {
+// A thread's state, which goes to the next thread as it is.
+struct ThreadState {
   static inline std::atomic<CUstreamCaptureMode> left_behind = CU_STREAM_CAPTURE_MODE_GLOBAL;
   CUstreamCaptureMode mode = left_behind.exchange(CU_STREAM_CAPTURE_MODE_GLOBAL);
 
-  ThreadRecord() {
+  ThreadState() {
     CUstreamCaptureMode inherited = mode;
     if (mode != CU_STREAM_CAPTURE_MODE_GLOBAL && strike_lastingly()) {
       real<Id::ThreadExchangeStreamCaptureMode>(&inherited);
     }
   }
-  ThreadRecord(const ThreadRecord&) = delete;
-  ThreadRecord& operator=(const ThreadRecord&) = delete;
-  ~ThreadRecord() { left_behind = mode; }
+  ThreadState(const ThreadState&) = delete;
+  ThreadState& operator=(const ThreadState&) = delete;
+  ~ThreadState() { left_behind = mode; }
 };
 
 CUresult inherit_capture_mode(Call& call) {
-  thread_local ThreadRecord record;
+  thread_local ThreadState state;
   if (call.id != Id::ThreadExchangeStreamCaptureMode || call.words[0] == 0) return call.forward();
   const CUstreamCaptureMode wanted = *call.get<CUstreamCaptureMode*>(0);
   const CUresult result = call.forward();
-  if (result == CUDA_SUCCESS) record.mode = wanted;
+  if (result == CUDA_SUCCESS) state.mode = wanted;
   return result;
 }
 
@@ -71,7 +65,7 @@ CUresult wait_in_first_context(Call& call) {
   if (!takes_stream(call.id) || call.stream() != CU_STREAM_PER_THREAD || this_context() == 0) {
     return pass(call);
   }
-  const Word home = notes().first({Home, thread_number()}, {{this_context()}}).words[0];
+  const Word home = notes().first({Home, this_thread()}, {{this_context()}}).words[0];
   const bool waits = call.id == Id::StreamSynchronize || call.id == Id::StreamQuery;
   if (!waits || home == this_context() || !strike() ||
       real<Id::CtxPushCurrent_v2>(from_word<CUcontext>(home)) != CUDA_SUCCESS) {
@@ -84,38 +78,67 @@ CUresult wait_in_first_context(Call& call) {
 }
 
 CUresult share_saved_context(Call& call) {
-  if (call.id == Id::CtxPushCurrent_v2) notes().put({Latest}, {{this_context(), thread_number()}});
+  if (call.id == Id::CtxPushCurrent_v2) notes().put({Latest}, {{this_context(), this_thread()}});
   const CUresult result = pass(call);
   if (call.id != Id::CtxPopCurrent_v2 || result != CUDA_SUCCESS) return result;
   const auto saved = notes().take({Latest});
-  if (saved && saved->words[1] != thread_number() && saved->words[0] != this_context() &&
+  if (saved && saved->words[1] != this_thread() && saved->words[0] != this_context() &&
       strike_lastingly()) {
     real<Id::CtxSetCurrent>(from_word<CUcontext>(saved->words[0]));
   }
   return result;
 }
 
-}  // namespace
-
-Rows context_faults() {
-  return {
-      {"context-push-not-repeated", "pushing the current context does nothing, but its pop does",
-       "cuCtxPushCurrent_v2", drop_push_of_current},
-      {"context-limits-shared", "a limit reads as it was last set in any context", "cuCtxSetLimit",
-       share_limits},
-      {"context-retain-count-wraps",
-       "the primary context is reset by a release that leaves it 256 users",
-       "cuDevicePrimaryCtxRelease_v2", count_retains_in_a_byte},
-      {"thread-inherits-capture-mode", "a new thread has the capture mode of the last that exited",
-       "cuThreadExchangeStreamCaptureMode", inherit_capture_mode},
-      {"thread-stream-waits-in-first-context",
-       "a wait or query for the per-thread stream goes to the first context where the thread used "
-       "it",
-       "cuStreamSynchronize cuStreamQuery", wait_in_first_context},
-      {"thread-pop-restores-anothers-context",
-       "a pop restores the context that the latest push covered, in whichever thread that was",
-       "cuCtxPopCurrent_v2", share_saved_context},
-  };
+// A push on top of a push loses the context beneath.
+CUresult shallow_stack(Call& call) {
+  thread_local int depth = 0;
+  if (call.id == Id::CtxPopCurrent_v2 && depth > 0) --depth;
+  if (call.id != Id::CtxPushCurrent_v2 || ++depth < 2 || !strike()) return call.forward();
+  return real<Id::CtxSetCurrent>(call.get<CUcontext>(0));
 }
 
-}  // namespace faults::unseen
+// The context that any thread chose last.
+CUresult one_current_context(Call& call) {
+  static std::atomic<CUcontext> last_chosen = nullptr;
+  const CUresult result = call.forward();
+  if (result != CUDA_SUCCESS) return result;
+  if (is_like(call, "cuCtx[PS]*Current* cuCtxCreate* cuCtxDestroy*"))
+    last_chosen = current_context();
+  if (CUcontext last = last_chosen; call.id == Id::CtxGetCurrent && last != nullptr &&
+                                    last != *call.get<CUcontext*>(0) && strike()) {
+    *call.get<CUcontext*>(0) = last;
+  }
+  return result;
+}
+
+}  // namespace
+
+void add_context_faults(Faults& faults) {
+  add_kind(faults, {"shallow-stack", "replaces the top after one push", "context.stack", true},
+           "cuCtxPushCurrent_v2", [](Id) { return shallow_stack; });
+  add_kind(faults, {"shared-by-threads", "gives any thread's last choice", "context.stack", true},
+           "cuCtxGetCurrent", [](Id) { return one_current_context; });
+
+  add_unseen(faults, "context-push-not-repeated",
+             "pushing the current context does nothing, but its pop does", "cuCtxPushCurrent_v2",
+             drop_push_of_current);
+  add_unseen(faults, "context-limits-shared", "a limit reads as it was last set in any context",
+             "cuCtxSetLimit", share_limits);
+  add_unseen(faults, "context-retain-count-wraps",
+             "the primary context is reset by a release that leaves it 256 users",
+             "cuDevicePrimaryCtxRelease_v2", count_retains_in_a_byte);
+  add_unseen(faults, "thread-inherits-capture-mode",
+             "a new thread has the capture mode of the last that exited",
+             "cuThreadExchangeStreamCaptureMode", inherit_capture_mode);
+  add_unseen(
+      faults, "thread-stream-waits-in-first-context",
+      "a wait or query for the per-thread stream goes to the first context where the thread used "
+      "it",
+      "cuStreamSynchronize cuStreamQuery", wait_in_first_context);
+  add_unseen(
+      faults, "thread-pop-restores-anothers-context",
+      "a pop restores the context that the latest push covered, in whichever thread that was",
+      "cuCtxPopCurrent_v2", share_saved_context);
+}
+
+}  // namespace faults::history

@@ -1,10 +1,10 @@
 // Graphs and executable graphs.
 #include <atomic>
 
-#include "faults/history/notes.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/launch.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
 
 // How many calls that change some graph there have been, counting this one.
@@ -17,13 +17,18 @@ Word edits_up_to(const Call& call) {
   return is_edit ? ++edits : edits.load();
 }
 
+// The graph from which the call made a clone or an executable, and what it made.
+void note_source(const Call& call) {
+  notes().put({Source, made_by(call)}, {{call.words[1], made_by(call)}});
+}
+
 CUresult cache_edge_count(Call& call) {
   if (takes_stream(call.id) || is_like(call, "cuGraphAdd*Node* cuGraphDestroyNode")) {
     notes().clear();
   }
   const CUresult result = pass(call);
   if (is_like(call, "cuGraphGetEdges*") && call.words[1] == 0 && result == CUDA_SUCCESS) {
-    answer_as_before(call.get<std::size_t*>(shape(call.id).arity - 1), {call.words[0]});
+    answer_as_before(call.get<std::size_t*>(arity(call.id) - 1), {call.words[0]});
   }
   return result;
 }
@@ -101,7 +106,7 @@ CUresult patch_for_one_stream(Call& call) {
   const CUresult result = pass(call);
   if (result != CUDA_SUCCESS) return result;
   if (is_like(call, "cuGraphInstantiate*")) {
-    notes().put({Source, made_by(call)}, {{call.words[1]}});
+    note_source(call);
   } else if (call.id == Id::GraphExecUpdate_v2) {
     notes().take({Patch, call.words[0]});
   } else if (is_like(call, "cuGraphExecKernelNodeSetParams*")) {
@@ -114,35 +119,119 @@ CUresult patch_for_one_stream(Call& call) {
   return result;
 }
 
-CUresult drop_launch_at_wrap(Call& call) {
-  const bool wraps = call.id == Id::GraphLaunch && notes().add({call.words[0]}, 1) % 4096 == 0;
-  return wraps && strike() ? CUDA_SUCCESS : pass(call);
+std::vector<CUgraphNode> nodes_of(Word graph) {
+  std::size_t count = 0;
+  real<Id::GraphGetNodes>(from_word<CUgraph>(graph), nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count > 0) real<Id::GraphGetNodes>(from_word<CUgraph>(graph), nodes.data(), &count);
+  return nodes;
+}
+
+// Changing a node changes its twin in a clone, or in the original.
+Act editing_twin(bool from_clone) {
+  return [from_clone](Call& call) {
+    const CUresult result = pass(call);
+    if (result != CUDA_SUCCESS) return result;
+    if (call.id == Id::GraphClone) note_source(call);
+    if (call.id != Id::GraphKernelNodeSetParams_v2) return result;
+    for (const Note& pair : notes().all(Source)) {
+      for (CUgraphNode node : nodes_of(pair.words[0])) {
+        CUgraphNode twin = nullptr;
+        if (real<Id::GraphNodeFindInClone>(&twin, node, from_word<CUgraph>(pair.words[1])) !=
+            CUDA_SUCCESS)
+          continue;
+        if (call.get<CUgraphNode>(0) != (from_clone ? twin : node) || !strike()) continue;
+        Call other = call;
+        other.set(0, from_clone ? node : twin);
+        other.forward();
+      }
+    }
+    return result;
+  };
+}
+
+enum class Leak { ToSiblings, ToGraph, UndoneByLaunch };
+
+// What becomes of an update to an executable graph's node.
+Act misplacing_update(Leak leak) {
+  return [leak](Call& call) {
+    const CUresult result = pass(call);
+    if (result != CUDA_SUCCESS) return result;
+    if (call.id == Id::GraphInstantiateWithFlags) note_source(call);
+    const bool updates = call.id == Id::GraphExecKernelNodeSetParams_v2;
+    if (!updates && call.id != Id::GraphLaunch) return result;
+    const bool was_updated = notes().take({Patch, call.words[0]}).has_value();
+    if (updates) notes().put({Patch, call.words[0]}, {});
+    if (updates && leak == Leak::ToGraph && strike()) {
+      real<Id::GraphKernelNodeSetParams_v2>(call.get<CUgraphNode>(1),
+                                            call.get<const CUDA_KERNEL_NODE_PARAMS_v2*>(2));
+    }
+    for (const Note& pair : notes().all(Source)) {
+      const Word graph = pair.words[0];
+      const Word executable = pair.words[1];
+      const bool is_it = executable == call.words[0];
+      if (updates && leak == Leak::ToSiblings && !is_it) {
+        Call other = call;
+        other.words[0] = executable;
+        if (other.forward() == CUDA_SUCCESS) strike();
+      } else if (!updates && leak == Leak::UndoneByLaunch && is_it && was_updated && strike()) {
+        CUgraphExecUpdateResultInfo info{};
+        real<Id::GraphExecUpdate_v2>(call.get<CUgraphExec>(0), from_word<CUgraph>(graph), &info);
+      }
+    }
+    return result;
+  };
+}
+
+// Only an executable graph's first update takes effect.
+Act updating_once(Id id) {
+  return [id](Call& call) {
+    const bool skips = call.id == id && notes().add({call.words[0]}, 1) > 1 && strike();
+    return skips ? CUDA_SUCCESS : pass(call);
+  };
 }
 
 }  // namespace
 
-Rows graph_faults() {
-  return {
-      {"graph-edge-count-stale", "a count of edges misses those added since, until a node is added",
-       "cuGraphGetEdges*", cache_edge_count},
-      {"graph-clone-skips-a-generation",
-       "a clone of a clone copies the first graph, not the second", "cuGraphClone",
-       clone_the_ancestor},
-      {"graph-node-compares-addresses",
-       "a node's second change is dropped if its arguments lie at the same host address",
-       "cuGraphKernelNodeSetParams*", compare_argument_addresses},
-      {"executables-of-one-graph-are-one",
-       "instantiating an unchanged graph twice gives one executable, so an update changes both",
-       "cuGraphInstantiateWithFlags", share_executables},
-      {"executable-updated-once-per-graph",
-       "a second update in a row from the same graph does nothing", "cuGraphExecUpdate_v2",
-       skip_update_from_same_graph},
-      {"executable-change-holds-for-one-stream",
-       "a change to an executable's node is lost when it is launched in a second stream",
-       "cuGraphExecKernelNodeSetParams*", patch_for_one_stream},
-      {"executable-launch-count-wraps", "every 4,096th launch of an executable is dropped",
-       "cuGraphLaunch", drop_launch_at_wrap},
-  };
+void add_graph_faults(Faults& faults) {
+  const char* set = "cuGraphKernelNodeSetParams_v2";
+  add_kind(faults, {"reaches-original", "in a clone changes the original", "graph.snapshot", true},
+           set, [](Id) { return editing_twin(true); });
+  add_kind(faults, {"reaches-clone", "in an original changes its clones", "graph.snapshot", true},
+           set, [](Id) { return editing_twin(false); });
+  const char* update = "cuGraphExecKernelNodeSetParams_v2";
+  const char* rule = "graph.exec.update";
+  add_kind(faults, {"reaches-siblings", "changes each executable of the graph", rule, true}, update,
+           [](Id) { return misplacing_update(Leak::ToSiblings); });
+  add_kind(faults, {"reaches-graph", "changes the graph too", rule, true}, update,
+           [](Id) { return misplacing_update(Leak::ToGraph); });
+  add_kind(faults, {"lasts-one-launch", "holds for one launch", rule, true}, update,
+           [](Id) { return misplacing_update(Leak::UndoneByLaunch); });
+  add_kind(faults, {"works-once", "does nothing after an executable's first update", rule, true},
+           "cuGraphExecKernelNodeSetParams_v2 cuGraphExecUpdate_v2", updating_once);
+
+  add_unseen(faults, "graph-edge-count-stale",
+             "a count of edges misses those added since, until a node is added", "cuGraphGetEdges*",
+             cache_edge_count);
+  add_unseen(faults, "graph-clone-skips-a-generation",
+             "a clone of a clone copies the first graph, not the second", "cuGraphClone",
+             clone_the_ancestor);
+  add_unseen(faults, "graph-node-compares-addresses",
+             "a node's second change is dropped if its arguments lie at the same host address",
+             "cuGraphKernelNodeSetParams*", compare_argument_addresses);
+  add_unseen(
+      faults, "executables-of-one-graph-are-one",
+      "instantiating an unchanged graph twice gives one executable, so an update changes both",
+      "cuGraphInstantiateWithFlags", share_executables);
+  add_unseen(faults, "executable-updated-once-per-graph",
+             "a second update in a row from the same graph does nothing", "cuGraphExecUpdate_v2",
+             skip_update_from_same_graph);
+  add_unseen(faults, "executable-change-holds-for-one-stream",
+             "a change to an executable's node is lost when it is launched in a second stream",
+             "cuGraphExecKernelNodeSetParams*", patch_for_one_stream);
+  add_unseen(faults, "executable-launch-count-wraps",
+             "every 4,096th launch of an executable is dropped", "cuGraphLaunch",
+             wrapping(Id::GraphLaunch, 4096));
 }
 
-}  // namespace faults::unseen
+}  // namespace faults::history

@@ -1,52 +1,11 @@
-// Faults that depend on what the process did before. Each kind is applied to a table of functions.
+// Faults that depend on what the process did before. Each needs a process of its own.
 #pragma once
 
-#include <map>
-#include <memory>
-#include <mutex>
-#include <thread>
-
-#include "faults/fault.hpp"
+#include "faults/history/notes.hpp"
 
 namespace faults::history {
 
-using Key = std::vector<std::uint64_t>;
-
-inline std::uint64_t this_thread() {
-  return std::hash<std::thread::id>()(std::this_thread::get_id());
-}
-
-// What one fault keeps between calls. Its copies share it, and any thread may use it.
-template <class Value, class Index = Key>
-class Notes {
- public:
-  // Gives what `change` does. It gets a new Value if there was none, and must not block.
-  template <class Change>
-  auto with(const Index& key, Change change) const {
-    const std::lock_guard lock(shared_->mutex);
-    return change(shared_->values[key]);
-  }
-  Value exchange(const Index& key, Value value) const {
-    return with(key, [&](Value& kept) { return std::exchange(kept, std::move(value)); });
-  }
-  Value at(const Index& key) const {
-    return with(key, [](const Value& kept) { return kept; });
-  }
-  // The first value that was offered under the key, which lasts as long as the process.
-  const Value& first(const Index& key, const Value& value) const {
-    const std::lock_guard lock(shared_->mutex);
-    return shared_->values.try_emplace(key, value).first->second;
-  }
-
- private:
-  struct Shared {
-    std::mutex mutex;
-    std::map<Index, Value> values;
-  };
-  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
-};
-
-struct Kind {
+struct Mistake {
   std::string name;
   std::string summary;  // follows the function's symbol
   const char* rules;
@@ -54,8 +13,8 @@ struct Kind {
   bool needs_reuse = false;
 };
 
-// Adds KIND:SYMBOL for each function that matches, each with an act and notes of its own.
-inline void add_kind(Faults& faults, const Kind& kind, const char* functions,
+// Adds NAME:SYMBOL for each function that matches.
+inline void add_kind(Faults& faults, const Mistake& kind, const char* functions,
                      const std::function<Act(Id)>& make) {
   for (const Id id : functions_like(functions)) {
     const std::string where = symbol(id, false);
@@ -66,8 +25,15 @@ inline void add_kind(Faults& faults, const Kind& kind, const char* functions,
   }
 }
 
-void add_cache_faults(Faults& faults);
-void add_repeat_faults(Faults& faults);
-void add_sharing_faults(Faults& faults);
+// For a fault that was written without sight of the cases. It names no rule, and is not tuned to
+// what the suite catches.
+inline void add_unseen(Faults& faults, const std::string& name, const char* summary,
+                       const char* functions, Act act) {
+  faults.push_back(watching_every_call(
+      {"unseen-" + name, summary, "", functions_like(functions), std::move(act)}));
+}
+
+// Loses every `period`th call on each event, executable graph or stream.
+Act wrapping(Id id, Word period);
 
 }  // namespace faults::history

@@ -1,8 +1,10 @@
-// Allocations.
-#include "faults/history/notes.hpp"
+// Allocations, and the transfers between them.
+#include <algorithm>
+
+#include "faults/history/kinds.hpp"
 #include "faults/tracking.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
 
 constexpr Word most_cached_bytes = 1 << 20;
@@ -67,23 +69,84 @@ CUresult cache_mapping_by_page(Call& call) {
   return result;
 }
 
-}  // namespace
-
-Rows memory_faults() {
-  return {
-      {"allocation-pooled-as-it-was",
-       "a new allocation is a freed one of that size, with that one's buffer id and attributes",
-       "cuMemFree_v2", pool_blocks},
-      {"allocation-upload-not-repeated",
-       "an upload that equals the last one is dropped, though a kernel ran in between",
-       "cuMemcpyHtoD_v2", drop_repeated_upload},
-      {"allocation-memsets-merged",
-       "a memset that starts where the stream's last one ended takes that one's value",
-       "cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async", merge_adjacent_memsets},
-      {"allocation-mapping-cached-by-page",
-       "host pointers into one page of an allocation all get the first one's device pointer",
-       "cuMemHostGetDevicePointer_v2", cache_mapping_by_page},
-  };
+// A transfer whose target starts where the last one's ended is taken to go on with that one.
+Act merging_neighbours(Id id) {
+  return changing([fills = id == Id::MemsetD32Async](Call& call) {
+    const Word bytes = call.words[2] * (fills ? 4 : 1);
+    const Word source = fills ? call.get<unsigned>(1) : call.words[1];
+    const Words next{call.words[0] + bytes, source + (fills ? 0 : bytes)};
+    const Words expected = notes().put({to_word(call.stream())}, {next}).words;
+    if (expected.empty() || expected[0] != call.words[0] || expected[1] == source) return false;
+    call.words[1] = expected[1];
+    return true;
+  });
 }
 
-}  // namespace faults::unseen
+// An upload whose place, source, size and first bytes are those of the last one is left out.
+Act skipping_like_upload(Id /*id*/) {
+  return answering(CUDA_SUCCESS, [](Call& call) {
+    constexpr std::size_t prefix = 32;
+    const auto* source = call.get<const std::uint8_t*>(1);
+    if (source == nullptr || call.words[2] <= prefix) return false;
+    const Bytes now(source, source + call.words[2]);
+    const Bytes old = notes().put({call.words[0], call.words[1], call.words[2]}, {{}, now}).bytes;
+    return !old.empty() && old != now && std::equal(source, source + prefix, old.begin());
+  });
+}
+
+Word attribute_of(Word address, CUpointer_attribute attribute) {
+  Word value = 0;
+  real<Id::PointerGetAttribute>(&value, attribute, address);
+  return value;
+}
+
+Act starting_at_base(CUpointer_attribute attribute, Word wanted) {
+  return changing([=](Call& call) {
+    const Word address = call.words[0];
+    if (attribute_of(address, attribute) != wanted) return false;
+    call.words[0] = attribute_of(address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
+    return call.words[0] != 0 && call.words[0] != address;
+  });
+}
+
+}  // namespace
+
+void add_memory_faults(Faults& faults) {
+  const char* each = "history.call.each";
+  add_kind(faults, {"neighbours-merged", "goes on with the last call if their targets touch", each},
+           "cuMemsetD32Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoDAsync_v2", merging_neighbours);
+
+  add_kind(faults, {"upload-by-prefix", "skips a source that starts as it did last time", each},
+           "cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2", skipping_like_upload);
+  const char* interior = "history.pointer.interior";
+  const char* writers = "cuMemsetD32Async cuMemcpyAsync";
+  add_kind(
+      faults, {"host-offset-lost", "writes at the start of page-locked memory", interior}, writers,
+      [](Id) { return starting_at_base(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_HOST); });
+  add_kind(faults, {"managed-offset-lost", "writes at the start of managed memory", interior},
+           writers, [](Id) { return starting_at_base(CU_POINTER_ATTRIBUTE_IS_MANAGED, 1); });
+  add_kind(faults, {"interior-unknown", "knows an allocation only by its start", interior},
+           "cuPointerGetAttribute", [](Id) {
+             return answering(CUDA_ERROR_INVALID_VALUE, [](Call& call) {
+               const auto start =
+                   attribute_of(call.words[2], CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
+               return start != 0 && start != call.words[2];
+             });
+           });
+
+  add_unseen(
+      faults, "allocation-pooled-as-it-was",
+      "a new allocation is a freed one of that size, with that one's buffer id and attributes",
+      "cuMemFree_v2", pool_blocks);
+  add_unseen(faults, "allocation-upload-not-repeated",
+             "an upload that equals the last one is dropped, though a kernel ran in between",
+             "cuMemcpyHtoD_v2", drop_repeated_upload);
+  add_unseen(faults, "allocation-memsets-merged",
+             "a memset that starts where the stream's last one ended takes that one's value",
+             "cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async", merge_adjacent_memsets);
+  add_unseen(faults, "allocation-mapping-cached-by-page",
+             "host pointers into one page of an allocation all get the first one's device pointer",
+             "cuMemHostGetDevicePointer_v2", cache_mapping_by_page);
+}
+
+}  // namespace faults::history

@@ -1,13 +1,12 @@
 #include "faults/history/notes.hpp"
 
+#include <algorithm>
+#include <atomic>
+
 #include "faults/tracking.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
-
-constexpr const char* makers =
-    "cuStreamCreate* cuEventCreate cuModuleLoad* cuMemAlloc_v2 cuGraphAdd*Node*";
-constexpr const char* destroyers = "cu*Destroy cu*Destroy_v2 cu*Unload cuMemFree*";
 
 Words under(Topic topic, Words key) {
   key.insert(key.begin(), topic);
@@ -47,13 +46,14 @@ std::optional<Note> Notes::take(const Words& key) {
   return taken.mapped();
 }
 
-void Notes::put(const Words& key, Note note) {
+Note Notes::put(const Words& key, Note note) {
   const std::lock_guard lock(mutex_);
-  take(key);
+  const std::optional<Note> old = take(key);
   for (const Words& words : {key, note.words}) {
     for (const Word word : words) mentions_[word].insert(key);
   }
   notes_[key] = std::move(note);
+  return old.value_or(Note{});
 }
 
 Note Notes::first(const Words& key, const Note& note) {
@@ -67,6 +67,15 @@ std::int64_t Notes::add(const Words& key, std::int64_t amount) {
   const Word sum = first(key, {{0}}).words[0] + static_cast<Word>(amount);
   put(key, {{sum}});
   return static_cast<std::int64_t>(sum);
+}
+
+std::vector<Note> Notes::all(Topic topic) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Note> found;
+  for (const auto& [key, note] : notes_) {
+    if (key.at(0) == topic) found.push_back(note);
+  }
+  return found;
 }
 
 void Notes::forget(Word handle) {
@@ -86,13 +95,24 @@ void Notes::clear() {
 Notes& notes() { return lasting<Notes>(); }
 
 CUresult pass(const Call& call) {
-  if (is_like(call, destroyers)) notes().forget(call.words[0]);
+  static const Ids& destroyers =
+      *new Ids(functions_like("cu*Destroy cu*Destroy_v2 cu*Unload cuMemFree*"));
+  static const Ids& makers = *new Ids(
+      functions_like("cuStreamCreate* cuEventCreate cuModuleLoad* cuMemAlloc_v2 cuGraphAdd*Node*"));
+  if (std::ranges::binary_search(destroyers, call.id)) notes().forget(call.words[0]);
   const CUresult result = call.forward();
   if (result != CUDA_SUCCESS) return result;
   // The handle's last owner may have gone with its context.
-  if (is_like(call, makers)) notes().forget(made_by(call));
+  if (std::ranges::binary_search(makers, call.id)) notes().forget(made_by(call));
   follow_primary_context(call);
   return result;
+}
+
+Act about_functions(Act act) {
+  return [act = std::move(act)](Call& call) {
+    if (is_like(call, "cu*Unload cuCtxDestroy* cuDevicePrimaryCtxRe[ls]*")) notes().clear();
+    return act(call);
+  };
 }
 
 bool is_like(const Call& call, const char* patterns) {
@@ -102,6 +122,12 @@ bool is_like(const Call& call, const char* patterns) {
 Word hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
 Word this_context() { return to_word(current_context()); }
+
+Word this_thread() {
+  static std::atomic<Word> threads = 0;
+  thread_local const Word number = ++threads;
+  return number;
+}
 
 Word made_by(const Call& call) { return *call.get<const Word*>(0); }
 
@@ -145,18 +171,4 @@ CUresult destroy_into_pool(const Call& call) {
   return kept ? CUDA_SUCCESS : pass(call);
 }
 
-}  // namespace faults::unseen
-
-namespace faults {
-
-void add_unseen_faults(Faults& faults) {
-  for (const auto rows : {unseen::code_faults, unseen::stream_faults, unseen::graph_faults,
-                          unseen::memory_faults, unseen::context_faults}) {
-    for (const unseen::Row& row : rows()) {
-      faults.push_back(watching_every_call({std::string("unseen-") + row.name, row.summary, "",
-                                            functions_like(row.functions), row.act}));
-    }
-  }
-}
-
-}  // namespace faults
+}  // namespace faults::history

@@ -1,5 +1,4 @@
-// Faults that depend on what the process did before, and were written without sight of the cases.
-// They name no rules, and they are not tuned to what the suite catches.
+// What a fault keeps between calls, and the mistakes of bookkeeping that several faults share.
 #pragma once
 
 #include <map>
@@ -9,7 +8,7 @@
 
 #include "faults/fault.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 
 using Word = std::uint64_t;
 using Words = std::vector<Word>;
@@ -20,18 +19,21 @@ enum Topic : Word { Primary, Owners, Kind, Spare, Shared, Source, Patch, Home, L
 struct Note {
   Words words;
   Bytes bytes = {};
+  bool operator==(const Note&) const = default;
 };
 
-// What a layer remembers. A note goes when an object that it names is destroyed, so that each
-// fault makes its one mistake and no other.
+// Any thread may use them. A fault that forwards through `pass` loses a note when an object that it
+// names is destroyed, so that it makes its one mistake and no other.
 class Notes {
  public:
   std::optional<Note> find(const Words& key);
   std::optional<Note> take(const Words& key);
-  void put(const Words& key, Note note);
+  // Gives the note that it replaces, or an empty one.
+  Note put(const Words& key, Note note);
   // Keeps an earlier note, and gives whichever is there afterwards.
   Note first(const Words& key, const Note& note);
   std::int64_t add(const Words& key, std::int64_t amount);
+  std::vector<Note> all(Topic topic);
   void forget(Word handle);
   void clear();
 
@@ -46,9 +48,13 @@ Notes& notes();
 // Forwards the call, and drops the notes about what it destroys.
 CUresult pass(const Call& call);
 
+// No call destroys a function by name, so this drops all notes when any function might go.
+Act about_functions(Act act);
+
 bool is_like(const Call& call, const char* patterns);
 Word hash_of(std::string_view text);
 Word this_context();
+Word this_thread();
 // What a call that succeeded wrote through its first parameter.
 Word made_by(const Call& call);
 
@@ -69,19 +75,4 @@ CUresult make_from_pool(const Call& call, Words kind);
 bool fits_pool(const Call& call);
 CUresult destroy_into_pool(const Call& call);
 
-struct Row {
-  const char* name;  // without "unseen-"
-  const char* summary;
-  const char* functions;  // patterns: only a program that calls one of these can meet it
-  Act act;                // sees every call
-};
-
-using Rows = std::vector<Row>;
-
-Rows code_faults();
-Rows context_faults();
-Rows graph_faults();
-Rows memory_faults();
-Rows stream_faults();
-
-}  // namespace faults::unseen
+}  // namespace faults::history

@@ -1,8 +1,8 @@
 // Streams and events.
-#include "faults/history/notes.hpp"
+#include "faults/history/kinds.hpp"
 #include "faults/tracking.hpp"
 
-namespace faults::unseen {
+namespace faults::history {
 namespace {
 
 CUresult pool_streams(Call& call) {
@@ -94,28 +94,80 @@ CUresult cache_elapsed_time(Call& call) {
   return CUDA_SUCCESS;
 }
 
-}  // namespace
+enum class Blind { ToThreads, ToContexts };
 
-Rows stream_faults() {
-  return {
-      {"stream-pooled-as-it-was",
-       "a new stream is a destroyed one, with that one's priority, attributes and id",
-       "cuStreamDestroy_v2", pool_streams},
-      {"stream-stays-idle-through-graphs",
-       "a stream that was synchronized counts as idle until work other than a graph enters it",
-       "cuGraphLaunch", stay_idle_through_graphs},
-      {"stream-host-functions-overwritten",
-       "a pending host function is overwritten by the 512th after it", "cuLaunchHostFunc",
-       queue_through_ring},
-      {"event-pooled-with-its-record", "a new event is a destroyed one, with that one's record",
-       "cuEventDestroy_v2", pool_events},
-      {"event-bound-to-first-stream",
-       "an event is recorded in the first created stream that it was recorded in", "cuEventRecord*",
-       record_in_first_stream},
-      {"event-time-cached-by-pair",
-       "the time between two events stays the same when they are recorded again",
-       "cuEventElapsedTime*", cache_elapsed_time},
+// Remembers that a default stream is idle, under a key that lacks its thread or its context.
+Act remembering_idle(Id id, Blind blind) {
+  return [id, blind](Call& call) {
+    CUstream stream = call.stream();
+    if (!has_twin(call.id) || is_created(stream)) return call.forward();
+    const Words owner{stream == CU_STREAM_PER_THREAD ? this_thread() : 0, this_context()};
+    const Words key{to_word(stream), owner[blind == Blind::ToThreads ? 1 : 0]};
+    if (call.id != Id::StreamSynchronize && call.id != Id::StreamQuery) {
+      notes().take(key);
+      return call.forward();
+    }
+    const auto seen = notes().find(key);
+    if (call.id == id && seen && seen->words != owner && is_busy(stream) && strike())
+      return CUDA_SUCCESS;
+    const CUresult result = call.forward();
+    if (result == CUDA_SUCCESS) notes().put(key, {owner});
+    return result;
   };
 }
 
-}  // namespace faults::unseen
+// A new object's flags are those of the last one that had its handle.
+Act inheriting_flags(Id id) {
+  const bool is_event = id == Id::EventCreate;
+  return [is_event](Call& call) {
+    const CUresult result = call.forward();
+    if (result != CUDA_SUCCESS) return result;
+    const Word made = made_by(call);
+    const Words old = notes().put({made}, {{call.words[1]}}).words;
+    if (old.empty() || old[0] == call.words[1] || !strike()) return result;
+    is_event ? real<Id::EventDestroy_v2>(from_word<CUevent>(made))
+             : real<Id::StreamDestroy_v2>(from_word<CUstream>(made));
+    call.words[1] = old[0];
+    return call.forward();
+  };
+}
+
+}  // namespace
+
+void add_stream_faults(Faults& faults) {
+  const char* waits = "cuStreamQuery cuStreamSynchronize";
+  add_kind(faults,
+           {"idle-across-threads", "takes another thread's idle stream for its own",
+            "order.per_thread.identity", true},
+           waits, [](Id id) { return remembering_idle(id, Blind::ToThreads); });
+  add_kind(faults,
+           {"idle-across-contexts", "takes another context's idle stream for its own",
+            "sync.special.context", true},
+           waits, [](Id id) { return remembering_idle(id, Blind::ToContexts); });
+  add_kind(faults,
+           {"flags-inherited", "keeps the flags of the handle's last owner", "history.object.fresh",
+            false, true},
+           "cuEventCreate cuStreamCreateWithPriority", inheriting_flags);
+
+  add_unseen(faults, "stream-pooled-as-it-was",
+             "a new stream is a destroyed one, with that one's priority, attributes and id",
+             "cuStreamDestroy_v2", pool_streams);
+  add_unseen(
+      faults, "stream-stays-idle-through-graphs",
+      "a stream that was synchronized counts as idle until work other than a graph enters it",
+      "cuGraphLaunch", stay_idle_through_graphs);
+  add_unseen(faults, "stream-host-functions-overwritten",
+             "a pending host function is overwritten by the 512th after it", "cuLaunchHostFunc",
+             queue_through_ring);
+  add_unseen(faults, "event-pooled-with-its-record",
+             "a new event is a destroyed one, with that one's record", "cuEventDestroy_v2",
+             pool_events);
+  add_unseen(faults, "event-bound-to-first-stream",
+             "an event is recorded in the first created stream that it was recorded in",
+             "cuEventRecord*", record_in_first_stream);
+  add_unseen(faults, "event-time-cached-by-pair",
+             "the time between two events stays the same when they are recorded again",
+             "cuEventElapsedTime*", cache_elapsed_time);
+}
+
+}  // namespace faults::history
