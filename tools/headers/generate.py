@@ -57,7 +57,7 @@ def type_rows(header: Header) -> Iterator[str]:
     for number, row in enumerate(header.revisions):
         fields = [f'{{"{p.name}", {table.of(p.type)}, 0}}' for p in parameters_of(header, row)]
         if fields:
-            table.lists.append(f"const Field takes{number}[]{{{', '.join(fields)}}};")
+            table.lists.append(f"constinit const Field takes{number}[]{{{', '.join(fields)}}};")
         signatures.append(f"takes{number}" if fields else "{}")
     # Flags are enumerations that no parameter has as its type, and an attribute may be any type.
     for name in header.typedefs:
@@ -65,14 +65,14 @@ def type_rows(header: Header) -> Iterator[str]:
             table.named(name)
     yield f"extern const Type rows[{len(table.rows)}];"
     yield from table.lists
-    yield f"const Type rows[{len(table.rows)}]{{"
+    yield f"constinit const Type rows[{len(table.rows)}]{{"
     yield from (f"{row}," for row in table.rows)
     yield "};"
-    yield f"const std::span<const Field> signatures[]{{{', '.join(signatures)}}};"
+    yield f"constinit const std::span<const Field> signatures[]{{{', '.join(signatures)}}};"
     macros = (f"CU_CONSTANT({name})" for name in header.constants())
     yield f"const Constant macros[]{{{', '.join(macros)}}};"
     renames = (f'{{"{name}", "{symbol}"}}' for name, symbol in sorted(header.renames().items()))
-    yield f"const Rename renames[]{{{', '.join(renames)}}};"
+    yield f"constinit const Rename renames[]{{{', '.join(renames)}}};"
 
 
 def main(out: str, cuda_h: str, *compiler: str) -> None:

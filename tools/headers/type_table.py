@@ -95,11 +95,11 @@ class TypeTable:
             return f"{{{head.format('Kind::Array')}, {element}}}"
         if isinstance(node, c_ast.Enum):
             names = (f"CU_CONSTANT({each.name})" for each in node.values.enumerators)
-            self.lists.append(f"const Constant list{index}[]{{{', '.join(names)}}};")
+            self.lists.append(f"constinit const Constant list{index}[]{{{', '.join(names)}}};")
             return f"{{{head.format('Kind::Enum')}, nullptr, false, {{}}, list{index}}}"
         if isinstance(node, _TAGGED):
             fields = ", ".join(self._fields(name, node))
-            self.lists.append(f"const Field list{index}[]{{{fields}}};")
+            self.lists.append(f"constinit const Field list{index}[]{{{fields}}};")
             return f"{{{head.format('Kind::Struct')}, nullptr, false, list{index}}}"
         return f"{{{head.format(f'kind_of<{name}>')}}}"
 
