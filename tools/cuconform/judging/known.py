@@ -14,7 +14,6 @@ from typing import Any
 
 from cuconform.cases.catalogue import read_toml
 from cuconform.cases.selection import names_rule
-from cuconform.judging.symptom import Symptom, findings_by_cell
 from cuconform.record import (
     ABSENT,
     FAILING,
@@ -28,6 +27,7 @@ from cuconform.record import (
     api_version,
 )
 from cuconform.record.schema import Misshapen, from_json
+from cuconform.record.symptoms import Symptom, findings_by_cell
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, plural, suggest
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from cuconform.judging.symptom import Symptom
 from cuconform.judging.verdict import Judged
 from cuconform.record import (
     ABSENT,
@@ -20,6 +19,7 @@ from cuconform.record import (
     gravest,
 )
 from cuconform.record.axes import Grid, format_cells, mask_of
+from cuconform.record.symptoms import Symptom
 from cuconform.runner.events import Variant
 
 # The last words of transcript lines that say which of two things came first.

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from cuconform.judging.symptom import Symptom, findings_by_cell
 from cuconform.record import (
     ABSENT,
     FAILING,
@@ -20,6 +19,7 @@ from cuconform.record import (
     Rule,
 )
 from cuconform.record.axes import Grid, cells_mask, mask_of
+from cuconform.record.symptoms import Symptom, findings_by_cell
 from cuconform.runner.description import PEER
 
 NOT_RUN = "not run"

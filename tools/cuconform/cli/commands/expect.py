@@ -13,10 +13,10 @@ from typing import Any
 from cuconform import record
 from cuconform.judging import known
 from cuconform.judging.known import KnownFailure
-from cuconform.judging.symptom import Symptom
 from cuconform.record import ABSENT, FAILING, LETTER, STATUSES, CaseResult, Clause, Record, Settings
 from cuconform.record.axes import Grid, cells_mask, mask_of
 from cuconform.record.schema import to_json
+from cuconform.record.symptoms import Symptom
 from cuconform.support import files
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import wording

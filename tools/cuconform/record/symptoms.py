@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from cuconform.record import FAILING, Axes, CaseResult, Finding
 from cuconform.record.axes import cells_mask
+from cuconform.record.model import FAILING, Axes, CaseResult, Finding
 
 # Addresses, stray memory and the counts of a race differ from run to run.
 _NOISE = re.compile(r"\b0x[0-9a-fA-F]{5,}|[0-9]{4,}")
