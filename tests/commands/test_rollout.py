@@ -229,7 +229,7 @@ def test_the_page_of_a_fleet_names_the_odd_nodes_and_keeps_text_as_text(workspac
     assert text.index("odd: 1 GPU") < text.index("norm: 69 GPUs")
     says("report fleet fleet fleet", 2, "no more")
     (workspace.folder / "fleet/n00-0.json").rename(workspace.folder / "fleet/record")
-    says("report fleet --out fleet/record", 2, "is one of the records")
+    says("report fleet --out fleet/record", 2, "is not a report")
 
 
 def test_the_export_command_sets_the_driver_up_as_the_run_did():

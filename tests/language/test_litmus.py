@@ -183,8 +183,8 @@ def test_a_twin_loses_order_first_and_strength_next():
     ("args", "complaint"),
     [
         (["gone.litmus"], "gone.litmus: cannot read it"),
-        (["--out", "t.litmus"], "looks like input"),
-        (["--keep", "."], "t.test is not a generated case"),
+        (["--out", "t.litmus"], "is not a record"),
+        (["--keep", "."], "t.test: it exists, and is not a generated case"),
         (["--verdicts", "bad.csv"], "bad.csv:1:10: error: unknown verdict 'forbiden'"),
         (["--verdicts", "other.csv"], "a verdict for none"),
         (["--instances", "0"], "not a whole number from 1"),

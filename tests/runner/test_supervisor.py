@@ -217,7 +217,7 @@ def test_an_unwritable_out_is_found_before_running(mocked):
 
 def test_a_failed_write_keeps_the_older_record(mocked):
     mocked.write("a.test", f"# {'long ' * 4000}\n# RUN: %run %s | %check %s\n{GOOD}")
-    old = mocked.write("r.json", "older")
+    old = mocked.write("r.json", older := '{"format":1,"driver":{},"summary":{},"cases":[]}')
 
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
@@ -225,7 +225,7 @@ def test_a_failed_write_keeps_the_older_record(mocked):
     done = mocked.cuconform(
         "run", ".", "--out", old, preexec_fn=little_room, env={"PYTHONDONTWRITEBYTECODE": "1"}
     )
-    assert (done.returncode, old.read_text()) == (2, "older")
+    assert (done.returncode, old.read_text()) == (2, older)
     assert f"cannot write {old}" in done.stdout
     assert not list(mocked.folder.glob(".*.tmp"))
 

@@ -8,9 +8,11 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
 
 from cuconform import __version__
-from cuconform.support import inherited
+from cuconform.support import files, inherited
 from cuconform.support.errors import CannotJudge, printable
 
 # Each name is a module in cuconform.cli.commands.
@@ -73,7 +75,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     try:
         args = _parse(argv)
-        code: int = args.main(args)
+        # A file that is written to standard output has that to itself.
+        taken = any(files.descriptor_of(v) == 1 for v in vars(args).values() if isinstance(v, Path))
+        with redirect_stdout(sys.stderr if taken else sys.stdout):
+            code: int = args.main(args)
     except BrokenPipeError:
         return 128 + signal.SIGPIPE
     except MemoryError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
@@ -19,7 +18,7 @@ from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
 from cuconform.runner.supervisor import GPU_FAULT_CODES, GPU_FAULTED
-from cuconform.support import files
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge, CaseError, plural
 
 SHRINK_SECONDS = 60.0
@@ -178,12 +177,7 @@ class Hunt:
         """Named for its text. A file that has been edited since is left alone."""
         self.plan.findings.mkdir(parents=True, exist_ok=True)
         stem = f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-        for copy in itertools.count(1):
-            path = self.plan.findings / (stem + f"-{copy}" * (copy > 1) + ".test")
-            if not path.exists() or (path.is_file() and path.read_bytes() == text.encode()):
-                break
-        files.write_text(path, text)
-        return path
+        return outputs.keep_new(self.plan.findings / f"{stem}.test", text)
 
     def keep(self, kind: str, text: str, result: CaseResult, origin: str) -> None:
         if text in self.found:

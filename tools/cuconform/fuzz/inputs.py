@@ -17,7 +17,7 @@ from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, compute_case
 from cuconform.fuzz.hunt import Hunt
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
-from cuconform.support import files
+from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, suggest
 
 INPUTS = range(1 << 32)
@@ -59,9 +59,10 @@ def _keep(hunt: Hunt, batches: Batches, form: Form, label: str, complaint: str) 
     )
     value = _input_in(label, complaint)
     name, entry = f"{form.name}-{value:08x}.ptx", write_run(form.name, value, 1, True)
-    for folder in (hunt.scratch, hunt.plan.findings):
-        folder.mkdir(parents=True, exist_ok=True)
-        files.write_text(folder / name, batch.module(form.target, [entry.text]))
+    module = batch.module(form.target, [entry.text])
+    hunt.plan.findings.mkdir(parents=True, exist_ok=True)
+    name = outputs.keep_new(hunt.plan.findings / name, module).name
+    files.write_text(hunt.scratch / name, module)
     text = compute_case(name, "also-level-0")
     if not ((result := hunt.trial(text, {})) and failures(result)):
         result = CaseResult("", "fail", [], 1, findings=[Finding("fail", complaint)])

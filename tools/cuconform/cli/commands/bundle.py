@@ -12,7 +12,7 @@ from typing import BinaryIO
 from cuconform.console import terminal
 from cuconform.packing import parts, portable
 from cuconform.packing.contents import assemble
-from cuconform.support import files
+from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
@@ -50,7 +50,7 @@ def _pack(top: Path, file: BinaryIO) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    files.check_writable(args.out)
+    outputs.BUNDLE.check(args.out)
     machine = args.arch or platform.machine()
     if machine != platform.machine() and not args.portable:
         raise CannotJudge(f"a bundle for {machine} has to be built for it; add --portable")
@@ -61,9 +61,11 @@ def main(args: argparse.Namespace) -> int:
     )
     with source as made, scratch_folder() as scratch:
         needs = assemble(made, scratch / "cuconform")
+        outputs.BUNDLE.check(args.out)
         with files.replacing(args.out) as file:
             _pack(scratch / "cuconform", file)
-    print(f"wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB)")
+    size = f" ({args.out.stat().st_size / 1e6:.1f} MB)" if args.out.is_file() else ""
+    print(f"wrote {args.out}{size}")
     print(f"It needs {needs}.")
     print("Unpack it anywhere and start cuconform/bin/cuconform run.")
     return 0

@@ -17,7 +17,7 @@ from cuconform.console import terminal
 from cuconform.mutation import campaign, choosing, library, scores, trials
 from cuconform.options import RunOptions
 from cuconform.record.schema import Misshapen, from_json
-from cuconform.support import files, reading
+from cuconform.support import outputs, reading
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.support.scratch import scratch_folder
 
@@ -115,7 +115,7 @@ def main(args: argparse.Namespace) -> int:
         refuse(problems)
         if args.check:
             return _verdict(choice.read(args.file), cases, wrapper.faults)
-        files.check_writable(args.file)
+        outputs.CHOICE.check(args.file)
         chosen = choosing.carried_over(choice.read(args.file), cases, wrapper.faults)
         if args.anew:
             chosen.uncaught = []
@@ -126,6 +126,6 @@ def main(args: argparse.Namespace) -> int:
             given = _mutate(chosen, cases, wrapper, args.jobs, scratch)
     choosing.add_catches(chosen, cases, given)
     seconds = choosing.choose_quick(chosen, cases, wrapper.faults)
-    files.write_text(args.file, chosen.dumps())
+    outputs.CHOICE.write(args.file, chosen.dumps())
     print(f"wrote {args.file}; the cases of --quick should take {seconds:.1f} s on a GPU")
     return _verdict(chosen, cases, wrapper.faults)

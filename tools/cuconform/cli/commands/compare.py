@@ -8,9 +8,10 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform import record, suite
+from cuconform import suite
 from cuconform.cli import flags, terms
 from cuconform.cli.commands import report as report_command
+from cuconform.cli.commands.run import keep
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.options import RunOptions
@@ -18,7 +19,7 @@ from cuconform.record import Record
 from cuconform.report.overview import Overview
 from cuconform.runner import drivers
 from cuconform.suite import worst_exit_code
-from cuconform.support import files
+from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 from cuconform.upgrade import rerun, wording
@@ -80,8 +81,7 @@ def _run(options: RunOptions, number: int, out: Path | None) -> Record:
     lines = [Line(f"JIT     {path}") for path in drivers.loaded_jit(run.driver)]
     if out:
         name = re.sub(r"[^\w.+-]", "_", wording.driver_name(run).replace(" ", ""))
-        record.write(run, path := out / f"{number}-{name[:100]}.json")
-        lines.append(Line(f"record  {path}"))
+        lines.append(keep(run, out / f"{number}-{name[:100]}.json"))
     terminal.show(wording.single([*lines, display.totals(run), Line("")]))
     if run.incomplete:
         raise KeyboardInterrupt
@@ -110,7 +110,7 @@ def main(args: argparse.Namespace) -> int:
         args.out.mkdir(parents=True, exist_ok=True)
         files.check_writable(args.out / "record.json")
     if args.report:
-        report_command.check_out(args.report)
+        outputs.REPORT.check(args.report)
     runs = [_run(options, number, args.out) for number, options in enumerate(sides, 1)]
     doubts = [_doubts(options, run) for options, run in zip(sides, runs)]
     baseline, *candidates = runs

@@ -17,7 +17,7 @@ from cuconform.record import ABSENT, FAILING, LETTER, STATUSES, CaseResult, Clau
 from cuconform.record.axes import Grid, cells_mask, mask_of
 from cuconform.record.schema import to_json
 from cuconform.record.symptoms import Symptom
-from cuconform.support import files
+from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import wording
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("record", type=Path, metavar="RECORD")
     add("--out", type=Path, metavar="FILE", help="the file to write (default: standard output)")
-    add("--force", action="store_true", help="replace FILE if it exists")
+    add("--force", action="store_true", help="replace FILE if it holds known failures")
     add("--reason", metavar="TEXT", help="the reason for every entry (default: what went wrong)")
 
 
@@ -112,7 +112,8 @@ def main(args: argparse.Namespace) -> int:
     if not args.out:
         print(text, end="")
         return 0
-    if args.out.is_file() and (not args.force or args.out.samefile(args.record)):
+    outputs.KNOWN_FAILURES.check(args.out)
+    if files.holds_data(args.out) and not args.force:  # people add to these files
         raise CannotJudge(f"{args.out} exists; name another file, or replace it with --force")
     files.write_text(args.out, text)
     print(f"wrote {plural(len(tables), 'known failure')} to {args.out}")

@@ -9,7 +9,7 @@ from cuconform.cli import flags
 from cuconform.console import terminal
 from cuconform.export.variant import export
 from cuconform.options import axis_value
-from cuconform.support import files
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge, printable
 
 
@@ -30,17 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.out.suffix.lower() in (".test", ".ptx", ".toml", ".json"):
-        raise CannotJudge(
-            f"--out names the C++ file to write, and {args.out} does not look like one"
-        )
     if args.device == "all":
         raise CannotJudge("export records on one GPU; give --device its ordinal or UUID")
-    files.check_writable(args.out)
+    outputs.PROGRAM.check(args.out)
     options = flags.options_from(args)
     options.peers = options.peers or options.only.get("peer", [])
     text, chosen = export(options, terminal.note)
-    files.write_text(args.out, text)
+    outputs.PROGRAM.write(args.out, text)
     variant = " ".join(f"{axis}={value}" for axis, value in chosen.axes.items())
     outcome = "fails" if chosen.failure else "passes"
     print(

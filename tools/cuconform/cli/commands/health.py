@@ -12,7 +12,7 @@ from cuconform.console import terminal
 from cuconform.judging import known
 from cuconform.node import health, metrics
 from cuconform.node.gpus import run_on_each
-from cuconform.support import files
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade import wording
 
@@ -71,7 +71,8 @@ def main(args: argparse.Namespace) -> int:
             _explain(gpu)
     try:
         if args.metrics:
-            files.write_text(args.metrics, metrics.render(code, gpus, time.monotonic() - began))
+            text = metrics.render(code, gpus, time.monotonic() - began)
+            outputs.METRICS.write(args.metrics, text)
     except CannotJudge as error:
         terminal.note(str(error))
         if not code:

@@ -17,7 +17,7 @@ from cuconform.litmus import case, histogram, parser
 from cuconform.litmus.model import Litmus
 from cuconform.litmus.verdicts import Verdicts
 from cuconform.options import RunOptions
-from cuconform.support import reading
+from cuconform.support import outputs, reading
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.support.scratch import scratch_folder
 
@@ -91,13 +91,12 @@ def _name_cases(tests: list[Litmus]) -> dict[str, Litmus]:
 
 def _write_cases(named: dict[str, Litmus], folder: Path, args: argparse.Namespace) -> list[Path]:
     paths = [folder / name for name in named]
-    for path in paths:
-        if path.exists() and case.MARK.encode() not in path.read_bytes():
-            raise CannotJudge(f"{path} is not a generated case; give --keep another folder")
     folder.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        outputs.LITMUS_CASE.check(path)
     seed = args.seed or 0
     for path, test in zip(paths, named.values()):
-        path.write_text(case.write_case(test, seed=seed, instances=args.instances), "utf-8")
+        outputs.LITMUS_CASE.write(path, case.write_case(test, seed=seed, instances=args.instances))
     return paths
 
 
@@ -113,10 +112,6 @@ def main(args: argparse.Namespace) -> int:
         raise CannotJudge("litmus takes one GPU at a time; give --device an ordinal or a UUID")
     tests = _read_tests(args.files)
     if args.out:
-        inputs = [args.verdicts, *(test.path for test in tests)]
-        taken = args.out.resolve() in [path.resolve() for path in inputs if path]
-        if taken or args.out.suffix.lower() in (".litmus", ".csv", ".test", ".ptx"):
-            raise CannotJudge(f"--out names the record to write, and {args.out} looks like input")
         run.prepare_out(args.out, many=False)
     named = _name_cases(_with_verdicts(tests, args.verdicts) if args.verdicts else tests)
     options = replace(flags.options_from(args), end_at_gpu_fault=True)

@@ -9,11 +9,10 @@ from contextlib import closing
 from pathlib import Path
 
 from cuconform.cli import flags
-from cuconform.cli.commands import run
 from cuconform.console import display, terminal
 from cuconform.mutation import campaign, library, scores, trials
 from cuconform.record.schema import to_json
-from cuconform.support import files
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
@@ -72,8 +71,9 @@ def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
     if options.preload or options.device == "all":
         raise CannotJudge("mutate wraps one library on one GPU; drop --preload and --device all")
-    if args.out:
-        run.prepare_out(args.out, many=False)
+    out = args.out / "mutation.json" if args.out and args.out.is_dir() else args.out
+    if out:
+        outputs.SCORES.check(out)
     with scratch_folder() as scratch:
         wrapper = library.FaultLibrary(scratch, threading.Event())
         choice = library.Choice(wrapper.faults, args.fault, args.sample, args.sample_seed)
@@ -92,7 +92,8 @@ def main(args: argparse.Namespace) -> int:
     if result.driver.reference:
         lines.append(display.Line(display.REFERENCE_NOTICE, "yellow"))
     terminal.show(lines)
-    if args.out:
-        path = args.out / "mutation.json" if args.out.is_dir() else args.out
-        files.write_text(path, json.dumps(to_json(result), indent=1) + "\n")
+    if out:
+        text = json.dumps(to_json(result), indent=1) + "\n"
+        if (written := outputs.keep_result(outputs.SCORES, out, text)) != out:
+            terminal.note(f"wrote {written}, so as not to replace {out}")
     return result.exit_code()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
+from cuconform.support.files import holds_data, write_text
 
 STARTERS = layout.PACKAGE / "cli" / "starters"
 
@@ -189,15 +190,14 @@ def main(args: argparse.Namespace) -> int:
         files = _from_starter(case, area)
     files.update(_suite_files(case))
     for path in files:
-        if os.path.lexists(path):
+        if path.is_symlink() or holds_data(path):
             raise CannotJudge(f"{path} exists already; nothing was written")
     try:
         case.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CannotJudge(f"cannot make the folder {case.parent}: {error.strerror}") from error
     for path, text in files.items():
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        write_text(path, text)
         print(f"wrote {path} from {origin}" if path == case else f"wrote {path}")
     print(f"Edit it, then try: cuconform run {shlex.quote(str(case))} --driver reference")
     return 0

@@ -10,11 +10,10 @@ from typing import Callable, NamedTuple
 from cuconform.cli import terms
 from cuconform.report import fleet_page, junit, markdown, page
 from cuconform.report.overview import Overview
-from cuconform.support import files
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade import nodelist, wording
 from cuconform.upgrade.fleet import survey_fleet
-from cuconform.upgrade.listing import RECORD_NAME
 from cuconform.upgrade.rollout import survey_rollout
 from cuconform.upgrade.survey import Survey
 
@@ -47,19 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     terms.add_arguments(parser)
 
 
-def check_out(out: Path) -> None:
-    if RECORD_NAME.fullmatch(out.name) or out.suffix.lower() in (".test", ".ptx", ".toml"):
-        raise CannotJudge(f"{out} looks like a record or part of a case; name the report to write")
-    files.check_writable(out)
-
-
 def write(subject: Overview | Survey, out: Path, name: str | None = None) -> None:
     name = name or next((n for n in FORMATS if FORMATS[n].suffix == out.suffix.lower()), "html")
     if isinstance(subject, Survey):
         text, headline = FORMATS[name].of_folders(subject), subject.headline
     else:
         text, headline = FORMATS[name].of_records(subject), subject.verdict().headline
-    files.write_text(out, text)
+    outputs.REPORT.write(out, text)
     # Not on stdout, which may be where the report went.
     print(wording.one_line(f"wrote {out}: {headline}"), file=sys.stderr)
 
@@ -80,11 +73,6 @@ def _subject(args: argparse.Namespace) -> Overview | Survey:
 
 def main(args: argparse.Namespace) -> int:
     out = args.out or Path(f"report{FORMATS[args.format or 'html'].suffix}")
-    check_out(out)
-    subject, read = _subject(args), args.records
-    if isinstance(subject, Survey):
-        read = [member.path for side in subject.sides.values() for member in side]
-    if out.is_file() and any(out.samefile(path) for path in read):
-        raise CannotJudge(f"{out} is one of the records; name the report to write")
-    write(subject, out, args.format)
+    outputs.REPORT.check(out)
+    write(_subject(args), out, args.format)
     return 0

@@ -14,7 +14,7 @@ from cuconform.console import display, terminal
 from cuconform.judging import known
 from cuconform.options import RunOptions
 from cuconform.runner.drivers import this_host
-from cuconform.support import files
+from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.listing import UNTESTED
 
@@ -46,15 +46,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare_out(out: Path, many: bool) -> None:
-    if out.suffix.lower() in (".test", ".ptx", ".toml"):
-        raise CannotJudge(f"--out names the record to write, and {out} looks like part of a case")
     if many and not out.is_dir():
         if out.suffix == ".json" or out.exists():
             raise CannotJudge(
                 f"--device all writes a record per GPU; give --out a folder, not {out}"
             )
         out.mkdir(parents=True, exist_ok=True)
-    files.check_writable(out / "record.json" if out.is_dir() else out)
+    if out.is_dir():
+        files.check_writable(out / "record.json")
+    else:
+        outputs.RECORD.check(out)
 
 
 def _file_name(host: str, gpu: str, suffix: str) -> str:
@@ -65,6 +66,14 @@ def _record_path(out: Path, result: record.Record) -> Path:
     if not out.is_dir():
         return out
     return out / _file_name(result.host.name, result.gpu.uuid or "unknown", ".json")
+
+
+def keep(result: record.Record, path: Path) -> display.Line:
+    """Writes the record, and says where it is."""
+    written = outputs.keep_result(outputs.RECORD, path, record.dumps(result))
+    if written != path:
+        return display.Line(f"record  {written}, so as not to replace {path}", "yellow")
+    return display.Line(f"record  {path}")
 
 
 def _report(result: record.Record, args: argparse.Namespace) -> int:
@@ -79,9 +88,7 @@ def conclude(result: record.Record, lines: list[display.Line], args: argparse.Na
     code = suite.exit_code(result, allow_inconclusive=args.allow_inconclusive)
     try:
         if args.out:
-            path = _record_path(args.out, result)
-            record.write(result, path)
-            lines.append(display.Line(f"record  {path}"))
+            lines.append(keep(result, _record_path(args.out, result)))
     finally:
         if code == 2:
             why = suite.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
