@@ -4,6 +4,7 @@ import pytest
 
 from cuconform import record
 from cuconform.fuzz import campaign, inputs
+from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
 from cuconform.support import layout
 
@@ -79,7 +80,7 @@ def test_bad_flags_are_named(workspace, flags, cause):
 def test_one_wrong_input_among_many_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "INPUTS", range(0xFF7000, 0x1007000))
     options = RunOptions(driver=str(library()), environment=faulty("miscompile-one-word"))
-    plan = campaign.Plan(kinds=("inputs",), forms="c[ln]*.b32", findings=tmp_path)
+    plan = Plan(kinds=("inputs",), forms="c[ln]*.b32", findings=tmp_path)
     tally, found = campaign.run_campaign(options, plan).cases
     assert (tally.variants, tally.status, found.status) == (2, "fail", "fail")
     assert [path.name for path in tmp_path.glob("*.ptx")] == ["clz.b32-01000001.ptx"]

@@ -6,6 +6,7 @@ import pytest
 
 from cuconform import record
 from cuconform.fuzz import campaign
+from cuconform.fuzz.search import Listener, Plan
 from cuconform.options import RunOptions
 from cuconform.runner import supervisor
 from cuconform.support import layout
@@ -19,7 +20,7 @@ def library():
     return layout.built("faults/libcuda-faults.so")
 
 
-def hunt(workspace, fault, kind):
+def search(workspace, fault, kind):
     flags = ["--kind", kind, "--programs", 200, "--max-findings", 1, "--out", "record.json"]
     done = workspace.cuconform("fuzz", "--driver", library(), *flags, env=faulty(fault))
     assert done.returncode == 1, done.stdout
@@ -37,7 +38,7 @@ def hunt(workspace, fault, kind):
 def test_a_fault_becomes_a_short_case_that_tells_drivers_apart(
     workspace, fault, kind, status, essence
 ):
-    done, written = hunt(workspace, fault, kind)
+    done, written = search(workspace, fault, kind)
     [path] = (workspace.folder / "fuzz-findings").iterdir()
     text = path.read_text()
     assert len(text.splitlines()) <= 20
@@ -54,7 +55,7 @@ def test_a_fault_becomes_a_short_case_that_tells_drivers_apart(
 
 def test_a_finding_is_written_once_and_an_edited_one_is_kept(workspace):
     def findings():
-        hunt(workspace, "ptr-align-refused", "arguments")
+        search(workspace, "ptr-align-refused", "arguments")
         return {path: path.read_text() for path in (workspace.folder / "fuzz-findings").iterdir()}
 
     [(path, text)] = findings().items()
@@ -68,13 +69,13 @@ def test_one_runner_serves_the_search_and_the_shrinking(tmp_path, monkeypatch):
     started, real = [], supervisor.Runner
     monkeypatch.setattr(supervisor, "Runner", lambda *args: started.append(1) or real(*args))
     options = RunOptions(driver=str(library()), environment=faulty("no-padding"))
-    result = campaign.run_campaign(options, campaign.Plan(findings=tmp_path, max_findings=1))
+    result = campaign.run_campaign(options, Plan(findings=tmp_path, max_findings=1))
     assert result.cases[-1].name.endswith(".test")
     assert len(started) == 1
 
 
 def test_an_interrupted_shrink_keeps_its_failure(tmp_path):
-    class Interrupter(campaign.Listener):
+    class Interrupter(Listener):
         def finished(self, result):
             if result.failed:
                 signal.raise_signal(signal.SIGINT)
@@ -83,9 +84,7 @@ def test_an_interrupted_shrink_keeps_its_failure(tmp_path):
             self.origin = found.origin
 
     options = RunOptions(driver=str(library()), environment=faulty("no-padding"))
-    result = campaign.run_campaign(
-        options, campaign.Plan(findings=tmp_path), heard := Interrupter()
-    )
+    result = campaign.run_campaign(options, Plan(findings=tmp_path), heard := Interrupter())
     [path] = tmp_path.iterdir()
     assert path.read_text() == campaign.program_for(0, "arguments", 0).text()
     assert (result.incomplete, result.cases[-1].status) == ("interrupted", "fail")

@@ -7,6 +7,7 @@ import pytest
 
 from cuconform.fuzz import campaign, kernels
 from cuconform.fuzz.program import COMPUTED_ADDRESSES, FAULTING, case_text
+from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
 from cuconform.runner import supervisor
 
@@ -31,7 +32,7 @@ def search(tmp_path, monkeypatch):
         seen, real = [], supervisor.outcome_of
         monkeypatch.setattr(supervisor, "outcome_of", lambda e: seen.append(e.restart) or real(e))
         monkeypatch.setitem(campaign.GENERATORS, kind, generate)
-        plan = campaign.Plan(programs=2, kinds=(kind,), findings=tmp_path)
+        plan = Plan(programs=2, kinds=(kind,), findings=tmp_path)
         options = RunOptions(driver="reference", gpu_faults=allowed)
         return campaign.run_campaign(options, plan), sum(seen)
 

@@ -15,6 +15,7 @@ from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
 from cuconform.fuzz.history.world import Race, Setup, World
 from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK
+from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support import layout
@@ -191,7 +192,7 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
         lambda dice: History(Setup(), (*core, *write(dice, Setup(), 60).steps)),
     )
     env, findings = faulty("code-by-path:cuModuleLoad"), workspace.folder / "findings"
-    plan = campaign.Plan(programs=3, seconds=600, kinds=("history",), findings=findings)
+    plan = Plan(programs=3, seconds=600, kinds=("history",), findings=findings)
     kind, _ = campaign.run_campaign(RunOptions(driver=str(LIBRARY), environment=env), plan).cases
     assert sum(finding.count for finding in kind.findings if finding.status == "fail") == 1
     assert kind.observations[-1].values[0].value == "load file"

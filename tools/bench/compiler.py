@@ -18,7 +18,7 @@ from contextlib import closing
 from cuconform.cases.loader import Loader
 from cuconform.fuzz import kernels
 from cuconform.fuzz.batches import CORES, Batches, Entry, in_parallel
-from cuconform.fuzz.hunt import Hunt, Listener, Plan, Tally
+from cuconform.fuzz.search import Listener, Plan, Search, Tally
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.support.scratch import scratch_folder
@@ -31,8 +31,8 @@ def written(count: int, sm: int) -> Iterator[list[Entry]]:
             yield [entry for part in some for entry in part]
 
 
-def rate(hunt: Hunt, options: str, source: Iterable[list[Entry]]) -> float:
-    batches, began = Batches(hunt, Tally(), options), time.monotonic()
+def rate(search: Search, options: str, source: Iterable[list[Entry]]) -> float:
+    batches, began = Batches(search, Tally(), options), time.monotonic()
     for entries in source:
         batches.wrong(entries)
     return batches.checked / (time.monotonic() - began)
@@ -52,13 +52,13 @@ def main() -> None:
         driver, gpu = session.identify()
         session.take_gpu(print)
         print(f"{gpu.name}, driver {driver.version or driver.path}, {CORES} cores")
-        hunt = Hunt(options, Plan(), session, loader, scratch, Listener())
+        search = Search(options, Plan(), session, loader, scratch, Listener())
         ready = list(written(args.kernels, gpu.sm))
-        rate(hunt, "", ready[:1])  # the driver loads its compiler
+        rate(search, "", ready[:1])  # the driver loads its compiler
         rates = {
-            "compiled": rate(hunt, "compile-only", ready),
-            "also run and checked": rate(hunt, "", ready),
-            "also generated, with their results": rate(hunt, "", written(args.kernels, gpu.sm)),
+            "compiled": rate(search, "compile-only", ready),
+            "also run and checked": rate(search, "", ready),
+            "also generated, with their results": rate(search, "", written(args.kernels, gpu.sm)),
         }
     for name, value in rates.items():
         print(f"{name:36} {value:6.0f} a second  {value / rates['compiled']:4.0%}")

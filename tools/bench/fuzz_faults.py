@@ -18,6 +18,7 @@ from pathlib import Path
 
 from cuconform.fuzz import campaign
 from cuconform.fuzz.program import SHORT_CASE
+from cuconform.fuzz.search import Found, Listener, Plan
 from cuconform.mutation.library import PICKED, Choice, Fault, FaultLibrary
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
@@ -30,19 +31,19 @@ TARGET = 20
 REFERENCE = RunOptions(driver="reference")
 
 
-class Watch(campaign.Listener):
+class Watch(Listener):
     def __init__(self) -> None:
         self.programs = 0
-        self.first: campaign.Found | None = None
+        self.first: Found | None = None
 
     def finished(self, result: CaseResult) -> None:
         self.programs += 1
 
-    def found(self, found: campaign.Found) -> None:
+    def found(self, found: Found) -> None:
         self.first = found
 
 
-def hunt(library: FaultLibrary, fault: Fault, plan: campaign.Plan) -> tuple[bool, str]:
+def search(library: FaultLibrary, fault: Fault, plan: Plan) -> tuple[bool, str]:
     faulty = library.wrap(replace(REFERENCE, personality=fault.personality or None), fault.name)
     watch, began = Watch(), time.monotonic()
     if campaign.run_campaign(faulty, plan, watch).incomplete:
@@ -74,10 +75,10 @@ def main() -> int:
         faults = Choice(library.faults, args.faults or [PICKED], None, 0).faults()
         if not args.faults:
             faults = [f for f in faults if f.effect != "legal" and f.rules[0].startswith(AREAS)]
-        plan = campaign.Plan(args.seed, args.seconds, findings=args.keep or scratch, max_findings=1)
+        plan = Plan(args.seed, args.seconds, findings=args.keep or scratch, max_findings=1)
         caught = 0
         for fault in faults:
-            counts, row = hunt(library, fault, plan)
+            counts, row = search(library, fault, plan)
             caught += counts
             print(f"{fault.name:<44} {row}", flush=True)
     print(f"{caught} of {len(faults)} faults found and shrunk to {SHORT_CASE} lines or fewer")

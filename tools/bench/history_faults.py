@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from cuconform.fuzz import campaign
+from cuconform.fuzz.search import Listener, Plan
 from cuconform.mutation.library import Choice, Fault, FaultLibrary
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
@@ -35,7 +36,7 @@ class Caught(Exception):
     pass
 
 
-class Watch(campaign.Listener):
+class Watch(Listener):
     programs = 0
 
     def finished(self, result: CaseResult) -> None:
@@ -44,11 +45,11 @@ class Watch(campaign.Listener):
             raise Caught
 
 
-def hunt(seed: int, seconds: float, fault: Fault) -> tuple[bool, str]:
+def search(seed: int, seconds: float, fault: Fault) -> tuple[bool, str]:
     with scratch_folder() as scratch:
         library = FaultLibrary(scratch, threading.Event())
         options = RunOptions(driver="reference", personality=fault.personality or None)
-        plan = campaign.Plan(seed, seconds, kinds=("history",), findings=scratch)
+        plan = Plan(seed, seconds, kinds=("history",), findings=scratch)
         watch, began, verdict = Watch(), time.monotonic(), "missed"
         try:
             campaign.run_campaign(library.wrap(options, fault.name), plan, watch)
@@ -64,14 +65,14 @@ def main() -> int:
     parser.add_argument("faults", nargs="*", metavar="FAULT", help="names or globs")
     parser.add_argument("--seconds", type=float, default=60, help="for each fault")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=1, help="faults to hunt at once")
+    parser.add_argument("--jobs", type=int, default=1, help="faults to search at once")
     args = parser.parse_args()
     with scratch_folder() as scratch:
         every = FaultLibrary(scratch, threading.Event()).faults
     faults = Choice(every, args.faults or KINDS, None, 0).faults()
     caught = 0
     with ProcessPoolExecutor(args.jobs) as pool:
-        for found, row in pool.map(partial(hunt, args.seed, args.seconds), faults):
+        for found, row in pool.map(partial(search, args.seed, args.seconds), faults):
             caught += found
             print(row, flush=True)
     print(f"{caught} of {len(faults)} faults found")

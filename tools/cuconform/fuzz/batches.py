@@ -14,8 +14,8 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from cuconform.compiler import batch
-from cuconform.fuzz.hunt import Hunt, Tally
 from cuconform.fuzz.program import case_text
+from cuconform.fuzz.search import Search, Tally
 from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
 from cuconform.support import files
@@ -74,8 +74,8 @@ def compute_case(file: str, options: str = "") -> str:
 
 
 class Batches:
-    def __init__(self, hunt: Hunt, tally: Tally, options: str = "") -> None:
-        self._hunt, self._tally, self._options = hunt, tally, options
+    def __init__(self, search: Search, tally: Tally, options: str = "") -> None:
+        self._search, self._tally, self._options = search, tally, options
         self._case: Description | None = None
         self.checked = 0  # kernels
 
@@ -83,28 +83,28 @@ class Batches:
         """What is wrong, by label. After a crash, the search goes only as far as its cause."""
         if not entries:
             return {}
-        hunt = self._hunt
+        search = self._search
         text = batch.module(max(each.target for each in entries), (each.text for each in entries))
-        (hunt.scratch / "batch.ptx").write_text(text, encoding="utf-8")
+        (search.scratch / "batch.ptx").write_text(text, encoding="utf-8")
         if not self._case:
-            self._case = hunt.load(
+            self._case = search.load(
                 compute_case("batch.ptx", self._options), "batch.test"
             ).description
         assert self._case
-        hunt.session.supervisor.forgive()
-        outcome = hunt.session.supervisor.run(self._case, [0])[0]
+        search.session.supervisor.forgive()
+        outcome = search.session.supervisor.run(self._case, [0])[0]
         if not (reason := outcome.reason):
             self.checked += len(entries)
             return dict(line.partition(": ")[::2] for line in outcome.event.lines[1:])
         if reason.mistake:
-            raise hunt.own_fault(text, reason.cause)
-        if hunt.gpu_faulted:
+            raise search.own_bug(text, reason.cause)
+        if search.gpu_faulted:
             name = f"batch-{hashlib.sha256(text.encode()).hexdigest()[:8]}.ptx"
-            hunt.plan.findings.mkdir(parents=True, exist_ok=True)
-            files.write_text(hunt.plan.findings / name, text)
+            search.plan.findings.mkdir(parents=True, exist_ok=True)
+            files.write_text(search.plan.findings / name, text)
             result = CaseResult("", "fail", [], 1, findings=[Finding("fail", reason.cause)])
-            hunt.keep("gpu-fault", compute_case(name), result, "a batch that is not shrunk")
-        if reason.status in FAILING and not hunt.session.supervisor.gave_up:
+            search.keep("gpu-fault", compute_case(name), result, "a batch that is not shrunk")
+        if reason.status in FAILING and not search.session.supervisor.gave_up:
             if len(entries) == 1:
                 self.checked += 1
                 return {entries[0].label: reason.cause}
@@ -113,6 +113,6 @@ class Batches:
                 return found
         self._tally.variants[reason.status] += 1
         self._tally.causes[reason.status, reason.cause] += 1
-        if reason.status in FAILING and not hunt.session.supervisor.gave_up:
+        if reason.status in FAILING and not search.session.supervisor.gave_up:
             return {}  # it did not happen again, but the tally has failed
         raise Unjudged

@@ -14,7 +14,7 @@ from types import ModuleType
 from cuconform.compiler import batch
 from cuconform.compiler.forms import Form
 from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, compute_case, in_parallel
-from cuconform.fuzz.hunt import Hunt
+from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
 from cuconform.support import files, outputs
@@ -49,7 +49,7 @@ def _input_in(label: str, complaint: str) -> int:
     return int(label.removeprefix("from_"), 16) + (int(thread[1]) if thread else 0)
 
 
-def _keep(hunt: Hunt, batches: Batches, form: Form, label: str, complaint: str) -> None:
+def _keep(search: Search, batches: Batches, form: Form, label: str, complaint: str) -> None:
     """A digest only tells which run of inputs holds a wrong result."""
     run = _sweep().RUN
     start = _input_in(label, complaint)
@@ -60,13 +60,13 @@ def _keep(hunt: Hunt, batches: Batches, form: Form, label: str, complaint: str) 
     value = _input_in(label, complaint)
     name, entry = f"{form.name}-{value:08x}.ptx", write_run(form.name, value, 1, True)
     module = batch.module(form.target, [entry.text])
-    hunt.plan.findings.mkdir(parents=True, exist_ok=True)
-    name = outputs.keep_new(hunt.plan.findings / name, module).name
-    files.write_text(hunt.scratch / name, module)
+    search.plan.findings.mkdir(parents=True, exist_ok=True)
+    name = outputs.keep_new(search.plan.findings / name, module).name
+    files.write_text(search.scratch / name, module)
     text = compute_case(name, "also-level-0")
-    if not ((result := hunt.trial(text, {})) and failures(result)):
+    if not ((result := search.trial(text, {})) and failures(result)):
         result = CaseResult("", "fail", [], 1, findings=[Finding("fail", complaint)])
-    hunt.keep("inputs", text, result, f"{form.name} of {value:#x}")
+    search.keep("inputs", text, result, f"{form.name} of {value:#x}")
 
 
 def _runs_of(form: Form) -> list[tuple[str, int, int]]:
@@ -74,8 +74,8 @@ def _runs_of(form: Form) -> list[tuple[str, int, int]]:
     return [(form.name, first, min(step, INPUTS.stop - first)) for first in INPUTS[::step]]
 
 
-def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
-    tally, pattern = hunt.tallies[kind], hunt.plan.forms
+def run(search: Search, kind: str) -> Generator[None, None, None]:
+    tally, pattern = search.tallies[kind], search.plan.forms
     tally.rules.add("compiler.program")
     forms = [form for name, form in _forms().items() if fnmatchcase(name, pattern)]
     if not forms:
@@ -83,7 +83,7 @@ def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
         raise CannotJudge(
             f"--all-inputs: no instruction with one 32-bit operand is '{pattern}'{hint}"
         )
-    batches = Batches(hunt, tally)
+    batches = Batches(search, tally)
     for form in forms:
         began = time.monotonic()
         with closing(in_parallel(write_run, _runs_of(form), 2 * CORES)) as runs, suppress(Unjudged):
@@ -94,7 +94,7 @@ def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
             tally.variants["fail" if wrong else "pass"] += 1
             if wrong:
                 tally.causes["fail", f"{form.name} is wrong for some input"] += 1
-                _keep(hunt, batches, form, *next(iter(wrong.items())))
+                _keep(search, batches, form, *next(iter(wrong.items())))
         tally.seconds += time.monotonic() - began
-        hunt.listener.counted(tally.programs)
+        search.listener.counted(tally.programs)
         yield

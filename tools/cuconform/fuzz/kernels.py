@@ -15,9 +15,9 @@ from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.fuzz import kernel_case
 from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, in_parallel
-from cuconform.fuzz.hunt import Hunt
 from cuconform.fuzz.kernel_case import Cause
 from cuconform.fuzz.program import COMPUTED_ADDRESSES
+from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
 from cuconform.support.dice import Dice
@@ -95,22 +95,24 @@ class _Shrinker:
         self.finished = True
 
 
-def _as_case(hunt: Hunt, kernel: k.Block) -> tuple[str, CaseResult, str] | None:
+def _as_case(search: Search, kernel: k.Block) -> tuple[str, CaseResult, str] | None:
     """The case that fails, its result, and what level 0 does."""
     for load in ("ptx", "cubin"):  # a batch goes through the linker, which may compile differently
         text = kernel_case.text_of(kernel, (load, "jit-0"))
-        if (result := hunt.trial(text, {})) and failures(result):
+        if (result := search.trial(text, {})) and failures(result):
             at_0 = next(s for axes, s in result.each_variant() if axes["load"] == "jit-0")
             verdicts = {"pass": "is right", "fail": "is wrong too"}
             return text, result, f"level 0 {verdicts.get(at_0, f'ends in: {at_0}')}"
     return None
 
 
-def _follow_up(hunt: Hunt, batches: Batches, number: int, kernel: k.Block, complaint: str) -> Cause:
+def _follow_up(
+    search: Search, batches: Batches, number: int, kernel: k.Block, complaint: str
+) -> Cause:
     shrinker, case = _Shrinker(batches, kernel, complaint), None
     try:
-        shrinker.run(hunt.shrink_seconds)
-        case = _as_case(hunt, shrinker.kernel)
+        shrinker.run(search.shrink_seconds)
+        case = _as_case(search, shrinker.kernel)
     finally:  # an interrupted run keeps what it has
         unrepeated = CaseResult("", "fail", [], 1, findings=[Finding("fail", shrinker.complaint)])
         text, result, note = case or (
@@ -118,20 +120,20 @@ def _follow_up(hunt: Hunt, batches: Batches, number: int, kernel: k.Block, compl
             unrepeated,
             "it was wrong in a batch, and has not been seen to fail by itself",
         )
-        notes = [f"kernel {number} of seed {hunt.plan.seed}", note]
+        notes = [f"kernel {number} of seed {search.plan.seed}", note]
         notes += ["shrinking was cut short"] * (not shrinker.finished)
-        hunt.keep("kernels", text, result, "; ".join(notes))
+        search.keep("kernels", text, result, "; ".join(notes))
     return k.ingredients(shrinker.kernel)
 
 
-def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
-    plan, tally = hunt.plan, hunt.tallies[kind]
+def run(search: Search, kind: str) -> Generator[None, None, None]:
+    plan, tally = search.plan, search.tallies[kind]
     tally.rules.add("compiler.program")
-    known, batches = kernel_case.causes_in(plan.avoid), Batches(hunt, tally)
+    known, batches = kernel_case.causes_in(plan.avoid), Batches(search, tally)
     last = plan.programs or 1 << 62
-    sm = hunt.session.gpu.sm
+    sm = search.session.gpu.sm
     tasks = (
-        (plan.seed, range(first, min(first + TASK, last)), tuple(known), sm, hunt.avoided)
+        (plan.seed, range(first, min(first + TASK, last)), tuple(known), sm, search.avoided)
         for first in range(0, last, TASK)
     )
     with closing(in_parallel(write_kernels, tasks, _AHEAD)) as written, suppress(Unjudged):
@@ -148,11 +150,11 @@ def search(hunt: Hunt, kind: str) -> Generator[None, None, None]:
                 assert found
                 cause = next((each for each in known if each <= k.ingredients(found[0])), None)
                 # Once time is up, only the first finding is still worth the wait.
-                if cause is None and not (hunt.is_over() and hunt.found):
+                if cause is None and not (search.is_over() and search.found):
                     known.append(
-                        cause := _follow_up(hunt, batches, int(label[1:]), found[0], complaint)
+                        cause := _follow_up(search, batches, int(label[1:]), found[0], complaint)
                     )
                 why = "was not shrunk" if cause is None else f"has {kernel_case.named(cause)}"
                 tally.causes["fail", f"a wrong kernel {why}"] += 1
-            hunt.listener.counted(tally.programs)
+            search.listener.counted(tally.programs)
             yield

@@ -16,6 +16,7 @@ from cuconform.cli.commands import run
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.fuzz import campaign
+from cuconform.fuzz.search import Found, Listener, Plan
 from cuconform.options import timeout_scale
 from cuconform.support.errors import CannotJudge, plural
 
@@ -31,7 +32,7 @@ def _seconds(text: str) -> float:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, plan = parser.add_argument, campaign.Plan()
+    add, plan = parser.add_argument, Plan()
     add(
         "--seed",
         type=flags.whole_number(),
@@ -94,7 +95,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_device_arguments(parser, seed=False)
 
 
-class _Progress(terminal.RunProgress, campaign.Listener):
+class _Progress(terminal.RunProgress, Listener):
     def __init__(self) -> None:
         super().__init__()
         self._began = self._reported = time.monotonic()
@@ -115,7 +116,7 @@ class _Progress(terminal.RunProgress, campaign.Listener):
             counts = f"{plural(self._programs, 'program')}, {plural(self._findings, 'finding')}"
             terminal.show([Line(f"{now - self._began:.0f} s: {counts}")])
 
-    def found(self, found: campaign.Found) -> None:
+    def found(self, found: Found) -> None:
         self._findings += 1
         if reason := found.result.expected_failure:
             terminal.show([Line(f"EXPECTED {found.path}: {reason}", "yellow")])
@@ -138,7 +139,7 @@ def _check_findings_folder(folder: Path) -> None:
         raise CannotJudge(f"--findings: cannot write in {nearest}; name another folder")
 
 
-def _summary(result: record.Record, plan: campaign.Plan) -> list[Line]:
+def _summary(result: record.Record, plan: Plan) -> list[Line]:
     lines = [Line("")]
     kinds = [case for case in result.cases if not case.name.endswith(".test")]
     for case in kinds:
@@ -167,13 +168,13 @@ def main(args: argparse.Namespace) -> int:
     if args.avoid and kind != "kernels":
         raise CannotJudge("--avoid is for --kind kernels")
     endless = args.programs or kind == "inputs"
-    plan = campaign.Plan(
+    plan = Plan(
         args.seed,
-        args.seconds or (float("inf") if endless else campaign.Plan.seconds),
+        args.seconds or (float("inf") if endless else Plan.seconds),
         args.programs,
-        (kind,) if kind else campaign.Plan.kinds,
+        (kind,) if kind else Plan.kinds,
         args.findings,
-        args.max_findings or (campaign.KINDS[kind] if kind else campaign.Plan).max_findings,
+        args.max_findings or (campaign.KINDS[kind] if kind else Plan).max_findings,
         tuple(args.avoid),
         args.all_inputs or "",
     )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cuconform.fuzz.history.order import need_all_done
 from cuconform.fuzz.history.steps import action, hint, need
+from cuconform.fuzz.history.streams import need_all_done
 from cuconform.fuzz.history.things import Context
 from cuconform.fuzz.history.world import World
 from cuconform.fuzz.program import RESIZED_STACK

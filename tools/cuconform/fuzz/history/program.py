@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Union
 
-from cuconform.fuzz.history import code, contexts, graphs, memory, order
+from cuconform.fuzz.history import code, contexts, graphs, memory, streams
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, hint
 from cuconform.fuzz.history.world import Setup, World, trait_of
 from cuconform.fuzz.program import (
@@ -21,7 +21,7 @@ from cuconform.fuzz.program import (
 )
 from cuconform.record import Axes
 
-AREAS = (code, contexts, graphs, memory, order)  # importing one adds its actions
+AREAS = (code, contexts, graphs, memory, streams)  # importing one adds its actions
 Steps = tuple[Union[Step, Rounds], ...]
 
 _PURPOSE = "Each call works as it would have with no history behind it."

@@ -104,7 +104,7 @@ class Tally:
 
 
 @dataclass
-class Hunt:
+class Search:
     options: RunOptions
     plan: Plan
     session: Session
@@ -146,7 +146,7 @@ class Hunt:
         try:
             return self.loader.load(path, name)
         except CaseError as error:
-            raise self.own_fault(text, str(error)) from error
+            raise self.own_bug(text, str(error)) from error
 
     def trial_afresh(self, text: str, variant: Axes) -> CaseResult | None:
         self.session.supervisor.close()
@@ -164,12 +164,12 @@ class Hunt:
         result = self.session.judge(case, chosen) if chosen else None
         for finding in failures(result):
             if finding.cause.startswith("the case is at fault"):
-                raise self.own_fault(text, finding.cause)
+                raise self.own_bug(text, finding.cause)
         if result and self.gpu_faulted:
             self.keep("gpu-fault", text, result, "a program that is not shrunk any further")
         return result
 
-    def own_fault(self, text: str, message: str) -> CannotJudge:
+    def own_bug(self, text: str, message: str) -> CannotJudge:
         path = self.save("refused", text)
         return CannotJudge(f"a bug in cuconform: it generated a bad case, {path}: {message}")
 
