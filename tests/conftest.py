@@ -16,6 +16,13 @@ ROOT = Path(__file__).resolve().parent.parent
 def pytest_addoption(parser):
     parser.addoption("--ci", action="store_true", help="also run tests/ci, as tools/test does")
     parser.addoption("--full", action="store_true", help="everything where CI takes a sample")
+    parser.addoption("--repin", action="store_true", help="rewrite the sets in tests/ci/pinned")
+
+
+def pytest_collection_modifyitems(config, items):
+    slow = [] if config.option.full else [item for item in items if item.get_closest_marker("full")]
+    config.hook.pytest_deselected(items=slow)
+    items[:] = [item for item in items if item not in slow]
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -82,6 +89,21 @@ class Workspace:
         """What the mock runner's cases passed to `log`."""
         path = self.folder / "mock.log"
         return path.read_text().splitlines() if path.exists() else []
+
+
+@pytest.fixture
+def pinned(pytestconfig):
+    """Holds a set of names to the file that lists it, so that none joins or leaves unnoticed."""
+
+    def check(name, found, exactly=True):
+        path = ROOT / "tests" / "ci" / "pinned" / f"{name}.txt"
+        if pytestconfig.option.repin and exactly:
+            path.write_text("".join(f"{line}\n" for line in sorted(found)))
+        listed = set(path.read_text().splitlines())
+        advice = f"{path} differs; if that is right, run this test with --repin"
+        assert set(found) == listed if exactly else set(found) <= listed, advice
+
+    return check
 
 
 @pytest.fixture
