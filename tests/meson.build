@@ -48,6 +48,13 @@ if doctest.found()
   endforeach
 endif
 
+# tests/ci/test_libfuzzer.py builds these with clang.
+if get_option('libfuzzer')
+  foreach name, part : {'case_parser': script, 'ptx_parser': reference_ptx_dep}
+    executable(name, 'fuzzers' / name + '.cpp', dependencies: part, link_args: '-fsanitize=fuzzer')
+  endforeach
+endif
+
 suite_env = {
   'CUCONFORM_BUILD': meson.project_build_root(),
   'PYTHONPATH': meson.project_source_root() / 'tools',

@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from cuconform.support import layout
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,6 +19,11 @@ def sources(*patterns):
     found = sorted(path for folder in folders for each in patterns for path in folder.rglob(each))
     assert found, f"no file matches {patterns}"
     return found
+
+
+def only_with_full(values, but):
+    """Parameters, of which only some run by default."""
+    return [pytest.param(each, marks=() if each in but else pytest.mark.full) for each in values]
 
 
 def succeed(*command, env=None, cwd=ROOT):
@@ -36,16 +43,16 @@ def succeed(*command, env=None, cwd=ROOT):
     return done.stdout
 
 
-def configure(name, *options):
+def configure(name, *options, env=None):
     """A further build folder inside the main one, which is kept for the next time."""
     folder = BUILD / "ci" / name
     again = ("--reconfigure", "--clearcache") if (folder / "build.ninja").exists() else ()
-    succeed("meson", "setup", *again, *options, folder, ROOT)
+    succeed("meson", "setup", *again, *options, folder, ROOT, env=env)
     return folder
 
 
-def build(name, *options, targets=()):
-    folder = configure(name, "-Dwerror=true", "-Doptimization=0", *options)
+def build(name, *options, targets=(), env=None):
+    folder = configure(name, "-Dwerror=true", "-Doptimization=0", *options, env=env)
     # Other tests are running, and some of them look at what overtakes what.
     succeed("nice", "ninja", "-C", folder, *targets)
     return folder

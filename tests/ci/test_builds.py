@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from cuconform.support import layout
 from project import BUILD, UNITY, build, run_unit_tests
 
 # For each, a function that only instrumented code calls.
@@ -15,19 +14,6 @@ SANITIZERS = {"address,undefined": b"__asan_report_load", "thread": b"__tsan_fun
 # TSan does not model fences, which can only add reports. GCC warns of that.
 # Cases pass values that an enumeration lacks, as C allows.
 FLAGS = "-g1 -Wno-tsan -fno-sanitize=enum"
-TARGETS = [
-    *(
-        f"harness/{name}"
-        for name in ("cuconform-runner", "reference/libcuda.so.1", "batches/warp.ptx")
-    ),
-    *(f"tests/{name}_tests" for name in ("script", "ptx", "reference")),
-]
-# These areas repeat a few paths very often, which takes minutes under a sanitizer.
-FEW_OF = {"compiler": "sample", "history": "generated-0", "model": "barrier", "toolkit": ""}
-SAMPLE = [
-    *(path.name for path in layout.CASES.iterdir() if path.is_dir() and path.name not in FEW_OF),
-    *(f"{area}/{case}" for area, case in FEW_OF.items() if case),
-]
 
 
 def fixed_addresses():
@@ -37,15 +23,11 @@ def fixed_addresses():
     return command if allowed else []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
-def test_the_sanitizer_finds_nothing(sanitizer, workspace, pytestconfig):
+def test_the_sanitizer_finds_nothing(sanitizer, workspace):
     options = (f"-Db_sanitize={sanitizer}", "-Db_lundef=false", f"-Dcpp_args={FLAGS}")
-    folder = build(
-        sanitizer.partition(",")[0],
-        *UNITY,
-        *options,
-        targets=() if pytestconfig.option.full else TARGETS,
-    )
+    folder = build(sanitizer.partition(",")[0], *UNITY, *options)
     for binary in ("cuconform-runner", "reference/libcuda.so.1"):
         assert SANITIZERS[sanitizer] in (folder / "harness" / binary).read_bytes()
 
@@ -53,12 +35,11 @@ def test_the_sanitizer_finds_nothing(sanitizer, workspace, pytestconfig):
     settings = f"halt_on_error=1:log_path='{workspace.folder}/report'"
     env = dict.fromkeys(("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"), settings)
     env["CUCONFORM_BUILD"] = str(folder)
-    sample = () if pytestconfig.option.full else ("--thin", *SAMPLE)
     wrapper = fixed_addresses()
     try:
         run_unit_tests(folder, "--wrapper", " ".join(wrapper or ["env"]), env=env)
         done = workspace.run(
-            *("--driver", "reference", "--timeout-scale", "4", "--allow-inconclusive", *sample),
+            *("--driver", "reference", "--timeout-scale", "4", "--allow-inconclusive"),
             program=(*wrapper, sys.executable, "-m", "cuconform"),
             env=env,
             timeout=None,
@@ -75,7 +56,6 @@ def test_the_unit_tests_pass():
     run_unit_tests(BUILD)
 
 
-def test_each_file_compiles_by_itself(pytestconfig):
-    if not pytestconfig.option.full:
-        pytest.skip("needs --full")
+@pytest.mark.full
+def test_each_file_compiles_by_itself():
     assert (build("separate", "-Dunity=off") / "harness" / "cuconform-runner").is_file()

@@ -30,6 +30,10 @@ def install(workspace, source):
 
 def check_installation(workspace, prefix):
     [package] = prefix.glob("lib/*/site-packages/cuconform")
+    check_package(workspace, package, (prefix / "bin/cuconform",))
+
+
+def check_package(workspace, package, program):
     installed = files_below(package)
     assert files_below(layout.PACKAGE) <= installed
     for folder in (layout.CASES, layout.PTX):
@@ -41,7 +45,7 @@ def check_installation(workspace, prefix):
     for name in ("PYTHONPATH", "CUCONFORM_BUILD"):
         workspace.env.pop(name, None)
     arguments = ("--driver", "reference", "--quick", "--allow-inconclusive")
-    done = workspace.run(*arguments, program=(prefix / "bin/cuconform",))
+    done = workspace.run(*arguments, program=program)
     assert done.returncode == 0, done.stdout
     assert done.record.driver.path.startswith(str(package))
     assert done.record.summary.statuses["pass"] > done.record.summary.cases / 2
@@ -55,6 +59,17 @@ def _removable_afterwards(workspace):
     succeed("chmod", "-R", "u+w", workspace.folder)
 
 
+def test_what_the_build_installs_runs_the_suite(workspace):
+    """What a wheel would hold, without building the C++ again."""
+    prefix = workspace.folder / "my python"
+    succeed("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", prefix)
+    [package] = (path.parent for path in prefix.glob("**/cuconform/data"))
+    start = f"import sys; sys.path.insert(0, {str(package.parent)!r})\n"
+    start += "from cuconform.cli import main; sys.exit(main())"
+    check_package(workspace, package, (sys.executable, "-B", "-c", start))
+
+
+@pytest.mark.full
 def test_a_wheel_runs_the_suite_from_any_folder(workspace):
     kept = f"--config-settings=build-dir={BUILD / 'ci' / 'wheel'}"
     (BUILD / "ci").mkdir(exist_ok=True)
@@ -63,9 +78,8 @@ def test_a_wheel_runs_the_suite_from_any_folder(workspace):
     check_installation(workspace, install(workspace, wheel))
 
 
-def test_a_git_url_runs_the_suite_from_any_folder(workspace, pytestconfig):
-    if not pytestconfig.option.full:
-        pytest.skip("needs --full")
+@pytest.mark.full
+def test_a_git_url_runs_the_suite_from_any_folder(workspace):
     # A repository of its own, so that uncommitted work is tested too.
     copy = workspace.folder / "repository"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "build", "build-*", "dist"))
@@ -75,10 +89,9 @@ def test_a_git_url_runs_the_suite_from_any_folder(workspace, pytestconfig):
     check_installation(workspace, install(workspace, f"git+{copy.as_uri()}"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("machine", "elf_machine"), [("x86_64", 62), ("aarch64", 183)])
-def test_a_portable_bundle_needs_only_an_old_glibc(workspace, pytestconfig, machine, elf_machine):
-    if not pytestconfig.option.full:
-        pytest.skip("needs --full")
+def test_a_portable_bundle_needs_only_an_old_glibc(workspace, machine, elf_machine):
     done = workspace.cuconform("bundle", "--portable", "--arch", machine, timeout=3600)
     assert f"{machine} Linux with glibc 2.28 or later, and Python 3.9 or later.\n" in done.stdout
     succeed("tar", "xf", "cuconform.tar.gz", cwd=workspace.folder)

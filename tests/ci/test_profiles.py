@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from project import only_with_full
+
 VARIABLE = "CUCONFORM_REFERENCE_PROFILE"
 # Traits share a run to save time. Each goes with a version that has the calls which it affects.
 PROFILES = (
@@ -20,22 +22,31 @@ PROFILES = (
     "sm_90,cuda-13.1,host-page-tables",
     "sm_120,cuda-13.2,exclusive-process",
 )
+# The oldest, the one without gates that spin, and the newest.
+ALWAYS = (PROFILES[0], PROFILES[9], PROFILES[11])
 
 
-@pytest.mark.parametrize("profile", PROFILES)
-def test_no_case_fails(profile, workspace, pytestconfig):
-    sample = () if pytestconfig.option.full else ("--thin",)
+def not_run(workspace, profile, *sample):
+    """The cases that are unsupported, after a run in which none has failed."""
     # A host name of its own gives it devices that no other test holds exclusively.
     env = {VARIABLE: profile, "CUCONFORM_REFERENCE_HOST": str(workspace.folder)}
     env["CUCONFORM_REFERENCE_STRICT"] = "1"
-    arguments = ("--driver", "reference", "--allow-inconclusive", *sample)
-    done = workspace.run(*arguments, env=env, timeout=None)
+    done = workspace.run("--driver", "reference", *sample, env=env, timeout=None)
     assert done.returncode == 0, done.stdout
     sm, major, minor = map(int, re.findall(r"\d+", profile))
     assert (done.record.gpu.sm, done.record.driver.api_version) == (sm, 1000 * major + 10 * minor)
-    # A gate needs mapped memory.
-    share = 1 / 5 if "no-mapped-memory" in profile else 2 / 3
-    assert done.record.summary.statuses["pass"] > done.record.summary.cases * share
+    return {case.name for case in done.record.cases if case.status == "unsupported"}
+
+
+@pytest.mark.parametrize("profile", only_with_full(PROFILES, but=ALWAYS))
+def test_no_case_fails_or_is_newly_unsupported(profile, workspace, pinned):
+    pinned(f"unsupported-{profile}", not_run(workspace, profile, "--thin"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("profile", PROFILES)
+def test_no_variant_fails(profile, workspace):
+    not_run(workspace, profile)
 
 
 def test_the_profiles_hold_every_trait(workspace):

@@ -10,7 +10,7 @@ import pytest
 from cuconform.cases.discovery import find_cases
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
-from project import sources, succeed
+from project import only_with_full, sources, succeed
 
 ARCHITECTURES = (75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120)
 FOR_INLINE_PTX = 90
@@ -55,7 +55,7 @@ def architectures_for(text, wanted):
     return [f"{lowest}{suffix}"] if suffix else [n for n in wanted if n >= lowest] or [lowest]
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", only_with_full(ARCHITECTURES, but=(75, 90, 120)))
 def test_every_file_assembles(ptxas, architecture, tmp_path):
     texts = {path: path.read_text(encoding="utf-8") for path in sources("*.ptx")}
     problems = [

@@ -1,8 +1,4 @@
 // libFuzzer target: no text may crash the PTX parser, and no kernel that it accepts the engine.
-//
-//   clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -Iharness -o ptx_parser
-//       tests/fuzzers/ptx_parser.cpp harness/reference/ptx/*.cpp
-//   mkdir corpus && ./ptx_parser -max_total_time=60 corpus ptx
 #include <array>
 #include <vector>
 
