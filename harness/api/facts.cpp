@@ -6,13 +6,14 @@ namespace cuconform::api {
 namespace {
 
 constexpr bool outlives = true;
+constexpr bool shared = true;
 
 constexpr Making makings[]{
     {"cuArray3DCreate", "cuArrayDestroy"},
     {"cuArrayCreate", "cuArrayDestroy"},
     {"cuCtxCreate", "cuCtxDestroy", "*0", outlives},
     {"cuCtxEnablePeerAccess", "cuCtxDisablePeerAccess", "0"},
-    {"cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease", "1 *0", outlives},
+    {"cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease", "1 *0", outlives, shared},
     {"cuEventCreate", "cuEventDestroy"},
     {"cuGraphClone", "cuGraphDestroy"},
     {"cuGraphCreate", "cuGraphDestroy"},
@@ -23,8 +24,8 @@ constexpr Making makings[]{
     {"cuGreenCtxStreamCreate", "cuStreamDestroy"},
     {"cuImportExternalMemory", "cuDestroyExternalMemory"},
     {"cuImportExternalSemaphore", "cuDestroyExternalSemaphore"},
-    {"cuIpcOpenEventHandle", "cuEventDestroy"},
-    {"cuIpcOpenMemHandle", "cuIpcCloseMemHandle"},
+    {"cuIpcOpenEventHandle", "cuEventDestroy", "*0", !outlives, shared},
+    {"cuIpcOpenMemHandle", "cuIpcCloseMemHandle", "*0", !outlives, shared},
     {"cuLibraryLoadData", "cuLibraryUnload", "*0", outlives},
     {"cuLibraryLoadFromFile", "cuLibraryUnload", "*0", outlives},
     {"cuLinkCreate", "cuLinkDestroy", "*3"},
@@ -39,12 +40,12 @@ constexpr Making makings[]{
     {"cuMemCreate", "cuMemRelease", "*0", outlives},
     {"cuMemHostAlloc", "cuMemFreeHost"},
     {"cuMemHostRegister", "cuMemHostUnregister", "0"},
-    {"cuMemImportFromShareableHandle", "cuMemRelease", "*0", outlives},
+    {"cuMemImportFromShareableHandle", "cuMemRelease", "*0", outlives, shared},
     {"cuMemMap", "cuMemUnmap", "0 1", outlives},
     {"cuMemPoolCreate", "cuMemPoolDestroy", "*0", outlives},
-    {"cuMemPoolImportFromShareableHandle", "cuMemPoolDestroy", "*0", outlives},
-    {"cuMemPoolImportPointer", "cuMemFree", "*0", outlives},
-    {"cuMemRetainAllocationHandle", "cuMemRelease", "*0", outlives},
+    {"cuMemPoolImportFromShareableHandle", "cuMemPoolDestroy", "*0", outlives, shared},
+    {"cuMemPoolImportPointer", "cuMemFree", "*0", outlives, shared},
+    {"cuMemRetainAllocationHandle", "cuMemRelease", "*0", outlives, shared},
     {"cuMipmappedArrayCreate", "cuMipmappedArrayDestroy"},
     {"cuModuleLoad", "cuModuleUnload"},
     {"cuModuleLoadData", "cuModuleUnload"},

@@ -13,6 +13,7 @@ struct Making {
   // The undoer's arguments, as the numbers of the maker's parameters. A star follows a pointer.
   std::string_view arguments = "*0";
   bool outlives_context = false;
+  bool is_shared = false;  // it may give what it has given before, and counts the holders
 };
 
 const Making* making(Id maker);

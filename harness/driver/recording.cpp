@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "api/facts.hpp"
+
 namespace cuconform::driver {
 namespace {
 
@@ -46,6 +48,21 @@ std::string function_code(const RecordedCall::Callee& callee, Symbols& symbols) 
   return symbols.constant({name, "",
                            text("extern std::type_identity_t<{}> {} asm(\"{}\");",
                                 function_type(callee.id), name, symbol)});
+}
+
+// Later calls could mean either of two things that are alive under one handle.
+void count_lives(Spelling& spelling, Id id, const void* const* arguments) {
+  const std::string_view name = api::function(id).base;
+  const api::Making* making = api::making(id);
+  if (const auto undoing = api::undoing(id)) {
+    const api::Type& type = *api::parameters(id)[undoing->parameter].type;
+    spelling.alive.erase(type.load(arguments[undoing->parameter]));
+  }
+  if (name == "cuCtxDestroy" || name.starts_with("cuDevicePrimaryCtxRe")) spelling.alive.clear();
+  if (making == nullptr || making->arguments != "*0" || making->is_shared) return;
+  const api::Type& type = *api::parameters(id)[0].type->element;
+  if (!spelling.alive.insert(type.load(*static_cast<const void* const*>(arguments[0]))).second)
+    spelling.refuse(text("{} gave a {} that was still in use", name, type.name));
 }
 
 void push(Step step) {
@@ -207,6 +224,7 @@ void RecordedCall::returned(CUresult result) {
     if (std::string_view(api::function(id).base).starts_with("cuCtx") && id != Id::CtxSynchronize &&
         !this_thread.aside)
       this_thread.context = code_;
+    if (result == CUDA_SUCCESS) count_lives(spelling, id, arguments_);
     // One expression, so that what an assignment lends lasts through the call.
     Step step{join(assignments_, ", ") + (assignments_.empty() ? "" : ", ") +
               text("CU({});", code_)};

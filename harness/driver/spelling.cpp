@@ -205,7 +205,7 @@ std::string Spelling::pointer(const api::Field& field, const api::Members& among
     Words each;
     const auto* next = static_cast<const std::uint8_t* const*>(data);
     for (const std::size_t size : sizes->second) each.push_back(kernel_argument({*next++, size}));
-    return text("params({})", join(each, ", "));
+    return text("params({}).read_only()", join(each, ", "));
   }
   if (element.kind == Kind::Void) return untyped(field, among, is_parameter);
   if (element.kind == Kind::Char && field.type->points_to_const) {

@@ -1,6 +1,8 @@
 // Spells a call's arguments as C++. The functions that the code uses are in export/helpers.cpp.
 #pragma once
 
+#include <set>
+
 #include "api/reading.hpp"
 #include "driver/symbols.hpp"
 
@@ -45,6 +47,7 @@ class Spelling {
   std::map<std::uint64_t, std::string> spelt;  // pointers that the runner has spelt itself
   std::map<std::uint64_t, std::vector<std::size_t>> parameter_sizes;  // of kernelParams arrays
   std::vector<std::pair<std::vector<std::uint8_t>, std::string>> known_bytes;
+  std::set<std::uint64_t> alive;
   std::string refusal;  // the first reason why there can be no program
 
   // Of the call that is being spelt.

@@ -114,17 +114,17 @@ std::string Spelling::extra_list(void* const* list) {
       const auto known = parameter_sizes.find(reinterpret_cast<std::uint64_t>(list[1]));
       const std::size_t real = known != parameter_sizes.end() ? known->second[0] : size;
       entries.push_back(text(
-          "CU_LAUNCH_PARAM_BUFFER_POINTER, lend({})",
+          "CU_LAUNCH_PARAM_BUFFER_POINTER, lend({}).read_only()",
           bytes({static_cast<const std::uint8_t*>(list[1]), std::clamp(size, real, real + 4096)})));
     } else {
       const std::string key = *list == CU_LAUNCH_PARAM_BUFFER_SIZE ? "CU_LAUNCH_PARAM_BUFFER_SIZE"
                                                                    : text("(void*){}", *list);
-      entries.push_back(
-          text("{}, lend<size_t>({{{}}})", key, *static_cast<const std::size_t*>(list[1])));
+      entries.push_back(text("{}, lend<size_t>({{{}}}).read_only()", key,
+                             *static_cast<const std::size_t*>(list[1])));
     }
   }
   entries.emplace_back("CU_LAUNCH_PARAM_END");
-  return text("lend<void*>({{{}}})", join(entries, ", "));
+  return text("lend<void*>({{{}}}).read_only()", join(entries, ", "));
 }
 
 // PTX keeps its lines, but for blank ones and those that only hold a comment.

@@ -77,6 +77,8 @@ def test_a_seeded_sample_of_each_area_conforms_on_the_reference(workspace, area,
         ("order/table.test", "legacy-ignores-blocking"),
         ("entry/twins-batches-null.test", "does-nothing:cuMemcpyBatchAsync_v2"),
         ("context/flags.test", "does-nothing:cuCtxSetFlags"),  # its check reads a `let`
+        ("params/bit-patterns.test", "extra-overwritten"),  # only the runner's own check fails
+        ("graph/clone.test", "clone-is-the-original"),  # two graphs have one handle
     ],
 )
 def test_a_program_tells_a_faulty_driver_from_a_correct_one(workspace, case, fault):
