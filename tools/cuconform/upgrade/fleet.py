@@ -11,7 +11,7 @@ from cuconform.judging import known
 from cuconform.record import FAILING
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import plural
-from cuconform.upgrade import roll, survey
+from cuconform.upgrade import absences, survey
 from cuconform.upgrade.diff import Diff, KnownChanges, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
 from cuconform.upgrade.survey import Group, Note, Section, Survey
@@ -64,7 +64,7 @@ def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     yield from survey.driver_notes(folder.members, terms)
     failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
     yield from map(Note, known.advice(failures))
-    yield from roll.short_of_gpus(folder)
+    yield from absences.short_of_gpus(folder)
     if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         yield Note("warning: more than one record", twice)
     yield from survey.skipped_notes(folder)
@@ -82,7 +82,7 @@ def survey_fleet(top: Path, terms: Terms, nodes: list[str]) -> Survey:
         )
         for model, alike in models.items()
     ]
-    present = roll.call(top, folder, nodes)
+    present = absences.call(top, folder, nodes)
     notes = [*_notes(folder, terms), *present.notes]
     hosts = {member.run.host.name for member in folder.members}
 

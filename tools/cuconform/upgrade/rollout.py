@@ -11,7 +11,7 @@ from cuconform import suite
 from cuconform.judging import known
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
-from cuconform.upgrade import pairing, roll, survey, wording
+from cuconform.upgrade import absences, pairing, survey, wording
 from cuconform.upgrade.diff import Diff, KnownChanges
 from cuconform.upgrade.folders import Folder, Member, read_folder
 from cuconform.upgrade.pairing import Pairing
@@ -80,12 +80,12 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
         pairs = pairing.of_folders(before, after)
     groups = _groups(pairs, terms)
     failures = (f for g in groups for m in g.members for f in counted_failures(m.run, g.diff))
-    present = roll.call(new, after, [])
+    present = absences.call(new, after, [])
     notes = [
         *survey.driver_notes(after.members, terms),
         *map(Note, known.advice(failures)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
-        *(roll.short_of_gpus(after) if approved else ()),
+        *(absences.short_of_gpus(after) if approved else ()),
         *present.notes,
         *survey.skipped_notes(before, after),
     ]
