@@ -62,6 +62,7 @@ exec_sources = files(
   'exec/order/work.cpp',
   'exec/plan/case.cpp',
   'exec/plan/matrix.cpp',
+  'exec/plan/uses.cpp',
   'exec/process/exchange.cpp',
   'exec/race/arena.cpp',
   'exec/race/description.cpp',

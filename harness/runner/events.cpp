@@ -96,6 +96,7 @@ json description_event(const exec::Case& test, bool with_ptx) {
     event["narrowed"].push_back(
         {{"axis", narrowing.axis}, {"values", narrowing.values}, {"reason", narrowing.reason}});
   }
+  event["alike"] = test.alike;
   event["files"] = files;
   event["devices"] = test.devices;
   for (const exec::Route& route : exec::routes()) {

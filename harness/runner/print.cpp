@@ -36,9 +36,13 @@ int print_case(const exec::Case& test, const exec::Options& options, const Words
     Words axes;
     for (const auto& [axis, value] : test.axes(test.variants[index]))
       axes.push_back(text("{}={}", axis, value));
-    if (!std::all_of(only.begin(), only.end(),
-                     [&](const auto& pair) { return contains(axes, pair); }))
-      continue;
+    const script::Bindings own = test.plainest(test.axes(test.variants[index]));
+    const auto has = [&](const std::string& pair) {
+      const std::size_t mark = pair.find('=');
+      return std::ranges::includes(own,
+                                   test.plainest({{pair.substr(0, mark), pair.substr(mark + 1)}}));
+    };
+    if (!std::ranges::all_of(only, has)) continue;
     put("== " + join(axes, " "));
     const exec::Outcome outcome =
         exec::Run(session, test, state, {index, 0, trace, options.peer}).execute();

@@ -29,8 +29,9 @@ def test_a_mistake_is_named(workspace, statement, message):
 
 def test_a_changed_limit_ends_with_its_variant(workspace):
     text = f"""{SHARED}
+        vary bytes in 100 150
         limit use_shared shared
-        limit use_shared shared = 100
+        limit use_shared shared = $bytes
         limit use_shared shared = 200
         # CHECK: use_shared shared = 48128
     """

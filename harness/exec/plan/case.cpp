@@ -1,6 +1,7 @@
 #include "exec/plan/case.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "script/parser.hpp"
 #include "support/files.hpp"
@@ -49,6 +50,7 @@ Case::Case(const Language& in, const std::string& file, const Words& ptx_folders
   for (const std::string& folder : above) folders.push_back(folder + "/ptx");
   folders.insert(folders.end(), ptx_folders.begin(), ptx_folders.end());
   programs = script::parse(source, language.grammar, folders);
+  alike = alike_values(language.grammar, programs, source);
 
   for (std::size_t index = 0; index < programs.size(); ++index) {
     const Program& program = programs[index];
@@ -82,8 +84,19 @@ Case::Case(const Language& in, const std::string& file, const Words& ptx_folders
       ends_process = ends_process || each.has("process");
     });
     if (ends_process && settings.size() > 2) settings = {settings.front(), settings.back()};
-    for (const std::size_t setting : settings) variants.push_back({index, setting});
+    std::set<script::Bindings> taken;
+    for (const std::size_t setting : settings) {
+      if (alike.empty() || taken.insert(plainest(matrix()[setting].axes)).second)
+        variants.push_back({index, setting});
+    }
   }
+}
+
+script::Bindings Case::plainest(script::Bindings axes) const {
+  for (auto& [axis, value] : axes) {
+    if (alike.contains(axis) && alike.at(axis).contains(value)) value = alike.at(axis).at(value);
+  }
+  return axes;
 }
 
 script::Bindings Case::axes(const Variant& variant) const {

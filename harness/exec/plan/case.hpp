@@ -3,6 +3,7 @@
 
 #include "exec/plan/language.hpp"
 #include "exec/plan/matrix.hpp"
+#include "exec/plan/uses.hpp"
 #include "script/program.hpp"
 
 namespace cuconform::exec {
@@ -24,6 +25,8 @@ struct Case {
   Case(const Language& language, const std::string& file, const Words& ptx_folders);
 
   [[nodiscard]] script::Bindings axes(const Variant& variant) const;
+  // With each value replaced by the one that stands for it. No two variants are the same then.
+  [[nodiscard]] script::Bindings plainest(script::Bindings axes) const;
 
   const Language& language;
   std::string path;
@@ -31,6 +34,7 @@ struct Case {
   std::vector<script::Program> programs;
   std::vector<Variant> variants;
   std::vector<Narrowing> narrowed;
+  Alike alike;
   int devices = 1;
   bool isolated = false;
   bool uninitialized = false;  // the runner leaves cuInit to the case

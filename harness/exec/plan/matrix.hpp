@@ -1,4 +1,4 @@
-// The axes that every case runs under.
+// The axes that a case need not declare.
 #pragma once
 
 #include <vector>

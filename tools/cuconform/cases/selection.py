@@ -59,6 +59,8 @@ def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
         for axes in case.description.matrix + case.description.programs if case.description else []:
             for axis, value in axes.items():
                 known[axis].add(value)
+        for axis, alike in case.description.alike.items() if case.description else []:
+            known[axis].update(alike, alike.values())
     paired = any(case.description and case.description.devices > 1 for case in cases)
     for axis, values in only.items():
         if axis == PEER and paired:  # the session knows the devices

@@ -145,7 +145,8 @@ class Session:
                 result.needs_gpu_faults, reason = True, _NEEDS_GPU_FAULTS
             result.findings = [Finding("unsupported", reason, when=[{}])]
             return result
-        result.narrowed = case.description.narrowed if case.description else []
+        if case.description:
+            result.narrowed, result.alike = case.description.narrowed, case.description.alike
         if directives.stock:
             if case.needs_own_process:
                 before_own_process()

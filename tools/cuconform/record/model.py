@@ -185,6 +185,8 @@ class CaseResult:
     programs: list[Axes] = field(default_factory=list)
     matrix: list[Axes] = field(default_factory=list)
     narrowed: list[Narrowed] = field(default_factory=list)
+    # For an axis that cannot matter in full, the value that stands for each of the others.
+    alike: dict[str, dict[str, str]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     answers: list[Observed] = field(default_factory=list)  # each line that settles an order

@@ -27,6 +27,8 @@ class Description:
     isolated: bool
     files: list[Path]
     devices: int = 1
+    # For an axis that cannot matter in full, the value that stands for each of the others.
+    alike: dict[str, dict[str, str]] = field(default_factory=dict)
     peers: list[int] = field(default_factory=list)
 
     def axes(self, index: int) -> Axes:
@@ -41,7 +43,10 @@ class Description:
         indices = list(range(len(self.variants)))
         for axis, values in only.items():
             if axis != PEER or self.devices == 1:
-                indices = [index for index in indices if self.axes(index).get(axis) in values]
+                alike = self.alike.get(axis, {})
+                wanted = {alike.get(value, value) for value in values}
+                wanted |= {value for value in alike if alike[value] in wanted}
+                indices = [index for index in indices if self.axes(index).get(axis) in wanted]
         return indices
 
     def paired(self, peers: list[int], indices: Sequence[int]) -> tuple[Description, list[int]]:
@@ -91,4 +96,5 @@ def describe(runner: Runner, path: Path) -> Description:
         event.isolated,
         [Path(file) for file in event.files],
         event.devices,
+        event.alike,
     )

@@ -40,6 +40,7 @@ class Described:
     programs: list[Program]
     variants: list[Any] = field(default_factory=list)  # pairs of a program and a row
     narrowed: list[Narrowed] = field(default_factory=list)
+    alike: dict[str, dict[str, str]] = field(default_factory=dict)
     isolated: bool = False
     devices: int = 1
     files: list[str] = field(default_factory=list)

@@ -1,0 +1,79 @@
+#include "exec/plan/uses.hpp"
+
+#include <algorithm>
+
+#include "exec/plan/matrix.hpp"
+
+namespace cuconform::exec {
+namespace {
+
+using script::Term;
+
+struct Uses {
+  bool arguments = false;
+  bool twins = false;  // functions that have a per-thread entry point
+  bool default_stream = false;
+};
+
+// These verbs do more than their patterns show. The first launch the runner's own kernels.
+const Words launching_verbs{"hold", "submit", "race"};
+const Words calling_twins{"call"};
+const Words implying_default{"race", "compute", "classify"};
+
+void add_fields(Uses& uses, const script::Grammar& grammar, const Statement& statement) {
+  const auto add = [&](const std::vector<script::Element>& elements) {
+    for (const script::Element& element : elements) {
+      uses.arguments |= element.type == "call";
+      if (element.type != "stream") continue;
+      uses.twins = true;
+      uses.default_stream |=
+          contains(grammar.built_in.at("stream"), statement.word(element.field, "default"));
+    }
+  };
+  add(grammar.forms[statement.form].required);
+  std::ranges::for_each(grammar.forms[statement.form].optional, add);
+}
+
+void add_term(Uses& uses, const Term& term) {
+  const auto is_stream = [](const Term& part) { return part.type->name == "CUstream"; };
+  uses.arguments |= term.form == Term::Form::Extra;
+  uses.default_stream |= term.form == Term::Form::BuiltIn && is_stream(term);
+  if (term.form != Term::Form::FunctionCall || api::function(term.function()).twin == nullptr)
+    return;
+  bool given_one = false;
+  walk(term, [&](const Term& part) { given_one |= part.is_stored() && is_stream(part); });
+  (given_one ? uses.twins : uses.default_stream) = true;
+}
+
+}  // namespace
+
+Alike alike_values(const script::Grammar& grammar, const std::vector<script::Program>& programs,
+                   std::string_view source) {
+  // A check line with a prefix is held to the variants that have it, whatever the statements do.
+  const auto checks = [&](const Words& prefixes) {
+    return std::ranges::any_of(prefixes, [&](const std::string& prefix) {
+      return source.find(prefix + ":") != std::string_view::npos ||
+             source.find(prefix + "-") != std::string_view::npos;
+    });
+  };
+  Uses uses{checks({"PARAMS", "EXTRA"}), checks({"PLAIN", "PTSZ"}),
+            checks({"LEGACY", "PER-THREAD"})};
+  for (const script::Program& program : programs) {
+    script::walk(program.statements, [&](const Statement& statement) {
+      uses.arguments |= contains(launching_verbs, statement.verb);
+      uses.twins |= contains(calling_twins, statement.verb);
+      uses.default_stream |= contains(implying_default, statement.verb);
+      add_fields(uses, grammar, statement);
+      script::walk_terms(statement, [&](const Term& term) { add_term(uses, term); });
+    });
+  }
+  Alike alike;
+  if (!uses.arguments) alike["args"]["extra"] = "params";
+  for (const std::string& spelling : uses.default_stream ? Words() : axis_values("stream")) {
+    const char* kept = uses.twins && spelling.ends_with("-ptsz") ? "null-ptsz" : "null";
+    if (spelling != kept) alike["stream"][spelling] = kept;
+  }
+  return alike;
+}
+
+}  // namespace cuconform::exec
