@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <optional>
 #include <stdexcept>
 #include <system_error>
@@ -31,6 +32,12 @@ thread_local const char* last_lack = nullptr;
 // cuGetProcAddress, which works through any wrapper.
 const char* take_last_lack() { return std::exchange(last_lack, nullptr); }
 
+// For a run whose programs cannot ask, since they know nothing of this driver.
+void note_lack(const char* lack) {
+  const char* path = std::getenv("CUCONFORM_REFERENCE_LACKS");
+  if (path != nullptr && lack != nullptr) std::ofstream(path, std::ios::app) << lack << '\n';
+}
+
 bool callable_any_time(api::Id id) {
   using api::Id;
   return id == Id::Init || id == Id::DriverGetVersion || id == Id::GetErrorName ||
@@ -55,6 +62,7 @@ CUresult run_call(api::Id id, bool per_thread, const std::function<void()>& body
   } catch (const Error& error) {
     std::snprintf(lack_text.data(), lack_text.size(), "%s", error.lacking.c_str());
     last_lack = error.lacking.empty() ? nullptr : lack_text.data();
+    note_lack(last_lack);
     log_failure(api::function(id).symbol, error.code);
     return error.code;
   } catch (const std::bad_alloc&) {

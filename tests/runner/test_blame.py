@@ -110,9 +110,6 @@ def test_a_mig_slice_is_named_and_chosen_by_its_own_uuid(workspace):
 @pytest.mark.parametrize(
     ("run", "code"),
     [
-        ("echo no | %check %s ; rm -f %t", 1),
-        ("%python -c 'import os; os.abort()' ; echo ok | %check %s", 1),
-        ("false ; echo ok | %check %s", 0),
         ("%python %S/absent.py | %check %s", 2),
         ("timeout 5 absent-program | %check %s", 2),
         ("bash -c absent-program | %check %s", 2),

@@ -125,7 +125,73 @@ def test_a_driver_still_finds_its_own_parts_beside_it(workspace):
 def test_a_program_waits_for_the_lock_of_its_device(mocked):
     held = "%python -c 'import fcntl, sys; fcntl.flock(open(sys.argv[1]), 6)'"
     run = f"not {held} %S/cuconform-GPU-mock1.lock && printenv CUDA_VISIBLE_DEVICES | %check %s"
+    run += " && %run %s"
     mocked.case("# CHECK: GPU-mock1", run=run)
     done = mocked.run(".", "--device", "1")
     assert (done.returncode, list(mocked.folder.glob("*mock0.lock"))) == (0, []), done.stdout
     assert (mocked.folder / "cuconform-GPU-mock1.lock").exists()
+
+
+LOADS = """%python -c 'import ctypes; ctypes.CDLL("libcuda.so.1")'"""
+
+
+@pytest.mark.parametrize(
+    ("run", "code"),
+    [
+        ("%python -c 'print(\"ok\")' | %check %s", 2),
+        ("echo ok | %check %s", 2),
+        ("echo no | %check %s", 2),
+        ("echo 'int a;' | cc -x c -c - -o %t && nm %t | sed s/.*/ok/ | %check %s", 0),
+        (f"{LOADS} && echo ok | %check %s", 0),
+        ("%python -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' %driver; echo ok|%check %s", 0),
+        (f"{LOADS} && echo no | %check %s ; rm -f %t", 1),
+        (f"{LOADS}; %python -c 'import os; os.abort()' ; echo ok | %check %s", 1),
+        (f"{LOADS}; false ; echo ok | %check %s", 0),
+    ],
+)
+def test_only_lines_that_load_the_driver_or_only_compile_give_a_verdict(workspace, run, code):
+    done = workspace.run(workspace.case("# CHECK: ok", run=run), *REFERENCE, "--allow-inconclusive")
+    assert done.returncode == code, done.stdout
+
+
+def test_a_driver_that_only_an_interposer_loads_is_not_tested(workspace):
+    linked = library(workspace, "shim", CRASHES, layout.reference())
+    workspace.case("# CHECK: ok", run="%python -c 'print(\"ok\")' | %check %s")
+    done = workspace.run("a.test", *REFERENCE, "--preload", linked, env={"LD_DEBUG": "unused0"})
+    assert (done.returncode, "no driver was tested" in done.stdout) == (2, True), done.stdout
+
+
+def test_compare_says_why_a_program_never_reached_the_driver(workspace):
+    workspace.write("train.py", "import no_such_torch")
+    workspace.case("# CHECK: ok", run="%python %S/train.py | %check %s")
+    done = workspace.cuconform("compare", "reference", "reference", "--cases", "a.test")
+    assert done.returncode == 2 and "No regression" not in done.stdout
+    assert "ModuleNotFoundError: No module named 'no_such_torch'" in done.stdout
+
+
+def test_a_driver_that_lacks_a_linked_symbol_fails(workspace):
+    program(workspace, True)
+    real = layout.reference().read_bytes()
+    driver = workspace.folder / "libcuda.so.1"
+    driver.write_bytes(real.replace(b"cuMemHostUnregister\0", b"cuMemHostUnregistex\0"))
+    done = workspace.run("a.test", "--driver", driver)
+    assert (done.returncode, "undefined symbol" in done.stdout) == (1, True), done.stdout
+
+
+@pytest.mark.parametrize(("then", "status"), [("return 1;", "unsupported"), ("", "pass")])
+def test_what_the_reference_lacks_is_no_failure_of_a_program(workspace, then, status):
+    asks = f"if (CALL(cuGetExportTable)(&count, uuid)) {{ {then} }}\n  CALL(cuMemHostUnregister)"
+    compile_c(workspace, "program", PROGRAM.replace("CALL(cuMemHostUnregister)", asks))
+    workspace.case(ONE_DEVICE, run="%S/program | %check %s")
+    done = workspace.run("a.test", *REFERENCE)
+    assert (done.record.cases[0].status, "runtime API" in done.stdout) == (status, bool(then))
+
+
+def test_a_program_has_the_users_environment_and_the_runner_its_own(mocked):
+    names = "CUDA_CACHE_DISABLE CUDA_DEVICE_MAX_CONNECTIONS CUDA_DEVICE_MAX_COPY_CONNECTIONS"
+    says = f"log([os.environ.get(name) for name in '{names}'.split()])\n# CHECK: 0"
+    mocked.case(says, run=f"%run %s > %t; printenv {names} | wc -l > %t; %check %s < %t")
+    done = mocked.run("a.test")
+    assert (done.returncode, set(mocked.logged())) == (0, {"['1', '16', '4']"}), done.stdout
+    done = mocked.run("a.test", env={"CUDA_CACHE_DISABLE": "0"})
+    assert done.record.cases[0].findings[0].actual == "1"

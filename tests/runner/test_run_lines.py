@@ -18,6 +18,8 @@ from cuconform.cases.runlines import split_off_compiling
         ("%run %s | %check %s", True),
         ("env A=1 nvcc k.cu", True),
         ("cd %S", True),
+        ("g++ -c a.cpp && not nm a.o | sed 1d", False),
+        ("cat a.txt | %check %s", True),
         ('grep "unclosed', True),
     ],
 )
@@ -37,9 +39,9 @@ def test_later_lines_see_the_files_and_the_failure_of_earlier_ones(mocked):
             name,
             f"""
             # A case.
-            # RUN: grep -o '^{word}' %s > %t
-            # RUN: touch %S/reached-{word} && cat %t | %check %s
-            found
+            # RUN: cc --version && grep -o '^{word}' %s > %t
+            # RUN: touch %S/reached-{word} && %run %s && cat %t | %check %s
+            found = 1
             # CHECK: found
             """,
         )
@@ -51,6 +53,8 @@ def test_later_lines_see_the_files_and_the_failure_of_earlier_ones(mocked):
 
 @pytest.mark.parametrize("flag", ["--quick", "--thin"])
 def test_a_sample_does_not_only_compile(mocked, flag):
-    mocked.case("found\n# CHECK: found", "x/compiles.test", run="grep -o ^found %s | %check %s")
+    mocked.case(
+        "found\n# CHECK: found", "x/compiles.test", run="cc -v; grep -o ^found %s | %check %s"
+    )
     mocked.case("isolated = True\nsay('wrong')\n# CHECK: ok", "x/runs.test")
     assert mocked.run(".", flag).returncode == 1

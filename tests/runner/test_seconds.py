@@ -62,3 +62,45 @@ def test_a_hang_in_a_call_is_named_however_many_cases_pass(workspace, cases, sec
     done = workspace.run(*cases, "--driver", wrapper, "--seconds", seconds, env=env)
     assert done.returncode == 2
     assert "may hang in cuCtxGetId" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("hang", "run"),
+    [
+        ("with call('cuMemFree'): time.sleep(1000)", "%run %s | %check %s"),
+        ("time.sleep(1000)", "%run %s | %check %s"),
+        ("time.sleep(1000)", "env A=1 %run %s | %check %s"),
+    ],
+)
+@pytest.mark.full
+def test_no_flag_turns_a_hang_into_a_pass(mocked, hang, run):
+    mocked.case(GOOD, "good.test")
+    mocked.case(f"{hang}\n{GOOD}", "hangs.test", run)
+    done = mocked.run(".", "--seconds", 6, "--allow-inconclusive")
+    assert (done.returncode, "hangs.test may hang" in done.stdout) == (2, True), done.stdout
+
+
+def test_a_call_that_hangs_as_time_runs_out_is_seen_to(mocked):
+    late = "if os.path.getsize(os.environ['MOCK_LOG']) > 10:"
+    mocked.case(f"log(1)\n{late}\n  with call('cuMemFree'): time.sleep(1000)\n{GOOD}")
+    done = mocked.run(".", "--seconds", 2, "--allow-inconclusive", "--timeout-scale", 1.2)
+    assert done.returncode == 2, done.stdout
+
+
+@pytest.mark.parametrize("flags", ["--quick", "--thin", "--seconds 600"])
+def test_no_shorter_run_leaves_out_what_the_user_named(mocked, flags):
+    for number in range(40):
+        mocked.case(GOOD, f"x/good{number}.test")
+    for name in "ab":
+        mocked.case("say('bad')\n# CHECK: ok", f"x/{name}.test", "env A=1 %run %s | %check %s")
+    done = mocked.run(".", "x/good7.test", "x/good8.test", *flags.split(), "--only", "args=extra")
+    ran = {case.name: case.status for case in done.record.cases}
+    assert (ran["x/a.test"], ran["x/b.test"]) == ("fail", "fail")
+    assert (ran["x/good7.test"], ran["x/good8.test"]) == ("pass", "pass")
+
+
+def test_a_named_program_that_time_leaves_out_gives_no_verdict(mocked):
+    mocked.case(GOOD, "a.test")
+    mocked.case(f"time.sleep(1.5)\n{GOOD}", "b.test", "env A=1 %run %s | %check %s")
+    done = mocked.run("a.test", "b.test", "--seconds", 1.5)
+    assert done.returncode == 2 and "b.test" in done.record.not_reached, done.stdout

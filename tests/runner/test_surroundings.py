@@ -53,7 +53,7 @@ def test_a_tmpdir_with_no_room_does_not_cost_the_record(mocked):
         shutil.disk_usage = lambda p: real(p)._replace(free=0) if "full" in str(p) else real(p)
         """,
     )
-    mocked.case("# CHECK: {{/.*}}", run="printenv TMPDIR | grep -v full | %check %s")
+    mocked.case("# CHECK: {{/.*}}", run="%run %s > %t; printenv TMPDIR | grep -v full | %check %s")
     path = f"{mocked.folder}/site:{mocked.env['PYTHONPATH']}"
     done = mocked.run("a.test", env={"TMPDIR": str(full), "PYTHONPATH": path})
     assert done.returncode == 0, done.stdout

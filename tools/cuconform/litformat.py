@@ -163,7 +163,7 @@ class _Server:
         result = self._session.judge(
             case, case.description.matching({}) if case.description else []
         )
-        lines = display.case_details(result, self._loader.catalogue.rules)
+        lines = display.case_details(result, self._loader.catalogue.visible_from(path.parent))
         if result.status == "pass":
             lines += display.transcripts(result)
         outcome = (

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuconform.record import Axes
+from cuconform.support import privacy
 
 PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak", "reuse", "mirror")
 _BEARS_ON_A_RUN = re.compile(
@@ -36,7 +37,7 @@ class RunOptions:
     areas: list[str] = field(default_factory=list)
     names: set[str] = field(default_factory=set)  # of the cases chosen, only these
     expect: list[Path] = field(default_factory=list)  # files of known failures
-    gpu_faults: bool | None = None  # run the cases that fault on purpose? None: except under MPS
+    gpu_faults: bool | None = None  # may the GPU be made to fault? None: only the reference's
     end_at_gpu_fault: bool = False  # unless those cases may run
     wait_for_gpu: bool = True  # if another run has it; otherwise there is no verdict
     quick: bool = False
@@ -64,7 +65,7 @@ class RunOptions:
         for axis, value in axes.items():
             words += ["--only", f"{axis}={value}"]
         inherited = {k: v for k, v in sorted(os.environ.items()) if _BEARS_ON_A_RUN.fullmatch(k)}
-        settings = [f"{k}={shlex.quote(v)}" for k, v in {**inherited, **self.environment}.items()]
+        settings = privacy.assignments({**inherited, **self.environment})
         return " ".join([*settings, program_name(), shlex.join(words)])
 
 

@@ -20,6 +20,7 @@ from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Driver, Gpu, Record, area_of, summarize
 from cuconform.runner import drivers
+from cuconform.runner.process import Alarm
 from cuconform.runner.supervisor import GPU_FAULTED
 from cuconform.support.errors import Stopped
 from cuconform.support.inherited import stopping_on_signals as stopping_on_signals
@@ -57,7 +58,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     A signal does not raise: it gives a record whose `incomplete` is INTERRUPTED.
     """
     listener = listener or Listener()
-    began, stop = time.monotonic(), timed.Alarm()
+    began, stop = time.monotonic(), Alarm()
     names = selection.in_areas(require_cases(options.paths, listener.note), options.areas)
     if options.for_health:
         names = selection.for_health(names)
@@ -104,6 +105,7 @@ def record_of(
     gave_up = f"nothing gets through this driver: it {death}" if death else ""
     if death is GPU_FAULTED:
         gave_up = "the GPU faulted; --gpu-faults goes on after that"
+    rules = loader.catalogue.for_record(results)
     counted = results if any(result.failed for result in results) else []
     passing = Counter(name for result in counted for name in result.passing_calls)
     return Record(
@@ -118,10 +120,7 @@ def record_of(
         host=drivers.this_host(),
         settings=drivers.settings_of(options, session.launch),
         functions=sorted(name for name in session.supervisor.called if name.startswith("cu")),
-        rules={
-            name: loader.catalogue.rules[name]
-            for name in sorted({rule for result in results for rule in result.rules})
-        },
+        rules=rules,
     )
 
 
@@ -130,7 +129,7 @@ def _judge_in_time(
     chosen: list[Chosen],
     options: RunOptions,
     began: float,
-    stop: timed.Alarm,
+    stop: Alarm,
     listener: Listener,
     done: dict[str, CaseResult],
 ) -> str:
@@ -144,6 +143,10 @@ def _judge_in_time(
             return FAILED_FAST
     if stop.is_set():
         return INTERRUPTED
+    if named := [
+        each.case.name for each in chosen if each.case.named and each.case.name not in done
+    ]:
+        return f"--seconds ran out before {', '.join(named)} had a turn"
     # Cases that need a process of their own come last, and may never fit.
     areas = {area_of(each.case.name) for each in chosen if not each.case.needs_own_process}
     missed = sorted(areas.difference(result.area for result in done.values()))
@@ -221,11 +224,13 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
         return "no case ran: they may make the GPU fault, which only --gpu-faults allows"
     if not ran:
         return NO_CASE_RAN
+    for case in ran:
+        for each in case.findings:
+            if each.cause == timed.CUT_OFF and (each.call or each.message):
+                where = f" in {each.call}" if each.call else ""
+                return f"{case.name} may hang{where}; run it without --seconds"
     if allow_inconclusive:
         return ""
-    for case in ran:
-        for call in (f.call for f in case.findings if f.cause == timed.CUT_OFF and f.call):
-            return f"{case.name} may hang in {call}; run it without --seconds"
     optional = {name for name, rule in record.rules.items() if rule.level not in REQUIRED_LEVELS}
     required = [case for case in ran if not (case.rules and optional.issuperset(case.rules))]
     if all(case.status == "inconclusive" for case in ran):

@@ -34,7 +34,7 @@ def _in_turns(chosen: list[Chosen]) -> list[Chosen]:
         areas[area_of(each.case.name)].append(each)
     turns = [each for turn in itertools.zip_longest(*areas.values()) for each in turn if each]
     # Each of those ends the long-lived runner.
-    return sorted(turns, key=lambda each: each.case.needs_own_process)
+    return sorted(turns, key=lambda each: (not each.case.named, each.case.needs_own_process))
 
 
 def _rounds(chosen: list[Chosen]) -> Iterator[list[Chosen]]:

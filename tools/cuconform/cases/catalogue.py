@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cuconform.record import Rule
+from cuconform.record import CaseResult, Rule
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import layout, reading
 from cuconform.support.errors import CannotJudge
@@ -44,20 +47,43 @@ def read_rules(path: Path) -> dict[str, Rule]:
     return rules
 
 
+@functools.cache
+def shipped_rules() -> dict[str, Rule]:
+    return read_rules(layout.CASES / "rules.toml")
+
+
 class Catalogue:
+    """The nearest rules.toml that has a rule says what it means."""
+
     def __init__(self) -> None:
-        self._shipped = read_rules(layout.CASES / "rules.toml")
-        self._by_folder = {layout.CASES: self._shipped}
-        self.rules = dict(self._shipped)  # grows as folders are visited
+        self._by_folder = {layout.CASES: shipped_rules()}
+        self._by_case: dict[str, dict[str, Rule]] = {}
+        self.rules = dict(shipped_rules())  # grows as folders are visited
 
     def visible_from(self, folder: Path) -> dict[str, Rule]:
         if folder not in self._by_folder:
-            rules = self._shipped if folder == folder.parent else self.visible_from(folder.parent)
+            rules = shipped_rules() if folder == folder.parent else self.visible_from(folder.parent)
             if (path := folder / "rules.toml").is_file():
-                own = read_rules(path)
-                for name, rule in own.items():
-                    if self.rules.setdefault(name, rule) != rule:
-                        raise CannotJudge(f"{path}: rule '{name}' already has another meaning")
+                self.rules.update(own := read_rules(path))
                 rules = {**rules, **own}
             self._by_folder[folder] = rules
         return self._by_folder[folder]
+
+    def note_case(self, name: str, folder: Path) -> dict[str, Rule]:
+        self._by_case[name] = self.visible_from(folder)
+        return self._by_case[name]
+
+    def of_case(self, name: str) -> dict[str, Rule]:
+        return self._by_case.get(name, shipped_rules())
+
+    def for_record(self, results: Iterable[CaseResult]) -> dict[str, Rule]:
+        """A record has one meaning for an id, so in the results a second one becomes `id.2`."""
+        rules: dict[str, Rule] = {}
+        for result in sorted(results, key=lambda r: self.of_case(r.name) is not shipped_rules()):
+            ids = []
+            for name in result.rules:
+                rule = self.of_case(result.name)[name]
+                names = itertools.chain([name], (f"{name}.{n}" for n in itertools.count(2)))
+                ids.append(next(each for each in names if rules.setdefault(each, rule) == rule))
+            result.rules = ids
+        return dict(sorted(rules.items()))

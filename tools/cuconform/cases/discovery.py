@@ -37,7 +37,7 @@ def _cases_under(folder: Path, warn: Callable[[str], None] = lambda _: None) -> 
     return [path for path in found if is_case(path.name)]
 
 
-def _locate(given: Path) -> Path:
+def locate(given: Path) -> Path:
     """A path on disk, or else the name of a shipped case or area. `.test` may be left off."""
     places = [given, layout.CASES / given]
     for path in (*places, *(Path(f"{place}.test") for place in places)):
@@ -59,7 +59,7 @@ def find_cases(
 ) -> dict[Path, str]:
     """Each case once, in the order given, with its name."""
     roots: dict[Path, Path] = {}
-    for path in map(_locate, paths or [layout.CASES]):
+    for path in map(locate, paths or [layout.CASES]):
         if path.is_dir():
             for case in _cases_under(path, warn):
                 roots.setdefault(case, _root(case, path))

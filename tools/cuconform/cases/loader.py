@@ -30,6 +30,7 @@ class Case:
     directives: Directives
     # None when the RUN lines run no statements, or first make the PTX that those load.
     description: Description | None
+    named: bool = False  # the user asked for this very case, so no shorter run leaves it out
 
     @property
     def needs_two_devices(self) -> bool:
@@ -83,7 +84,7 @@ class Loader:
 
     def _read(self, path: Path, name: str) -> Case:
         with self._turn:
-            rules = self.catalogue.visible_from(path.parent)
+            rules = self.catalogue.note_case(name, path.parent)
             directives = read_directives(path, rules)
             for warning in directives.warnings:
                 self._warn(warning)

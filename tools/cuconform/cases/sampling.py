@@ -69,7 +69,7 @@ def _cost(case: Case) -> tuple[bool, int]:
 
 def _without_own_processes(chosen: list[Chosen]) -> list[Chosen]:
     """Of the cases that need a process, keeps one for each area that has no other kind."""
-    kept = [each for each in chosen if not each.case.needs_own_process]
+    kept = [each for each in chosen if each.case.named or not each.case.needs_own_process]
     return _with_every_area(kept, chosen)
 
 
@@ -170,6 +170,12 @@ def may_be_quick(path: Path, name: str) -> bool:
 
 
 def quick(chosen: list[Chosen]) -> list[Chosen]:
+    kept = _quick(chosen)
+    names = {each.case.name for each in kept}
+    return kept + _cover([e for e in chosen if e.case.named and e.case.name not in names], set())
+
+
+def _quick(chosen: list[Chosen]) -> list[Chosen]:
     """What `cuconform choose` chose, each known failure, and a sample of cases that it lacks."""
     entries = {each.case.name: entry_of(each.case) for each in chosen}
 

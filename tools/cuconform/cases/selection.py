@@ -8,10 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cuconform.cases import sampling
+from cuconform.cases.discovery import locate
 from cuconform.cases.loader import Case, Chosen
 from cuconform.options import RunOptions
 from cuconform.record import area_of
 from cuconform.runner.description import PEER
+from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 
 _NO_AXES = "; the axes of a case that makes its own PTX are not known in advance"
@@ -74,7 +76,10 @@ def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
 
 
 def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
-    cases = with_rules(cases, options.rules)
+    cases, files = with_rules(cases, options.rules), set(map(locate, options.paths))
+    for case in cases:
+        own_program = case.starts_process and layout.CASES not in case.path.parents
+        case.named = own_program or case.path in files
     if options.only:
         _check_axes(cases, options.only)
     chosen = [

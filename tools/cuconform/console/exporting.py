@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import PurePosixPath
 
 from cuconform.record import FAILING, Finding
+from cuconform.support import privacy
 from cuconform.support.errors import one_line
 
 _DRIVER_FLAGS = ("--driver", "--preload", "--device", "--personality", "--seed", "--timeout-scale")
@@ -28,9 +29,8 @@ def _settings(finding: Finding) -> str:
     """The CUDA_ and CUCONFORM_ variables that the run had."""
     with suppress(ValueError):
         found = (re.fullmatch(r"(CU[A-Z_]+)=(.*)", word) for word in shlex.split(finding.command))
-        return "".join(
-            f"{each[1]}={shlex.quote(each[2])} " for each in takewhile(bool, found) if each
-        )
+        given = {each[1]: each[2] for each in takewhile(bool, found) if each}
+        return "".join(f"{each} " for each in privacy.assignments(given))
     return ""
 
 

@@ -8,12 +8,11 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from cuconform.cases.features import TOOLS
+from cuconform.cases.runlines import COMPILER
 from cuconform.runner.outcome import Reason, mistake
 from cuconform.support.children import Command, RanLine, how_it_ended
 
 FAILED = "a RUN line failed"
-_COMPILER = re.compile(rf"({'|'.join(TOOLS)}|g?cc|[cg]\+\+|clang\+\+)(-[\d.]+)?")
 _STARTS_ITS_OUTPUT = ("-run", "--run")
 # What Python, a shell, or a wrapper such as `timeout` says of a program that is not there.
 _NOT_THERE = re.compile(r"can't open file|: (command )?not found|failed to run command")
@@ -23,6 +22,8 @@ _PROBE_SECONDS = 60
 def _last_words(command: Command) -> str:
     lines = command.errors.strip().splitlines()
     telling = [line for line in lines if re.search("error|fatal", line, re.IGNORECASE)]
+    if any(line.startswith("Traceback") for line in lines):  # Python says it last
+        telling = [line for line in telling if not line.startswith(" ")][-1:]
     return " ".join("".join(telling[:1] or lines[-1:]).split())[:300]
 
 
@@ -51,7 +52,7 @@ def not_the_drivers(ran: RanLine, work: Path, environment: Mapping[str, str]) ->
     if ran.refused:
         return mistake(ran.refused, ran.line)
     for command in ran.failed:
-        compiles = _COMPILER.fullmatch(command.program)
+        compiles = COMPILER.fullmatch(command.program)
         if compiles and set(command.words).isdisjoint(_STARTS_ITS_OUTPUT):
             if command.program == "nvcc" and _cannot_compile_at_all(command, work, environment):
                 return Reason("unsupported", f"nvcc cannot compile here: {_last_words(command)}")
@@ -69,5 +70,14 @@ def has_crash(ran: RanLine) -> bool:
 
 def failure(ran: RanLine) -> Reason:
     first = next((each for each in ran.failed if each.code != -signal.SIGPIPE), ran.failed[0])
-    how = f"{first.program} {how_it_ended(first.code)}"
-    return Reason("fail", FAILED, f"the RUN line at line {ran.line} failed: {how}")
+    return Reason("fail", FAILED, f"the RUN line at line {ran.line} failed: {_account(first)}")
+
+
+def without_the_driver(ran: RanLine) -> Reason:
+    """For lines in which no program asked for the driver, whatever came of them."""
+    own = [each for each in ran.failed if each.program != "%check"]
+    return mistake(
+        f"{_account(own[0])}; it never loaded libcuda"
+        if own
+        else "no program of its RUN lines loaded libcuda, so no driver was tested"
+    )

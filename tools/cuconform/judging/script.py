@@ -19,7 +19,7 @@ from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.cases.loader import Case
 from cuconform.cases.runlines import RunLines
-from cuconform.checking.filecheck import FileCheck
+from cuconform.checking.filecheck import FileCheck, Mismatch
 from cuconform.judging import blame
 from cuconform.judging.judge import Checker, Given
 from cuconform.judging.pipeline import CheckCall, RunSettings, Transcript, read_transcripts
@@ -28,11 +28,12 @@ from cuconform.record import FAILING, CaseResult, Driver, Gpu
 from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.events import Seen, Variant
 from cuconform.runner.outcome import Outcome, Reason, mistake, reason_for, spared
-from cuconform.runner.process import POLL_SECONDS, Died, Launch
+from cuconform.runner.process import POLL_SECONDS, STUCK_SECONDS, Died, Launch
 from cuconform.runner.programs import Programs
 from cuconform.support import layout, messages
 from cuconform.support.children import Group, RanLine
 from cuconform.support.errors import CannotJudge, Stopped
+from cuconform.support.privacy import Censor
 from cuconform.support.scratch import has_room, memory_file
 
 SCRIPT_SECONDS = 120.0
@@ -77,6 +78,9 @@ class Script:
         self._ran: list[RanLine] = []
         self._reason: Reason | None = None  # which stands in place of all that was checked
         self._skipped = False
+        self._ran_statements = False  # with %run
+        commands = (command for _, command in case.directives.run)
+        self._censor = Censor(bench.launch.users_environment(), commands)
 
     @property
     def can_go_on(self) -> bool:
@@ -94,7 +98,12 @@ class Script:
         environment = self._environment(programs)
         with messages.listening(self._bench.settings.scratch) as server:
             commands = self._commands(lines, server.getsockname(), programs)
-            finished = self._serve(server, (commands, environment, programs is None))
+            began = time.monotonic()
+            try:
+                finished = self._serve(server, (commands, environment, programs is None))
+            except Stopped:  # a program's calls cannot be seen
+                long = time.monotonic() - began > STUCK_SECONDS * self._bench.launch.timeout_scale
+                raise Stopped(long and bool(programs)) from None
         if not finished and programs:
             self._reason = reason_for(Died("timeout", "", "hung in a RUN line"))
         elif not finished:
@@ -103,10 +112,14 @@ class Script:
             self._reason = reason
         elif programs:
             self._reason = programs.why_untested(self._work, passed=self.can_go_on)
+        if programs and not self._ran_statements and not programs.asked_for_driver(self._work):
+            if not finished:
+                self._reason = mistake("a RUN line ran out of time before it loaded libcuda")
+            self._reason = self._reason or blame.without_the_driver(self._ran[-1])
 
     def _environment(self, programs: Programs | None) -> dict[str, str]:
         plain = Launch(environment=self._bench.launch.environment)
-        environment = programs.environment(self._work) if programs else plain.full_environment()
+        environment = programs.environment(self._work) if programs else plain.users_environment()
         environment["PATH"] = layout.tool_path()
         if device := self._bench.settings.only_device:
             environment[VISIBLE] = device
@@ -148,10 +161,11 @@ class Script:
             if isinstance(question, CheckCall):
                 return self._check(question)
             if isinstance(question, RanLine):
-                self._ran.append(question)
+                self._ran.append(_censored_line(question, self._censor))
                 return None
             if question == "peers":
                 return self._bench.take_peers()
+            self._ran_statements |= question == "run"
             return script if question == "script" else self._bench.settings
 
         limit = SCRIPT_SECONDS * max(self._bench.launch.timeout_scale, 1)
@@ -177,7 +191,7 @@ class Script:
                 shell.end(0.8)
             if code:
                 output.seek(0)
-                said = output.read().decode(errors="replace")
+                said = self._censor(output.read().decode(errors="replace"))
                 raise CannotJudge(f"{self._case.path}: the shell for its RUN lines broke: {said}")
         return code is not None
 
@@ -192,7 +206,8 @@ class Script:
                 _observe(transcript.outcome.event, call.observe)
         given = [Given(t.outcome, call.prefixes + t.prefixes, t.defines) for t in transcripts]
         judged = Checker(self._bench.filecheck, call.case, checks).judge(given)
-        self._calls.append(list(zip(transcripts, judged)))
+        censored = (_censored(each, self._censor) for each in judged)
+        self._calls.append(list(zip(transcripts, censored)))
         return any(each.status in FAILING for each in judged)
 
     def cells(self, result: CaseResult) -> dict[int, Judged]:
@@ -212,6 +227,23 @@ class Script:
         printed = [line for ran in self._ran for line in ran.output.splitlines()]
         result.programs, result.matrix = [{}], [{}]
         return {0: Judged(reason.status, Outcome(Variant(lines=printed), reason, self._skipped))}
+
+
+def _censored_line(ran: RanLine, censor: Censor) -> RanLine:
+    failed = [each._replace(errors=censor(each.errors)) for each in ran.failed]
+    return RanLine(ran.line, censor(ran.output), failed, censor(ran.refused))
+
+
+def _censored(judged: Judged, censor: Censor) -> Judged:
+    """Once it has been checked, since a check line may hold the same words."""
+    event, wrong = judged.event, judged.mismatch
+    event.lines = list(map(censor, event.lines))
+    for seen in event.observations:
+        seen.value = censor(seen.value)
+    return judged._replace(
+        mismatch=wrong and Mismatch(wrong.line, censor(wrong.expected), censor(wrong.actual)),
+        checks=tuple(check._replace(pattern=censor(check.pattern)) for check in judged.checks),
+    )
 
 
 def _observe(event: Variant, name: str) -> None:

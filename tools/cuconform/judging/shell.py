@@ -21,6 +21,7 @@ from cuconform.runner.description import NO_PEER, describe
 from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.outcome import Outcome, Reason
 from cuconform.runner.process import Launch, Runner
+from cuconform.runner.programs import LACKS
 from cuconform.runner.supervisor import Supervisor
 from cuconform.support import children
 from cuconform.support.errors import CannotJudge, Stopped
@@ -33,7 +34,7 @@ PATIENCE = 1
 
 def _forget_what_programs_get(settings: RunSettings) -> None:
     """The runner is told its driver and device, and may need to see a peer."""
-    for name in ("LD_DEBUG", "LD_DEBUG_OUTPUT"):
+    for name in ("LD_DEBUG", "LD_DEBUG_OUTPUT", LACKS):
         os.environ.pop(name, None)
     if settings.only_device and os.environ.get(VISIBLE) == settings.only_device:
         del os.environ[VISIBLE]

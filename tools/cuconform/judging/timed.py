@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,21 +12,13 @@ from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
 from cuconform.judging.verdict import Judged
 from cuconform.record import CaseResult, Finding
+from cuconform.runner.process import Alarm
 from cuconform.support.errors import Stopped
 
 SHARE = 0.1  # of the budget, for one case among many
 _PATIENCE = 2.0  # shares, before variants that have begun are ended
 _LEAST_PATIENCE = 3.0  # seconds, which lets a new runner start
 CUT_OFF = "it outlasted its share of --seconds; run it without that flag"
-
-
-class Alarm(threading.Event):
-    """Reads as set once the time `at` has passed, too."""
-
-    at = math.inf
-
-    def is_set(self) -> bool:
-        return super().is_set() or time.monotonic() > self.at
 
 
 def judge_within(
@@ -48,20 +39,22 @@ def judge_within(
             variants = variants[: max(int(left / pace[name]), 0)]
             if not variants or latest[name].failed:  # its time is better spent on the others
                 continue
-        elif latest and budget.expected_seconds(Chosen(case, variants)) > left:
+        elif latest and not case.named and budget.expected_seconds(Chosen(case, variants)) > left:
             continue
         patience = max(_PATIENCE * share, _LEAST_PATIENCE)
-        stop.at = min(began + patience, end)
+        stop.at = end if case.named and not case.directives.stock else min(began + patience, end)
         try:
             result = session.judge(case, variants, earlier=cells[name])
         except Stopped as stopped:
-            stop.at, call = math.inf, stopped.stuck_in.partition(" ")[0]
-            if stop.is_set() or (time.monotonic() >= end and not call):
+            stop.at = math.inf
+            if stop.is_set() or (time.monotonic() >= end and not stopped.stuck):
                 return
             # It may hang, so it must not read as a pass.
             result = CaseResult(name, "inconclusive", case.directives.rules, 0)
             result.purpose, result.hash = case.directives.purpose, case.digest()
-            result.findings = [Finding("inconclusive", CUT_OFF, call=call, when=[{}])]
+            result.findings = [Finding("inconclusive", CUT_OFF, call=stopped.call, when=[{}])]
+            if stopped.stuck:
+                result.findings[0].message = "it may hang; run it without --seconds"
         finally:
             stop.at = math.inf
         took = time.monotonic() - began

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from cuconform.record.model import (
     summarize,
 )
 from cuconform.record.schema import Misshapen, from_json, to_json
-from cuconform.support import files, reading
+from cuconform.support import files, privacy, reading
 from cuconform.support.errors import CannotJudge
 
 FORMAT = 1
@@ -111,11 +112,25 @@ def _decode(data: dict[str, Any], decoder: Decoder) -> Record:
             raise Misshapen("is listed twice", case.name)
         names.add(case.name)
         record.cases.append(case)
+    _withhold_secrets(record)
     # Another program may have written or filtered the cases, and they are what counts.
     stated, record.summary = record.summary, summarize(record.cases, record.summary.seconds)
     among_cases = next((case.contradiction for case in record.cases if case.contradiction), "")
     record.contradiction = among_cases or _hidden(stated, record.summary)
     return record
+
+
+def _withhold_secrets(record: Record) -> None:
+    """A stored record may hold the value of every CUDA_ variable."""
+    stored = record.settings.environment
+    record.settings.environment = privacy.withheld(stored)
+    if record.settings.environment != stored:
+        censor = privacy.Censor(stored)
+        for finding in (finding for case in record.cases for finding in case.findings):
+            for name, value in stored.items():
+                safe = "".join(privacy.assignments({name: value}))
+                finding.command = finding.command.replace(f"{name}={shlex.quote(value)}", safe)
+            finding.message = censor(finding.message)
 
 
 @dataclass

@@ -14,7 +14,7 @@ from cuconform.options import RunOptions
 from cuconform.record import Driver, Gpu, Host, Settings
 from cuconform.runner.events import Identity
 from cuconform.runner.process import Launch
-from cuconform.support import layout
+from cuconform.support import layout, privacy
 from cuconform.support.errors import CannotJudge, suggest
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -179,7 +179,7 @@ def settings_of(options: RunOptions, launch: Launch) -> Settings:
     inherited = Launch(environment=launch.environment).full_environment()
     environment = {
         name: value
-        for name, value in sorted(inherited.items())
+        for name, value in sorted(privacy.withheld(inherited).items())
         if (name.startswith(("CUDA_", "CUCONFORM_")) or name == "LD_PRELOAD")
         and not _NOT_SETTINGS.match(name)
     }

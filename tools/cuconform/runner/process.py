@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import select
@@ -21,13 +22,14 @@ from cuconform.runner import events
 from cuconform.support import layout
 from cuconform.support.children import Group, how_it_ended
 from cuconform.support.errors import CannotJudge, Stopped
+from cuconform.support.privacy import Censor
 from cuconform.support.scratch import shared_file
 
 POLL_SECONDS = 0.05
 _SLOT_BYTES = 128
 _STATUS_BYTES = 4096
 _PATIENCE_WITH_PROGRESS = 10  # a driver whose calls keep returning is slow, and has not hung
-_STUCK_SECONDS = 2.0  # in one call, after which a run that stops says so
+STUCK_SECONDS = 2.0  # with no progress, after which a run that stops says so
 _TAIL_BYTES = 16384
 _BACKTRACE = "cuconform-runner: backtrace\n"
 _FRAME = re.compile(r"^(.+)(\([^()\n]*\)) ?\[0x\w+\]$", re.MULTILINE)
@@ -55,11 +57,28 @@ class Launch:
     timeout_scale: float = 1.0
 
     def full_environment(self) -> dict[str, str]:
-        given = {**os.environ, **self.environment}
-        merged = {**DEFAULT_ENVIRONMENT, **({} if _QUEUES in given else _COPY_QUEUES), **given}
+        """The runner's."""
+        given = self.users_environment()
+        return {**DEFAULT_ENVIRONMENT, **({} if _QUEUES in given else _COPY_QUEUES), **given}
+
+    def users_environment(self) -> dict[str, str]:
+        """A program's, which is to run as it does in production."""
+        merged = {**os.environ, **self.environment}
         for name, value in self.prepend.items():
             merged[name] = f"{value}:{merged[name]}" if merged.get(name) else value
         return merged
+
+
+class Alarm(threading.Event):
+    """Reads as set once the time `at` has passed, too."""
+
+    at = math.inf
+
+    def is_set(self) -> bool:
+        return self.is_urgent() or time.monotonic() > self.at
+
+    def is_urgent(self) -> bool:
+        return super().is_set()
 
 
 class Died(Exception):
@@ -83,12 +102,12 @@ class Died(Exception):
 class Runner:
     def __init__(self, launch: Launch, scratch: Path, stop: threading.Event) -> None:
         program = layout.runner()
-        self._stop = stop
+        self._stop, self._environment = stop, launch.full_environment()
         self._lines: list[bytes] = []
         self._partial = b""
         self._printed = 0  # bytes of output before the present request
         self._asked = False
-        self._stuck_seconds = _STUCK_SECONDS * launch.timeout_scale
+        self._stuck_seconds = STUCK_SECONDS * launch.timeout_scale
         self._status, status_path = shared_file(bytes(_STATUS_BYTES), scratch)
         self._output = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
@@ -98,7 +117,7 @@ class Runner:
             try:
                 self._group = Group(
                     [str(program), *fixed, *launch.arguments, *folders],
-                    env=launch.full_environment(),
+                    env=self._environment,
                     stdin=subprocess.DEVNULL,
                     stdout=self._output,
                     stderr=self._output,
@@ -143,7 +162,11 @@ class Runner:
         call = b""
         while not self._lines:
             if self._stop.is_set():
-                raise Stopped(self._label() if in_call > self._stuck_seconds else "")
+                if in_call > self._stuck_seconds:
+                    raise Stopped(True, self._label().partition(" ")[0])
+                # To end a call that is merely late would hide whether it hangs.
+                if not (in_call and isinstance(self._stop, Alarm)) or self._stop.is_urgent():
+                    raise Stopped
             before = time.monotonic()
             ended = self._process.poll() is not None
             if select.select([self._socket], [], [], 0 if ended else POLL_SECONDS)[0]:
@@ -191,6 +214,7 @@ class Runner:
         """The end of what the present request has printed, and its backtrace."""
         start = max(self._printed, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES)
         tail = os.pread(self._output.fileno(), _TAIL_BYTES, start).decode(errors="replace")
+        tail = Censor(self._environment)(tail)
         before, mark, frames = tail.rpartition(_BACKTRACE)
         return (before, frames) if mark else (tail, "")
 

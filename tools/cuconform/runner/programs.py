@@ -10,6 +10,7 @@ import os
 import re
 import tempfile
 import threading
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,10 @@ from cuconform.support.errors import CannotJudge
 
 _NAMES = ("libcuda.so.1", "libcuda.so")
 _LOG = ".loaded"
+LACKS = "CUCONFORM_REFERENCE_LACKS"  # names a file to which the reference adds what it lacked
+_ASKED = re.compile(rb"file=\S*libcuda\.so\S* \[\d+\]; +(?:needed|dynamically loaded) by (.*) \[")
+_BOUND = re.compile(rb"binding file (.*) \[\d+\] to .* symbol .cu[A-Z]")
+_OPENED = re.compile(rb"opening file=(.*) \[")
 _LOADED = re.compile(rb"(calling init: |opening file=)(.*/libcuda\.so[.\d]*)(?: \[|$)", re.M)
 
 
@@ -37,10 +42,23 @@ class Programs:
     beneath: str = ""  # the libcuda.so.1 of a layer that cannot take that name itself
 
     def environment(self, work: Path) -> dict[str, str]:
-        environment = self.launch.full_environment()
-        if "LD_DEBUG" not in environment:
-            environment.update(LD_DEBUG="files", LD_DEBUG_OUTPUT=str(work / _LOG))
-        return environment
+        # What is preloaded is in every process, and only symbols show which of them wanted it.
+        logged = "files,bindings" if "LD_PRELOAD" in self.launch.prepend else "files"
+        own = {"LD_DEBUG": logged, "LD_DEBUG_OUTPUT": str(work / _LOG), LACKS: str(work / ".lacks")}
+        return {**self.launch.users_environment(), **own}
+
+    def asked_for_driver(self, work: Path) -> bool:
+        """Whether any program that ran in `work` did, even in vain."""
+
+        def files(names: Iterable[str | bytes]) -> set[str]:
+            return {os.path.realpath(work / os.fsdecode(name)) for name in set(names)}
+
+        ours = self.under_test | files(self.launch.prepend.get("LD_PRELOAD", "").split(":"))
+        return any(
+            files(_ASKED.findall(log) + _BOUND.findall(log)) - ours
+            or files(_OPENED.findall(log)) & self.under_test
+            for log in map(Path.read_bytes, work.glob(f"{_LOG}.*"))
+        )
 
     def why_untested(self, work: Path, *, passed: bool) -> Reason | None:
         """Tells whether a program that ran in `work` went round the driver."""
@@ -58,6 +76,10 @@ class Programs:
                         "the driver needs the name libcuda.so.1 for the library behind it, so a "
                         "program that opens that name goes round it",
                     )
+        if not passed and (lacks := work / ".lacks").exists():
+            lack = lacks.read_text(errors="replace").partition("\n")[0]
+            hint = ", which CUDA's runtime API needs" * (lack == "cuGetExportTable")
+            return Reason("unsupported", f"the reference driver lacks {lack}{hint}")
         return None
 
 

@@ -26,8 +26,8 @@ class CaseError(CannotJudge):
 class Stopped(Exception):
     """The run was told to stop before this piece of work was finished."""
 
-    def __init__(self, stuck_in: str = "") -> None:
-        self.stuck_in = stuck_in  # a driver call that had long been under way
+    def __init__(self, stuck: bool = False, call: str = "") -> None:
+        self.stuck, self.call = stuck, call  # it had long made no progress, in this driver call
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

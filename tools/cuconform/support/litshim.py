@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import signal
 from pathlib import Path
@@ -14,6 +15,7 @@ import lit.TestRunner
 from lit.BooleanExpression import BooleanExpression
 
 from cuconform.support.children import Command, RanLine, how_it_ended
+from cuconform.support.privacy import is_path
 
 # lit lists only the codes that exist before its workers start.
 _CODES = {
@@ -82,12 +84,16 @@ class Shell:
                 if code and any(map(_is_a_verdict, map(_command, own))):
                     break
         except lit.TestRunner.InternalShellError as error:
-            return RanLine(line, "", unusable, error.message)
+            # As in a shell, `NAME=value program` may be meant to pass a secret.
+            return RanLine(line, "", unusable, re.sub(r"(?<=\w=).*(?=': )", "…", error.message))
         except OSError as error:  # of a redirection
             return RanLine(line, "", unusable, str(error))
         commands, output = list(map(_command, results)), []
         for command, result in zip(commands, results):
-            output += [f"$ {' '.join(command.words)}", result.stdout, result.stderr]
+            # Any argument but a file may be a password.
+            words = [word if is_path(word) else "…" for word in command.words[1:]]
+            shown = [command.program, *(word for word, _ in itertools.groupby(words))]
+            output += [f"$ {' '.join(shown)}", result.stdout, result.stderr]
             output += [f"({command.program} {how_it_ended(command.code)})"] * bool(command.code)
         failed = [command for command in commands if command.code] or commands[-1:]
         said = "\n".join(filter(None, map(str.rstrip, output)))
