@@ -116,9 +116,8 @@ class TestTheWholeSuite:
         compared, found = differences(whole, theirs)
         required = [case for case in theirs.cases if is_required(case, theirs.rules)]
         assert len(compared) > len(required) * 3 / 4, "too many cases have changed; record it again"
-        violations = known.known_to_suite(theirs) + [
-            c.name for c in theirs.cases if c.expected_failure
-        ]
+        known.Expected().mark(theirs.driver, theirs.cases)
+        violations = [case.name for case in theirs.cases if case.expected_failure]
         assert {name: how for name, how in found.items() if name not in violations} == {}
 
     def test_one_differing_variant_is_noticed(self, whole):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import diff_records
-from records import a_case, a_record, save
+from records import MATRIX, a_case, a_record, save
 
 STEADY = a_case("x/steady.test")
 
@@ -35,9 +36,12 @@ def diff(old, new):
         ("fail", None, Kind.LOST, 1),
         ("fail", "pass", Kind.FIX, 0),
         ("fail", "inconclusive", Kind.OTHER, 0),
-        ("fail", "crash", Kind.OTHER, 0),
+        ("fail", "crash", Kind.REGRESSION, 1),
+        ("fail", "timeout", Kind.REGRESSION, 1),
+        ("crash", "fail", Kind.CHANGED, 0),
         ("unsupported", "pass", Kind.OTHER, 0),
         (None, "pass", Kind.ADDED, 0),
+        (None, "fail", Kind.REGRESSION, 1),
     ],
 )
 def test_each_change_is_sorted_whether_of_a_case_or_of_some_variants(before, after, kind, code):
@@ -116,7 +120,80 @@ def test_a_variant_that_fails_for_another_reason_is_shown():
     )
     assert not diff(old, same).changes
     (change,) = diff(old, other).changes
-    assert (change.kind, change.findings[0].cause) == (Kind.OTHER, "wrong bytes")
+    assert (change.kind, change.findings[0].cause) == (Kind.CHANGED, "wrong bytes")
+    assert (diff(old, other).exit_code(), diff(old, other).exit_code(strict=True)) == (0, 1)
+
+
+def test_what_is_added_and_fails_is_no_regression_if_it_is_expected_or_nothing_new():
+    few = a_case(status=lambda v: "fail" if v["args"] == "params" else None)
+    other = a_case(status="fail", why=lambda v: "it broke" if v["args"] == "params" else "worse")
+    assert diff(None, a_case(status="fail", expected_failure="known")).exit_code() == 0
+    assert [diff(few, new).exit_code() for new in (a_case(status="fail"), other)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("after", "level", "code"),
+    [
+        ("loss nan", "", 1),
+        ("loss 0.5", "", 1),
+        ("no loss", "must", 1),
+        ("loss 0.250001", "", 0),
+        ("loss 0.5", "undoc", 0),
+        ("loss -inf", "undoc", 1),
+    ],
+)
+def test_the_result_of_a_users_program_may_change_only_by_rounding(after, level, code):
+    old, new = (a_record(a_program(observe=value)) for value in ("loss 0.25", after))
+    new.rules = {"x.rule": record.Rule(level, "")} if level else {}
+    found = diff_records(old, new)
+    assert (len(found.changes), found.exit_code()) == (1, code)
+
+
+def a_program(**how):
+    case = a_case(status=lambda v: "pass" if v == {**MATRIX[0], "size": "1"} else None, **how)
+    return replace(case, programs=[{}], matrix=[{}], verdicts="p")
+
+
+def test_a_search_that_no_longer_finds_a_failure_has_lost_nothing():
+    def search(status, variants, *findings):
+        return a_record(record.CaseResult("fuzz/order", status, [], variants), *findings)
+
+    finding = a_case("fuzz/order-1a2b3c4d.test", "fail")
+    old = search("fail", 900, finding)
+    mended = diff_records(old, search("pass", 800))
+    assert ([c.kind for c in mended.changes], mended.exit_code()) == ([Kind.FIX] * 2, 0)
+    assert diff_records(search("pass", 800), old).exit_code() == 1
+    assert diff_records(a_record(STEADY, *old.cases), a_record(STEADY)).of_kind(Kind.LOST)[1:]
+
+
+def test_variants_that_cannot_differ_are_paired_and_never_lost():
+    def fewer(status, **narrowing):
+        def kept(axes):
+            return status if {"args": "extra", **narrowing}.items() <= axes.items() else None
+
+        return a_case(status=kept, alike={"args": {"extra": "params"}}, hash="new")
+
+    def kinds(old, new):
+        return [change.kind for change in diff(old, new).changes if change.kind is not Kind.EDITED]
+
+    params = a_case(status=lambda v: "pass" if v["args"] == "params" else None)
+    for old in (a_case(), params):
+        assert kinds(old, fewer("pass")) == kinds(fewer("pass"), old) == []
+        assert kinds(old, fewer("fail")) == [Kind.REGRESSION]
+        assert kinds(old, fewer("pass", lookup="dlsym")) == [Kind.LOST]
+
+
+def test_the_two_variants_of_a_case_that_needs_processes_may_move_with_an_edit():
+    def ends(last, status="pass", **fields):
+        rows = MATRIX[0], MATRIX[last]
+        return a_case(
+            status=lambda v: status if any(r.items() <= v.items() for r in rows) else None, **fields
+        )
+
+    assert [c.kind for c in diff(ends(6), ends(23, hash="new")).changes] == [Kind.EDITED]
+    assert diff(ends(6), ends(23, "fail", hash="new")).of_kind(Kind.REGRESSION)[0].count == 4
+    assert diff(ends(6), ends(23)).of_kind(Kind.LOST)
+    assert diff(ends(6), ends(1, hash="new")).of_kind(Kind.LOST)
 
 
 def test_an_interposer_that_one_lookup_bypasses_is_warned_about():

@@ -56,6 +56,11 @@ def test_a_driver_without_a_version_is_in_no_range():
         ('case = "a"\nreason = "r"\ndriver = "~580"', "range '~580'"),
         ('case = "a"\nreason = "r"\ndriver = 580', "'driver' is not a string"),
         ('case = "a"\nreason = "r"\nstatus = "pass"', "'status' other than"),
+        ('case = "a"\nreason = "r"\n[[defect]]\ntitle = "t"\nharm = "some"', "'harm' other than"),
+        (
+            '[[defect]]\ntitle = "t"\nharm = "crash"\nfailure = {case = "a", status = "fail"}',
+            "defect 1 has a failure without .* what it 'prints'",
+        ),
         ("case = ", "cannot read"),
     ],
 )
@@ -69,7 +74,8 @@ def test_the_format_is_versioned_and_the_shipped_file_follows_it(workspace):
         with pytest.raises(CannotJudge, match=cause):
             known.read(workspace.write("known.toml", text))
     for entry in known.read(known.SHIPPED):
-        assert entry.driver, "a shipped entry must not excuse every driver"
+        assert entry.defect.seen and entry.defect.avoid, entry.case
+        assert not set("*?") & set("".join([entry.case, entry.error, *entry.prints])), entry.case
 
 
 def test_a_written_file_covers_failures_with_no_pattern_and_no_others(workspace):
@@ -155,16 +161,6 @@ def test_a_known_failure_keeps_a_run_green_until_it_spreads(mocked):
     assert run("True", "--expect", "k.toml").returncode == 1
     fixed = run("False", "--expect", "k.toml")
     assert fixed.returncode == 0 and "XPASS a.test: 12 variants passed" in fixed.stdout
-
-
-def test_a_failure_that_the_suite_knows_of_is_pointed_out_and_still_fails(workspace, monkeypatch):
-    entries(workspace, 'case = "x/a.test"\nwhen = {args = "extra"}\nreason = "why"')
-    monkeypatch.setattr(known, "SHIPPED", workspace.folder / "known.toml")
-    record = a_record()
-    record.cases = [a_case(status=extra_fails)]
-    assert (known.known_to_suite(record), record.cases[0].failed) == (["x/a.test"], True)
-    record.cases = [a_case(status=lambda axes: "fail")]
-    assert known.known_to_suite(record) == []
 
 
 def test_an_entry_excuses_no_other_text_in_any_of_its_variants(mocked):

@@ -169,14 +169,30 @@ def test_a_miscompile_fails_a_run_and_drains_no_node(mocked):
     assert (run.returncode, check_health(mocked)[0]) == (1, 0), run.stdout
 
 
-def test_a_violation_that_is_known_of_another_release_is_healthy(mocked):
+def test_health_run_and_lit_agree_on_a_known_defect(mocked):
     cases = mock_suite(mocked, a="say('no')\n# CHECK: ok", b=GOOD)
-    entry = 'format = 1\n[[failure]]\ncase = "a.test"\ndriver = "580"\nreason = "Old news."'
-    mocked.write(cases / known.SHIPPED.name, entry)
+    defect = """
+        format = 1
+        [[defect]]
+        title = "Old news"
+        harm = "wrong-answer"
+        seen = ["580.1"]
+        absent = ["590.1"]
+        failure = [{ case = "a.test", status = "fail", prints = "no" }]
+        """
+    mocked.write(cases / known.SHIPPED.name, defect)
+    mocked.env["MOCK_DRIVER"] = "/lib/libcuda.so.580.2"
     code, _, samples = check_health(mocked)
     assert (code, samples['cuconform_health_gpu_cases{gpu="1",status="known"}']) == (0, "1")
-    assert mocked.run("--expect", "shipped").returncode == 1
-    assert mocked.run("--expect", "shipped-any").returncode == 0
+    done = mocked.run()
+    assert done.returncode == 0 and "Accepted: 1 known defect of NVIDIA's 580.2" in done.stdout
+    assert mocked.run("--expect", "none").returncode == 1
+    mocked.case("say('no')\n# CHECK: ok")
+    assert [mocked.lit("a.test", *f).returncode for f in ([], ["-Dexpect=none"])] == [0, 1]
+    mocked.env["MOCK_DRIVER"] = "/lib/libcuda.so.600.1"
+    done = mocked.run()
+    assert (check_health(mocked)[0], done.returncode) == (1, 1)
+    assert "in a release that should not have it: a.test" in done.stdout
 
 
 def test_health_waits_for_no_lock_and_for_no_slow_gpu(mocked):

@@ -14,9 +14,17 @@ RECORD = RELEASED / "record.json"  # of the reference behind a fault, with two w
 BASELINES = sorted((RELEASED.parents[2] / "baselines").glob("h100-5*.json"))
 
 
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], item) for key, item in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
 @pytest.mark.parametrize("path", [RECORD, *BASELINES[:1]], ids=lambda path: path.stem)
 def test_a_record_is_written_back_with_nothing_lost(path):
-    assert json.loads(record.dumps(record.read(path))) == json.loads(path.read_bytes())
+    assert holds(json.loads(record.dumps(record.read(path))), json.loads(path.read_bytes()))
 
 
 def test_mutation_results_are_written_back_with_nothing_lost():
@@ -47,6 +55,7 @@ def test_a_released_record_of_a_gpu_compares_with_todays_of_the_same_driver(work
 
 def test_a_run_line_that_failed_then_has_the_same_failure_now(workspace):
     workspace.cuconform("expect", RECORD, "--out", "known.toml")
-    workspace.case("# CHECK: ok", "program.test", "false && echo ok | %check %s")
+    loads = """%python -c 'import ctypes; ctypes.CDLL("libcuda.so.1")'"""
+    workspace.case("# CHECK: ok", "program.test", f"{loads} && false && echo ok | %check %s")
     done = workspace.run("program.test", "--driver", "reference", "--expect", "known.toml")
     assert (done.returncode, bool(done.record.cases[0].expected_failure)) == (0, True), done.stdout

@@ -112,30 +112,17 @@ def test_compare_takes_known_failures(mocked):
     assert "New but known failures" in done.stdout
 
 
-def test_a_fleet_of_real_drivers_is_told_what_is_known_and_is_green_with_it(workspace, says):
-    paths = sorted(BASELINES.glob("h100-*.json"))
-    for number, path in enumerate(paths):
+def test_a_fleet_of_real_drivers_is_green_unless_it_is_to_accept_nothing(workspace, says):
+    for number, path in enumerate(sorted(BASELINES.glob("h200-*.json"))):
         run = record.read(path)
         run.host.name, run.gpu.uuid = f"n{number}", f"GPU-{number}"
         save(workspace, f"fleet/{number}.json", run)
     advice = "Known of this driver release, and accepted by --expect shipped: "
-    says("fleet fleet", 1, advice)
-    says("fleet fleet --expect shipped", 0, absent=[advice])
-    says(f"diff fleet/0.json fleet/{number}.json", 1, advice)
-    for paths in ("fleet", "fleet/0.json"):
-        for name in ("html", "markdown", "junit"):
-            says(f"report {paths} --format {name} --out /dev/stdout", 0, advice)
-    run.driver.version = "9999.1"
-    save(workspace, "next/r.json", run)
-    says("fleet next --expect shipped", 1, "Known of other releases", absent=[advice])
-    says("fleet next --expect shipped-any", 0)
-
-
-@pytest.mark.parametrize("path", sorted(BASELINES.glob("h200-*.json")), ids=lambda path: path.stem)
-def test_every_failure_of_a_recorded_driver_is_known_and_told_briefly(workspace, says, path):
-    workspace.write("fleet/r.json", path.read_text())
-    says("fleet fleet", 1, " cases in compiler/found, copy/async-reads-behind-legacy.test")
-    says("fleet fleet --expect shipped", 0)
+    says("fleet fleet", 0, absent=[advice])
+    says("fleet fleet --expect none", 1, advice, " cases in compiler/found, copy/async-reads-")
+    says("diff fleet/0.json fleet/2.json", 1, advice)
+    says("diff fleet/0.json fleet/2.json --expect shipped", 0, "New but known")
+    says("report fleet/0.json --format markdown --out /dev/stdout", 0, "known defects of NVIDIA")
 
 
 def test_a_report_says_what_its_verdict_leaves_out(workspace, says):

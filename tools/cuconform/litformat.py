@@ -22,6 +22,7 @@ from cuconform import suite
 from cuconform.cases.discovery import find_cases, is_case, is_misnamed, misnamed_warning
 from cuconform.cases.loader import Loader
 from cuconform.console import display
+from cuconform.judging import known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions, timeout_scale
 from cuconform.support import inherited, litshim, messages
@@ -34,6 +35,7 @@ _PARAMETERS = (
     "peer",
     "preload",
     "gpu-faults",
+    "expect",
     "personality",
     "seed",
     "timeout-scale",
@@ -85,6 +87,7 @@ def _options(parameters: dict[str, str]) -> RunOptions:
             peers=parameters["peer"].split(",") if "peer" in parameters else [],
             gpu_faults=_switch(parameters, "gpu-faults"),
             preload=[Path(parameters["preload"])] if "preload" in parameters else [],
+            expect=[known.path_of(parameters["expect"])] if "expect" in parameters else [],
             personality=parameters.get("personality"),
             seed=int(parameters["seed"]) if "seed" in parameters else None,
             timeout_scale=timeout_scale(parameters.get("timeout-scale", "1")),

@@ -84,7 +84,8 @@ def shipped() -> Choice:
 @functools.cache
 def _violations() -> list[dict[str, Any]]:
     try:
-        return list(read_toml(layout.KNOWN_FAILURES, "the known failures").get("failure", []))
+        defects = read_toml(layout.KNOWN_FAILURES, "the known failures").get("defect", [])
+        return [failure for defect in defects for failure in defect.get("failure", [])]
     except CannotJudge:  # --expect says what is wrong with it
         return []
 

@@ -117,9 +117,10 @@ def add_expect_argument(parser: argparse.ArgumentParser) -> None:
         "--expect",
         action="append",
         default=[],
-        type=lambda name: known.NAMED.get(name) or Path(name),
-        metavar="FILE|shipped|shipped-any",
-        help="known failures, which then do not count; repeatable",
+        type=known.path_of,
+        metavar="FILE|none|shipped|shipped-any",
+        help="failures to accept besides NVIDIA's known defects, or none to accept no defect"
+        " unless it is named; repeatable",
     )
 
 

@@ -40,4 +40,4 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
 
 def terms_from(args: argparse.Namespace) -> Terms:
     wanted = vars(args).get("want_driver") or ""
-    return Terms(args.strict, args.allow_inconclusive, known.Expected.read(args.expect), wanted)
+    return Terms(args.strict, args.allow_inconclusive, known.Expected(args.expect), wanted)

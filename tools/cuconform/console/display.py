@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cuconform.console import causes, todo
 from cuconform.console.exporting import export_command
+from cuconform.judging import known
 from cuconform.options import program_name
 from cuconform.record import (
     FAILING,
@@ -56,9 +57,9 @@ def heading(driver: Driver, gpu: Gpu) -> list[Line]:
         f"CUDA {api_version(driver.api_version)}" if driver.api_version else "",
         f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
     ]
-    known = ", ".join(filter(None, facts))
+    told = ", ".join(filter(None, facts))
     lines = [Line(REFERENCE_NOTICE, "yellow")] if driver.reference else []
-    lines.append(Line(f"driver  {driver.path}" + (f" ({known})" if known else "")))
+    lines.append(Line(f"driver  {driver.path}" + (f" ({told})" if told else "")))
     lines += [Line(f"preload {library}") for library in driver.preload]
     lines += [Line(f"warning {cause} at start-up", "yellow") for cause in driver.died]
     if gpu.name:
@@ -218,6 +219,15 @@ def _worth_showing(failed: list[CaseResult], items: list[todo.Item]) -> list[Cas
     return (list(simplest.values()) or failed)[:_MOST_CASES]
 
 
+def _defects(record: Record) -> list[Line]:
+    met = known.defects_in(record.driver, (case for case in record.cases if case.defects))
+    lines = [Line(""), Line("Known defects, the most harmful first", "bold")] if met else []
+    for defect in met:
+        lines.append(Line(f"  {defect.title} ({known.HARMS[defect.harm]})"))
+        lines += _indented(textwrap.fill(defect.avoid, 96), 4, "dim")
+    return lines
+
+
 def report(record: Record, *, verbose: bool = False) -> list[Line]:
     """Everything that follows the heading."""
     lines: list[Line] = []
@@ -237,6 +247,7 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
     if items:
         lines += _todo(items)
     unjudged = [case for case in record.cases if case.status in ("inconclusive", "unsupported")]
+    unjudged = [case for case in unjudged if not case.needs_gpu_faults]
     lines += _causes(unjudged, frozenset({"inconclusive", "unsupported"}), "Not judged")
     if fixed := [case for case in record.cases if case.unexpected_pass]:
         lines += [Line(""), Line("Unexpected passes; narrow or drop these known failures", "bold")]
@@ -244,7 +255,9 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
     if record.gave_up:
         first, _, rest = f"Gave up, as {record.gave_up}".partition("\n")
         lines += [Line(""), Line(first, STYLES["fail"]), *_indented(rest, 2)]
-    return [*lines, Line(""), totals(record)]
+    lines += _defects(record) if verbose else []
+    remarks = (Line(text, "yellow") for text in known.remarks(record))
+    return [*lines, Line(""), *remarks, totals(record)]
 
 
 def totals(record: Record) -> Line:

@@ -118,7 +118,7 @@ class Search:
 
     @cached_property
     def expected(self) -> list[known.KnownFailure]:
-        return [entry for path in self.options.expect for entry in known.read(path)]
+        return self.session.expected.entries(self.session.driver)
 
     @property
     def shrink_seconds(self) -> float:

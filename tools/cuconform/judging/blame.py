@@ -6,9 +6,12 @@ import re
 import signal
 import subprocess
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from cuconform.cases.runlines import COMPILER
+from cuconform.record import Symptom
+from cuconform.record.symptoms import steady
 from cuconform.runner.outcome import Reason, mistake
 from cuconform.support.children import Command, RanLine, how_it_ended
 
@@ -17,6 +20,10 @@ _STARTS_ITS_OUTPUT = ("-run", "--run")
 # What Python, a shell, or a wrapper such as `timeout` says of a program that is not there.
 _NOT_THERE = re.compile(r"can't open file|: (command )?not found|failed to run command")
 _PROBE_SECONDS = 60
+_DATE_TIME_OR_PROCESS = re.compile(
+    r"\b\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(?:[.,]\d+)?|\b\d[\d.]* ?(?:[mun]?s|seconds)\b"
+    r"|(?<=pid[ =])\d+|(?<=\[)\d{3,}(?=\])|(?<===)\d+(?===)"
+)
 
 
 def _last_words(command: Command) -> str:
@@ -66,6 +73,17 @@ def not_the_drivers(ran: RanLine, work: Path, environment: Mapping[str, str]) ->
 
 def has_crash(ran: RanLine) -> bool:
     return any(command.code < 0 and command.code != -signal.SIGPIPE for command in ran.failed)
+
+
+def with_ending(symptom: Symptom, ran: RanLine) -> Symptom:
+    """Adds how each program of the line failed, and its last words."""
+    endings = []
+    for command in ran.failed:
+        if command.code not in (0, -signal.SIGPIPE) and not command.program.startswith("%"):
+            said = _DATE_TIME_OR_PROCESS.sub("<n>", steady(_last_words(command)))
+            endings.append(f"{command.program} {how_it_ended(command.code)}. {said}".rstrip())
+    error = ": ".join(filter(None, [symptom.error, " ".join(endings)]))
+    return replace(symptom, error=error, signal=has_crash(ran))
 
 
 def failure(ran: RanLine) -> Reason:

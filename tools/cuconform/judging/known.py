@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import posixpath
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from cuconform.cases.catalogue import read_toml
 from cuconform.cases.selection import names_rule
@@ -24,19 +25,25 @@ from cuconform.record import (
     Driver,
     Finding,
     Record,
+    Symptom,
     api_version,
 )
 from cuconform.record.schema import Misshapen, from_json
-from cuconform.record.symptoms import Symptom, findings_by_cell
+from cuconform.record.symptoms import actual_of, each_failure, failures_by_cell
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, plural, suggest
 
-_OF_THIS_RELEASE = "Known of this driver release, and accepted by --expect shipped"
 SHIPPED = layout.KNOWN_FAILURES
-# Stands for that file with no ranges: an untried release may well have its neighbours' violations.
-SHIPPED_ANY = SHIPPED / "any release"
-NAMED = {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY}
+SHIPPED_ANY = SHIPPED / "any driver"  # that file, whatever releases it names
+NONE = SHIPPED / "none"  # not even by default
 FORMAT = 1
+# Gravest first.
+HARMS = {
+    "wrong-data": "wrong data with no error",
+    "crash": "a crash or a hang",
+    "refusal": "a refusal",
+    "wrong-answer": "a wrong answer to a question",
+}
 _COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -48,16 +55,38 @@ _COMPARISONS = {
 _BOUND = re.compile(rf"\s*({'|'.join(_COMPARISONS)})?\s*([0-9]{{1,18}}(?:\.[0-9]{{1,18}})*)\s*")
 
 
+def _parts(version: str) -> list[int]:
+    return [int(part) for part in re.findall("[0-9]{1,18}", version)]
+
+
 def in_range(version: str, bounds: str) -> bool:
     """A bound looks at as many parts as it has, so `<=580` takes in 580.178.04."""
-    parts = [int(part) for part in re.findall("[0-9]{1,18}", version)]
+    parts = _parts(version)
     holds = bool(parts)
     for bound in bounds.split(","):
         if not (found := _BOUND.fullmatch(bound)):
             raise Misshapen(f"has the range '{bounds}'; write one such as '>=580, <590.48'")
-        limit = [int(part) for part in found[2].split(".")]
+        limit = _parts(found[2])
         holds &= _COMPARISONS[found[1] or "=="]((parts + [0] * len(limit))[: len(limit)], limit)
     return holds
+
+
+@dataclass
+class Defect:
+    title: str
+    harm: str
+    avoid: str = ""
+    seen: list[str] = field(default_factory=list)  # the releases that have shown it
+    absent: list[str] = field(default_factory=list)  # and those that were tried and have not
+
+    def may_be_in(self, release: str) -> bool:
+        """An untried release may have what the nearest tried one on either side has."""
+        if not (self.seen and release):
+            return not self.seen
+        tried = sorted(self.seen + self.absent, key=_parts)
+        older = [each for each in tried if _parts(each) <= _parts(release)]
+        newer = [each for each in tried if _parts(each) >= _parts(release)]
+        return any(each in self.seen for each in older[-1:] + newer[:1])
 
 
 @dataclass
@@ -66,6 +95,8 @@ class KnownFailure:
     rule: str = ""
     when: list[Clause] = field(default_factory=list)
     status: list[str] = field(default_factory=list)
+    prints: Optional[list[str]] = None  # noqa: UP045
+    error: str = ""
     cause: str = ""
     line: int = 0
     actual: str = ""
@@ -74,10 +105,41 @@ class KnownFailure:
     cuda: str = ""
     intermittent: bool = False
     reason: str = ""
+    defect: Optional[Defect] = None  # noqa: UP045
 
-    def describes(self, finding: Finding | None) -> bool:
-        symptom = Symptom(self.cause, self.line, self.actual, self.example)
-        return symptom.matches(finding) if finding else symptom == Symptom()
+    def _has_symptom(self, symptom: Symptom) -> bool:
+        if self.prints is None and not self.error:
+            return True
+        if "error" in symptom.unknown:
+            known = symptom.error
+            error = self.error.startswith(known) or fnmatchcase(known, self.error)
+        else:
+            error = fnmatchcase(symptom.error, self.error)
+        if self.prints is None or "prints" in symptom.unknown:
+            return error
+        same_length = len(symptom.prints) == len(self.prints)
+        return error and same_length and all(map(fnmatchcase, symptom.prints, self.prints))
+
+    def _has_finding(self, finding: Finding) -> bool:
+        is_literal = not re.search(r"(?<!\[)[*?]", self.actual)
+        if self.actual and not self.example and is_literal and finding.texts > 1:
+            return False
+        # A finding keeps the actual text of its first variant alone.
+        comparable = self.actual and self.example in ({}, finding.example)
+        return (
+            (not self.cause or fnmatchcase(finding.cause, self.cause))
+            and self.line in (0, finding.line)
+            and (not comparable or fnmatchcase(actual_of(finding), self.actual))
+        )
+
+    def describes(self, failure: tuple[Finding, Symptom] | None) -> bool:
+        if failure and failure[0].symptoms:
+            return self._has_finding(failure[0]) and self._has_symptom(failure[1])
+        if self.prints is not None or self.error:  # the record does not tell
+            return False
+        if failure:
+            return self._has_finding(failure[0])
+        return not (self.cause or self.line or self.actual)
 
     def concerns(self, driver: Driver, case: CaseResult) -> bool:
         cuda = api_version(driver.api_version) if driver.api_version else ""
@@ -86,13 +148,20 @@ class KnownFailure:
             and (not self.rule or names_rule(self.rule, case.rules))
             and (not self.driver or in_range(driver.version, self.driver))
             and (not self.cuda or in_range(cuda, self.cuda))
+            and (not self.defect or self.defect.may_be_in(driver.version or driver.release))
         )
 
-    def covers(self, axes: Axes) -> bool:
-        return any(
-            all(axes.get(axis) in values for axis, values in clause.items())
-            for clause in self.when or [{}]
-        )
+    def is_sure(self, driver: Driver) -> bool:
+        """Whether a pass would be a surprise."""
+        tried = not self.defect or not self.defect.seen or driver.release in self.defect.seen
+        return tried and not self.intermittent
+
+    def covers(self, case: CaseResult, axes: Axes) -> bool:
+        def holds(axis: str, values: list[str]) -> bool:
+            alike, own = case.alike.get(axis, {}), axes.get(axis)
+            return own is not None and any(alike.get(v, v) == alike.get(own, own) for v in values)
+
+        return any(all(holds(*each) for each in clause.items()) for clause in self.when or [{}])
 
 
 def _listed(value: Any) -> Any:
@@ -108,21 +177,23 @@ def _clause(table: Any) -> Any:
     }
 
 
-def _refuse_other_keys(table: dict[str, Any], keys: list[str]) -> None:
+def _checked(table: Any, keys: list[str]) -> dict[str, Any]:
     """A misspelt key that was ignored would excuse more than was meant."""
+    if not isinstance(table, dict):
+        raise Misshapen("is not a table")
     for key in table:
         if key not in keys:
             raise Misshapen(f"has the unknown key '{key}'{suggest(key, keys)}")
+    return table
 
 
-def _entry(table: Any) -> KnownFailure:
-    if not isinstance(table, dict):
-        raise Misshapen("is not a table")
-    _refuse_other_keys(table, [each.name for each in fields(KnownFailure)])
-    if empty := [key for key, value in table.items() if value in ("", [])]:
+def _entry(table: Any, defect: Defect | None = None) -> KnownFailure:
+    _checked(table, [each.name for each in fields(KnownFailure) if each.name != "defect"])
+    if empty := [key for key, value in table.items() if value in ("", []) and key != "prints"]:
         raise Misshapen(f"has an empty '{empty[0]}'")
-    when, status = (_listed(table.get(key, [])) for key in ("when", "status"))
-    entry = from_json(KnownFailure, {**table, "when": list(map(_clause, when)), "status": status})
+    lists = {key: _listed(table[key]) for key in ("when", "status", "prints") if key in table}
+    lists["when"] = list(map(_clause, lists.get("when", [])))
+    entry = from_json(KnownFailure, {"reason": defect.title if defect else "", **table, **lists})
     if not (entry.case or entry.rule):
         raise Misshapen("needs a 'case' or a 'rule'")
     if not entry.reason.strip():
@@ -131,14 +202,40 @@ def _entry(table: Any) -> KnownFailure:
         raise Misshapen("has a 'status' other than fail, crash or timeout")
     if entry.example and not entry.actual:
         raise Misshapen("has an 'example', but no 'actual' that it is the variant of")
+    if defect and (entry.prints is None or not entry.status):
+        raise Misshapen("has a failure without its 'status' and what it 'prints'")
     for bounds in filter(None, (entry.driver, entry.cuda)):
         in_range("", bounds)
-    return entry
+    return replace(entry, defect=defect)
+
+
+def _entries_of_defect(table: Any) -> list[KnownFailure]:
+    keys = [each.name for each in fields(Defect)]
+    defect = from_json(Defect, _checked(table, [*keys, "failure"]))
+    if defect.harm not in HARMS:
+        raise Misshapen(f"has a 'harm' other than {', '.join(HARMS)}")
+    for release in defect.seen + defect.absent:
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
+            raise Misshapen(f"has the release '{release}'; write one such as '590.48.01'")
+    if defect.absent and not defect.seen:
+        raise Misshapen("has 'absent', but no release in which it was 'seen'")
+    if not (failures := _listed(table.get("failure", []))):
+        raise Misshapen("needs a [[defect.failure]]")
+    return [_entry(each, defect) for each in failures]
+
+
+def path_of(name: str) -> Path:
+    """What --expect names."""
+    return {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY, "none": NONE}.get(name) or Path(name)
 
 
 def read(path: Path) -> list[KnownFailure]:
     if path == SHIPPED_ANY:
-        return [replace(entry, driver="", cuda="", intermittent=True) for entry in read(SHIPPED)]
+        return [
+            replace(entry, defect=replace(entry.defect, seen=[]), intermittent=True)
+            for entry in read(SHIPPED)
+            if entry.defect
+        ]
     data = read_toml(path, "the known failures")
     if type(data.get("format")) is not int or data["format"] < 1:
         raise CannotJudge(f"{path}: not a file of known failures: it lacks 'format = {FORMAT}'")
@@ -149,30 +246,50 @@ def read(path: Path) -> list[KnownFailure]:
         )
     entries, place = [], "the file"
     try:
-        _refuse_other_keys(data, ["format", "failure"])
-        for number, table in enumerate(_listed(data.get("failure", [])), 1):
-            place = f"failure {number}"
-            entries.append(_entry(table))
+        _checked(data, ["format", "defect", "failure"])
+        for kind in ("defect", "failure"):
+            for number, table in enumerate(_listed(data.get(kind, [])), 1):
+                place = f"{kind} {number}"
+                entries += _entries_of_defect(table) if kind == "defect" else [_entry(table)]
     except Misshapen as error:
         key = f": '{error.where.lstrip('.')}'" if error.where else ""
         raise CannotJudge(f"{path}: {place}{key} {error.problem}") from error
     return entries
 
 
+_shipped = functools.cache(read)
+
+
+def nvidias(driver: Driver) -> list[KnownFailure]:
+    """What is accepted unasked: nothing, unless the driver is NVIDIA's or a layer over it."""
+    return _shipped(SHIPPED) if driver.release else []
+
+
+def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
+    """Those of NVIDIA's that these cases would show with this driver, the most harmful first."""
+    found = {
+        entry.defect.title: entry.defect
+        for case in cases
+        for entry in nvidias(driver)
+        if entry.defect and entry.concerns(driver, case)
+    }
+    return sorted(found.values(), key=lambda defect: list(HARMS).index(defect.harm))
+
+
 def _reasons(entries: Sequence[KnownFailure]) -> str:
     return "; ".join(dict.fromkeys(entry.reason for entry in entries))
 
 
-def _variants(case: CaseResult) -> Iterator[tuple[Axes, str, Finding | None]]:
+def _variants(case: CaseResult) -> Iterator[tuple[Axes, str, tuple[Finding, Symptom] | None]]:
     if case.itemized:
-        findings = findings_by_cell(case)
+        failures = failures_by_cell(case)
         for cell, letter in enumerate(case.verdicts):
             if letter != ABSENT:
-                yield case.axes(cell), STATUS_OF_LETTER[letter], findings.get(cell)
+                yield case.axes(cell), STATUS_OF_LETTER[letter], failures.get(cell)
     else:
-        alike = [finding for finding in case.findings if finding.status == case.status]
-        failures = alike if case.status in FAILING else []
-        yield from [({}, case.status, each) for each in failures] or [({}, case.status, None)]
+        yield from (({}, each[0].status, each) for each in each_failure(case))
+        if all(finding.status != case.status for finding, _ in each_failure(case)):
+            yield {}, case.status, None
 
 
 def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> None:
@@ -183,58 +300,57 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
     excusing: list[KnownFailure] = []
     stale: list[KnownFailure] = []
     unknown = passes = 0
-    for axes, status, finding in _variants(case):
-        covering = [entry for entry in entries if entry.covers(axes)]
+    for axes, status, failure in _variants(case):
+        covering = [entry for entry in entries if entry.covers(case, axes)]
         if status in FAILING:
             excuses = [
-                e for e in covering if status in (e.status or FAILING) and e.describes(finding)
+                e for e in covering if status in (e.status or FAILING) and e.describes(failure)
             ]
             excusing += excuses
             unknown += not excuses
-        elif status == "pass" and (steady := [e for e in covering if not e.intermittent]):
-            stale += steady
+        elif status == "pass" and (sure := [e for e in covering if e.is_sure(driver)]):
+            stale += sure
             passes += 1
     if excusing and not unknown:
         case.expected_failure = _reasons(excusing)
+        case.defects = list(dict.fromkeys(e.defect.title for e in excusing if e.defect))
     if passes:
         case.unexpected_pass = f"{plural(passes, 'variant')} passed despite: {_reasons(stale)}"
 
 
 class Expected:
-    """Known failures, held against results that have been judged already."""
+    """The failures that do not count: those of --expect, and NVIDIA's known defects."""
 
-    def __init__(self, entries: Sequence[KnownFailure] = ()) -> None:
-        self._entries = entries
+    def __init__(self, paths: Sequence[Path] = ()) -> None:
+        self._named = [entry for path in paths if path != NONE for entry in read(path)]
+        self._by_default = NONE not in paths
         # A fleet's records share their results. Holding each keeps its id from being used again.
-        self._reasons: dict[tuple[int, str, int], tuple[str, CaseResult]] = {}
+        self._reasons: dict[object, tuple[str, CaseResult]] = {}
 
-    @classmethod
-    def read(cls, paths: Iterable[Path]) -> Expected:
-        return cls([entry for path in paths for entry in read(path)])
+    def entries(self, driver: Driver) -> list[KnownFailure]:
+        return self._named + (nvidias(driver) if self._by_default else [])
 
     def reason(self, driver: Driver, case: CaseResult) -> str:
-        """Why these entries excuse the case, whatever did when it ran; empty if they do not."""
+        """Why the files that were named excuse the case, whatever did when it ran; or empty."""
         if case.status not in FAILING:
             return ""
-        if (key := (id(case), driver.version, driver.api_version)) not in self._reasons:
+        key = id(case), driver.version or driver.release, driver.api_version
+        if key not in self._reasons:
             trial = replace(case, expected_failure="")
-            apply(self._entries, driver, trial)
+            apply(self._named, driver, trial)
             self._reasons[key] = trial.expected_failure, case
         return self._reasons[key][0]
 
     def mark(self, driver: Driver, cases: Iterable[CaseResult]) -> None:
-        """Does what `run --expect` would have done."""
+        """Adds to what a run has accepted already, unless `none` was named."""
+        entries = self.entries(driver)
         for case in cases:
-            apply(self._entries, driver, case)
+            if not (self._by_default or case.has_xfail):
+                case.expected_failure, case.defects, case.unexpected_pass = "", [], ""
+            apply(entries, driver, case)
 
 
-def known_to_suite(record: Record) -> list[str]:
-    """The cases that fail this run just as the shipped file says that they do with this driver."""
-    shipped = Expected.read([SHIPPED])
-    return [c.name for c in record.cases if c.failed and shipped.reason(record.driver, c)]
-
-
-def naming(names: Iterable[str], opening: str = _OF_THIS_RELEASE) -> str:
+def naming(names: Iterable[str], opening: str) -> str:
     """Names the cases, but only counts those of a folder that has more than three."""
     items = []
     for folder, group in groupby(sorted(names), posixpath.dirname):
@@ -243,17 +359,55 @@ def naming(names: Iterable[str], opening: str = _OF_THIS_RELEASE) -> str:
     return f"{opening}: {', '.join(items)}"
 
 
+def _accepted(run: Record) -> list[str]:
+    """A sentence on how many known defects the run met, if it met any."""
+    cases = [case for case in run.cases if case.defects and case.expected_failure]
+    if not (titles := {title for case in cases for title in case.defects}):
+        return []
+    whose = f" of NVIDIA's {run.driver.release}" if run.driver.release else ""
+    return [
+        f"Accepted: {plural(len(titles), 'known defect')}{whose}, in {plural(len(cases), 'case')}. "
+        "-v lists them, and --expect none fails them"
+    ]
+
+
+def left_out(runs: Iterable[Record], before: Driver | None = None) -> list[str]:
+    """Sentences on the cases that may fault the GPU, and on what they would have shown."""
+    names: set[str] = set()
+    sentences: dict[str, None] = {}
+    for run in runs:
+        cases, release = [case for case in run.cases if case.needs_gpu_faults], run.driver.release
+        names |= {case.name for case in cases}
+        old = defects_in(before, cases) if before and before.release else None
+        for defect in defects_in(run.driver, cases):
+            has = "is known to have" if release in defect.seen else "may have"
+            new = ", which the old driver lacks" * (old is not None and defect not in old)
+            sentences[f"{release} {has} a defect there{new}: {defect.title}"] = None
+    opening = "Left out, as they may fault the GPU (--gpu-faults runs them)"
+    return [f"{opening}: {', '.join(sorted(names))}", *sentences] if names else []
+
+
+def remarks(run: Record) -> list[str]:
+    """All that a verdict on one run has to say of known defects."""
+    failures = ((run.driver, case) for case in run.cases if case.failed)
+    return [*left_out([run]), *advice(failures), *_accepted(run)]
+
+
 def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
-    """Sentences that say which of these failures the shipped file lists."""
-    listed, elsewhere = set(), set()
-    shipped, any_release = Expected.read([SHIPPED]), Expected.read([SHIPPED_ANY])
+    """Sentences that say how these failures, which count, stand to NVIDIA's known defects."""
+    if not (failures := [(driver, case) for driver, case in failures if driver.release]):
+        return []
+    shipped, any_release = Expected([SHIPPED]), Expected([SHIPPED_ANY])
+    names = {entry.case for entry in _shipped(SHIPPED)}
+    found: dict[str, set[str]] = {}
     for driver, case in failures:
         if shipped.reason(driver, case):
-            listed.add(case.name)
-        elif driver.version and any_release.reason(driver, case):
-            elsewhere.add(case.name)
-    openings = {
-        _OF_THIS_RELEASE: listed,
-        "Known of other releases, and accepted by --expect shipped-any": elsewhere,
-    }
-    return [naming(names, text) for text, names in openings.items() if names]
+            opening = "Known of this driver release, and accepted by --expect shipped"
+        elif any_release.reason(driver, case):
+            opening = "A known defect, in a release that should not have it"
+        elif case.name in names and case.failed and defects_in(driver, [case]):
+            opening = "Failing otherwise than by the known defect"
+        else:
+            continue
+        found.setdefault(opening, set()).add(case.name)
+    return [naming(cases, opening) for opening, cases in sorted(found.items())]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cuconform.judging.verdict import Judged
 from cuconform.record import (
@@ -16,10 +17,11 @@ from cuconform.record import (
     Observation,
     Observed,
     Sample,
+    Symptom,
     gravest,
 )
 from cuconform.record.axes import Grid, format_cells, mask_of
-from cuconform.record.symptoms import Symptom
+from cuconform.record.symptoms import actual_of, steady, without_cells
 from cuconform.runner.events import Variant
 
 # The last words of transcript lines that say which of two things came first.
@@ -56,6 +58,14 @@ def _reason(judged: Judged) -> Finding:
     return Finding(status, event.inconclusive or "a line is undecided")
 
 
+def _symptoms(cells: Mapping[int, Judged]) -> list[Symptom]:
+    found: dict[str, tuple[Symptom, list[int]]] = {}
+    for cell, judged in cells.items():
+        symptom = judged.symptom
+        found.setdefault(without_cells(symptom), (symptom, []))[1].append(cell)
+    return [replace(each, cells=format_cells(mask_of(alike))) for each, alike in found.values()]
+
+
 def _findings(result: CaseResult, grid: Grid, cells: Mapping[int, Judged]) -> list[Finding]:
     groups: dict[object, tuple[Finding, list[int]]] = {}
     texts: dict[object, set[str]] = defaultdict(set)
@@ -68,7 +78,7 @@ def _findings(result: CaseResult, grid: Grid, cells: Mapping[int, Judged]) -> li
             answer = reason.actual.rpartition(" ")[2] * reason.actual.endswith(ORDER_WORDS)
             group = reason.status, key, reason.line, answer
             finding, members = groups.setdefault(group, (reason, []))
-            texts[group].add(Symptom.of(reason).actual)
+            texts[group].add(steady(actual_of(reason)))
             finding.texts = len(texts[group] - {""})
             finding.not_run += judged.outcome.skipped
             members.append(cell)
@@ -82,9 +92,11 @@ def _findings(result: CaseResult, grid: Grid, cells: Mapping[int, Judged]) -> li
         outside = others if finding.status in FAILING else everything
         finding.when = grid.describe(inside, outside & ~inside)
         finding.example = result.axes(members[0])
+        if finding.status in FAILING:
+            finding.symptoms = _symptoms({cell: cells[cell] for cell in members})
         if finding.status in FAILING or (first.outcome.reason and first.outcome.reason.mistake):
             finding.transcript = _excerpt(first.event.lines)
-            finding.checks = _excerpt([f"CHECK{c.suffix}: {c.pattern}" for c in first.checks])
+            finding.checks = _excerpt(first.check_lines)
             attach_trace(finding, first.event)
     return sorted((f for f, _ in groups.values()), key=lambda f: STATUSES.index(f.status))
 

@@ -24,7 +24,8 @@ from cuconform.judging import blame
 from cuconform.judging.judge import Checker, Given
 from cuconform.judging.pipeline import CheckCall, RunSettings, Transcript, read_transcripts
 from cuconform.judging.verdict import Judged
-from cuconform.record import FAILING, CaseResult, Driver, Gpu
+from cuconform.record import FAILING, CaseResult, Driver, Gpu, Symptom
+from cuconform.record.symptoms import symptom_of
 from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.events import Seen, Variant
 from cuconform.runner.outcome import Outcome, Reason, mistake, reason_for, spared
@@ -222,11 +223,22 @@ class Script:
             reason = Reason("fail", "the RUN lines never reached %check")
         elif not reason:
             if any(map(_explains_failure, cells.values())) and not blame.has_crash(self._ran[-1]):
-                return cells
+                return {
+                    cell: judged._replace(shown=blame.with_ending(judged.symptom, self._ran[-1]))
+                    for cell, judged in cells.items()
+                }
             reason = blame.failure(self._ran[-1])
         printed = [line for ran in self._ran for line in ran.output.splitlines()]
         result.programs, result.matrix = [{}], [{}]
-        return {0: Judged(reason.status, Outcome(Variant(lines=printed), reason, self._skipped))}
+        outcome = Outcome(Variant(lines=printed), reason, self._skipped)
+        return {0: Judged(reason.status, outcome, shown=self._symptom(reason))}
+
+    def _symptom(self, reason: Reason) -> Symptom:
+        checked = [judged for call in self._calls for _, judged in call]
+        lines = [line for judged in checked for line in judged.event.lines]
+        checks = [line for judged in checked for line in judged.check_lines]
+        symptom = symptom_of(lines, checks, reason.cause)
+        return blame.with_ending(symptom, self._ran[-1]) if self._ran else symptom
 
 
 def _censored_line(ran: RanLine, censor: Censor) -> RanLine:

@@ -39,7 +39,7 @@ class Session:
 
     def __init__(self, options: RunOptions, scratch: Path, stop: threading.Event) -> None:
         self._options, self._scratch, self._stop = options, scratch, stop
-        self._known = [entry for path in options.expect for entry in known.read(path)]
+        self.expected = known.Expected(options.expect)
         self._filecheck = FileCheck(scratch)
         self._held = ExitStack()
         self._compilers = threading.Semaphore(MOST_COMPILERS)
@@ -157,7 +157,7 @@ class Session:
         if self._options.trace or self._options.keep_transcripts:
             results.keep_samples(result, cells)
         self._apply_xfail(case, result)
-        known.apply(self._known, self.driver, result)
+        self.expected.mark(self.driver, [result])
         shipped = case.path == layout.CASES / case.name and not Path(case.name).exists()
         for finding in result.findings:
             if finding.status != "unsupported":

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cuconform.checking.checks import Check
 from cuconform.checking.filecheck import Mismatch
-from cuconform.record import FAILING
+from cuconform.record import FAILING, Symptom
+from cuconform.record.symptoms import symptom_of
 from cuconform.runner.events import Undecided, Variant
 from cuconform.runner.outcome import Outcome
 
@@ -20,10 +21,26 @@ class Judged(NamedTuple):
     outcome: Outcome
     mismatch: Mismatch | None = None
     checks: tuple[Check, ...] = ()
+    shown: Symptom | None = None  # if it showed more than its event and its reason hold
 
     @property
     def event(self) -> Variant:
         return self.outcome.event
+
+    @property
+    def check_lines(self) -> list[str]:
+        return [f"CHECK{check.suffix}: {check.pattern}" for check in self.checks]
+
+    @property
+    def symptom(self) -> Symptom:
+        if self.shown:
+            return self.shown
+        # A crash takes the lines with it, so those that are spared one must not differ by theirs.
+        silent = self.status != "fail" or self.outcome.skipped
+        error = self.outcome.reason.cause if self.outcome.reason else ""
+        symptom = symptom_of([] if silent else self.event.lines, self.check_lines, error)
+        symptom.unknown = ["prints"] if silent and self.status == "fail" else []
+        return symptom
 
 
 def verdict(outcome: Outcome, mismatch: Mismatch | None) -> str:

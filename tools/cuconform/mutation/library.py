@@ -15,6 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from cuconform.judging import known
 from cuconform.options import RunOptions
 from cuconform.runner import drivers
 from cuconform.runner.process import Died, Runner
@@ -110,7 +111,11 @@ class FaultLibrary:
         settings.update((name, launch.full_environment()[name]) for name in launch.prepend)
         environment = {**options.environment, **settings}
         return replace(
-            options, driver=str(self._path), environment=environment, trace_failures=False
+            options,
+            driver=str(self._path),
+            environment=environment,
+            trace_failures=False,
+            expect=[known.NONE],
         )
 
     def _store(self, *words: int) -> None:

@@ -57,8 +57,8 @@ cuconform {version}, a conformance suite for the CUDA driver API
     bin/cuconform run --out record.json
     bin/cuconform health
     bin/lit -v cases
-    sbatch --nodes=N cuconform.sbatch ARCHIVE FOLDER --expect shipped-any
-    deploy/kubernetes.sh IMAGE FOLDER --expect shipped-any
+    sbatch --nodes=N cuconform.sbatch ARCHIVE FOLDER
+    deploy/kubernetes.sh IMAGE FOLDER
 
 It needs {needs}.
 It needs no network and no root, and writes nothing into this folder.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ FAILING = frozenset(STATUSES[:3])
 LETTER = {status: status[0] for status in STATUSES}
 STATUS_OF_LETTER = {letter: status for status, letter in LETTER.items()}
 ABSENT = "."
+_NVIDIAS = re.compile(r"/libcuda\.so\.(\d{3,}(?:\.\d+)+)$")
 
 Axes = dict[str, str]
 # Holds for a variant when each axis named has one of the values listed.
@@ -56,6 +58,14 @@ class Driver:
     exports: list[str] = field(default_factory=list)
     # name -> the first version for which cuGetProcAddress gives what it does at api_version
     revisions: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def release(self) -> str:
+        """Of NVIDIA's driver, if this is that or a layer over it; otherwise empty."""
+        if self.reference:
+            return ""
+        loaded = (_NVIDIAS.search(path) for path in self.libraries)
+        return self.version or next((found[1] for found in loaded if found), "")
 
 
 @dataclass
@@ -114,6 +124,19 @@ class Arguments:
 
 
 @dataclass
+class Symptom:
+    """All that some failing variants showed, apart from what differs from run to run."""
+
+    cells: str = ""
+    prints: list[str] = field(default_factory=list)
+    error: str = ""  # what ended them, if they did not run to their end
+    lines: int = 0  # that they printed
+    wrong: list[int] = field(default_factory=list)  # the lines that their checks do not accept
+    signal: bool = False  # a program of the RUN line was killed by one
+    unknown: list[str] = field(default_factory=list)  # "prints", or "error" beyond its start
+
+
+@dataclass
 class Finding:
     """The variants of a case that did not pass for one reason, with the first as an example."""
 
@@ -130,6 +153,7 @@ class Finding:
     expected: str = ""
     actual: str = ""
     texts: int = 0  # how many different ones its variants gave, addresses aside
+    symptoms: list[Symptom] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
     transcript: list[str] = field(default_factory=list)
     command: str = ""
@@ -193,6 +217,7 @@ class CaseResult:
     samples: list[Sample] = field(default_factory=list)
     passing_calls: list[str] = field(default_factory=list)  # only until the record has counted them
     expected_failure: str = ""  # why this case's failure does not count against the run
+    defects: list[str] = field(default_factory=list)  # the titles of those that explain it
     needs_gpu_faults: bool = False  # it was left out, and would run with --gpu-faults
     mistake: str = ""  # not the driver's, so that the run has no verdict
     unexpected_pass: str = ""  # the known failure that did not happen
@@ -207,6 +232,11 @@ class CaseResult:
         return self.status in FAILING and not self.expected_failure
 
     @property
+    def has_xfail(self) -> bool:
+        """Whether the case itself says that it fails."""
+        return self.expected_failure.startswith("XFAIL: ")
+
+    @property
     def itemized(self) -> bool:
         """Whether `verdicts` accounts for the status and the count. It need not be there."""
         letters = set(self.verdicts) - {ABSENT}
@@ -219,6 +249,10 @@ class CaseResult:
     def axes(self, cell: int) -> Axes:
         program, row = divmod(cell, len(self.matrix))
         return {**self.matrix[row], **self.programs[program]}
+
+    def plain(self, axes: Axes) -> Axes:
+        """With each value replaced by the one that stands for it."""
+        return {axis: self.alike.get(axis, {}).get(value, value) for axis, value in axes.items()}
 
     def each_variant(self) -> Iterator[tuple[Axes, str]]:
         """The axis values and status of each variant."""

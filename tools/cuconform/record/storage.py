@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cuconform.record.migration import bring_up_to_date
 from cuconform.record.model import (
     ABSENT,
     FAILING,
@@ -64,6 +65,7 @@ class Decoder:
         case = from_json(CaseResult, {**entry, "matrix": []})
         case.matrix = matrix
         _check_case(case)
+        bring_up_to_date(case)
         case.contradiction = _reconcile(case)
         return case
 

@@ -59,7 +59,7 @@ class Overview:
     def advice(self) -> list[str]:
         """Which failures of a lone run are known. A diff has advice of its own."""
         run = self.runs[0]
-        return [] if self.diffs else known.advice((run.driver, c) for c in run.cases if c.failed)
+        return [] if self.diffs else known.remarks(run)
 
     @property
     def wrong_driver(self) -> str:

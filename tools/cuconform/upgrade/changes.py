@@ -2,28 +2,35 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum
 
 from cuconform.record import (
     ABSENT,
     FAILING,
     STATUS_OF_LETTER,
-    Axes,
+    STATUSES,
     CaseResult,
     Clause,
     Finding,
     Observation,
     Rule,
+    Symptom,
+    symptoms,
 )
 from cuconform.record.axes import Grid, cells_mask, mask_of
-from cuconform.record.symptoms import Symptom, findings_by_cell
-from cuconform.runner.description import PEER
+from cuconform.upgrade import variants
+from cuconform.upgrade.variants import peers_of
 
 NOT_RUN = "not run"
 NOT_OBSERVED = "nothing"
+_FRACTION = re.compile(r"(-?\d+\.\d+(?:[eE][-+]?\d+)?|-?\d+[eE][-+]\d+)")
+_ROUNDING = 1e-3
+_MOST_CHARACTERS = 120
 
 
 class Kind(Enum):
@@ -32,6 +39,7 @@ class Kind(Enum):
     REGRESSION = ("regression", "Regressions")
     LOST = ("loss of coverage", "Lost coverage")
     KNOWN = ("new known failure", "New but known failures")
+    CHANGED = ("changed failure", "Changed failures")
     OBSERVATION = ("changed observation", "Changed observations")
     FIX = ("fix", "Fixes")
     OTHER = ("other change", "Other changes")
@@ -53,6 +61,7 @@ class Change:
     when: list[Clause] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # why the new run did not pass
     background: list[str] = field(default_factory=list)  # of a new failure: its purpose and rules
+    shift: str = ""  # of a failure that has changed: what it showed, and what it shows now
     edited: bool = False
     reruns: int = 0
     recurred: int = 0
@@ -77,7 +86,7 @@ def kind_of(before: str, after: str) -> Kind:
     if before == NOT_RUN:
         return Kind.ADDED
     if after in FAILING:
-        return Kind.OTHER if before in FAILING else Kind.REGRESSION
+        return Kind.REGRESSION if STATUSES.index(after) < STATUSES.index(before) else Kind.CHANGED
     if before == "pass" or (after == NOT_RUN and before != "unsupported"):
         return Kind.LOST
     return Kind.FIX if after == "pass" and before in FAILING else Kind.OTHER
@@ -85,10 +94,6 @@ def kind_of(before: str, after: str) -> Kind:
 
 def _status(case: CaseResult, cell: int | None) -> str:
     return NOT_RUN if cell is None else STATUS_OF_LETTER[case.verdicts[cell]]
-
-
-def peers_of(case: CaseResult) -> list[str]:
-    return list(dict.fromkeys(axes[PEER] for axes in case.programs if PEER in axes))
 
 
 def is_from_other_peers(change: Change, old: CaseResult, new: CaseResult) -> bool:
@@ -100,29 +105,6 @@ def is_from_other_peers(change: Change, old: CaseResult, new: CaseResult) -> boo
         and bool(absent or fewer)
         and len(peers_of(old)) != len(peers_of(new))
     )
-
-
-def comparable_programs(case: CaseResult) -> list[Axes]:
-    """With each peer's rank for its ordinal, since every GPU of a node has other peers."""
-    if not (peers := peers_of(case)):
-        return case.programs
-    return [
-        {**axes, PEER: str(peers.index(axes[PEER]))} if PEER in axes else axes
-        for axes in case.programs
-    ]
-
-
-def _cells_by_axes(case: CaseResult) -> dict[object, int]:
-    """A RUN line may run one variant twice, so equal axes are told apart by their turn."""
-    case = replace(case, programs=comparable_programs(case))
-    turns: Counter[object] = Counter()
-    cells: dict[object, int] = {}
-    for cell, letter in enumerate(case.verdicts):
-        if letter != ABSENT:
-            axes = frozenset(case.axes(cell).items())
-            turns[axes] += 1
-            cells[axes, turns[axes]] = cell
-    return cells
 
 
 def _findings(case: CaseResult, status: str, cells: int) -> list[Finding]:
@@ -138,23 +120,43 @@ def _whole_findings(case: CaseResult) -> list[Finding]:
 
 def failures_of(case: CaseResult) -> tuple[object, ...]:
     """Equal for two results that fail in the same ways."""
-    return tuple(
-        (finding.status, finding.cells, repr(Symptom.of(finding)))
-        for finding in case.findings
-        if finding.status in FAILING
-    )
+    return tuple((finding.status, repr(each)) for finding, each in symptoms.each_failure(case))
 
 
-def _failing_otherwise(
-    old: CaseResult, new: CaseResult, pairs: list[tuple[int, int]]
-) -> dict[str, list[int]]:
-    """Of variants that fail in both, the cells of those that do so for another reason now."""
-    before, after = findings_by_cell(old), findings_by_cell(new)
-    cells: dict[str, list[int]] = defaultdict(list)
-    for was, now in pairs:
-        if was in before and now in after and not Symptom.of(before[was]).matches(after[now]):
-            cells[after[now].status].append(now)
-    return cells
+def _shift(old: Symptom, new: Symptom) -> str:
+    def own(one: Symptom, other: Symptom) -> str:
+        comparable = "prints" not in one.unknown + other.unknown
+        lines = [
+            line
+            for number, line in enumerate(one.prints if comparable else [])
+            if [line] != other.prints[number : number + 1]
+        ]
+        text = "; ".join(filter(None, [*lines, one.error * (one.error != other.error)]))
+        return f"'{text[:_MOST_CHARACTERS]}'" if text else "nothing more"
+
+    return f"it gave {own(old, new)}, and now gives {own(new, old)}"
+
+
+def _failing_otherwise(earlier: Iterable[Symptom], now: Symptom) -> tuple[Kind, str] | None:
+    """None if it is one of the earlier ones, which had the same status."""
+    if not (earlier := list(earlier)) or any(symptoms.are_alike(each, now) for each in earlier):
+        return None
+    graver = all(symptoms.is_graver(now, each) for each in earlier)
+    return Kind.REGRESSION if graver else Kind.CHANGED, _shift(earlier[0], now)
+
+
+def _symptoms_of(case: CaseResult, status: str) -> list[Symptom]:
+    return [each for finding, each in symptoms.each_failure(case) if finding.status == status]
+
+
+def _of_observation(before: str, after: str) -> Kind:
+    return Kind.REGRESSION if symptoms.gains_non_finite(before, after) else Kind.OBSERVATION
+
+
+def differs_beyond_rounding(before: str, after: str) -> bool:
+    old, new = _FRACTION.split(before), _FRACTION.split(after)
+    numbers = zip(map(float, old[1::2]), map(float, new[1::2]))
+    return old[::2] != new[::2] or not all(math.isclose(*n, rel_tol=_ROUNDING) for n in numbers)
 
 
 def _values_by_cell(case: CaseResult, observation: Observation | None) -> list[str]:
@@ -176,33 +178,39 @@ def _steady_observations(
             yield name, before.get(name), after.get(name)
 
 
-def _by_variant(old: CaseResult, new: CaseResult) -> Iterator[Change]:
-    old_cells, new_cells = _cells_by_axes(old), _cells_by_axes(new)
-    moves: dict[tuple[str, str], list[int]] = defaultdict(list)
-    observed: list[tuple[int, int]] = []
-    still_failing: list[tuple[int, int]] = []
-    for key in {**old_cells, **new_cells}:
-        was, now = old_cells.get(key), new_cells.get(key)
+def _moves(old: CaseResult, new: CaseResult, pairs: list[variants.Pair]) -> Iterator[Change]:
+    failed, fails = symptoms.failures_by_cell(old), symptoms.failures_by_cell(new)
+    moves: dict[tuple[Kind, str, str], tuple[str, list[int]]] = {}
+    for was, now in pairs:
         before, after = _status(old, was), _status(new, now)
-        if before != after:
-            moves[before, after].append(old_cells[key] if now is None else now)
-        if was is not None and now is not None and {before, after} <= {"pass", "fail"}:
-            observed.append((was, now))
-        if was is not None and now is not None and before == after and after in FAILING:
-            still_failing.append((was, now))
-    if old.hash == new.hash:
-        for status, cells in _failing_otherwise(old, new, still_failing).items():
-            moves[status, status] = cells
-    for (before, after), cells in moves.items():
-        side, known = (old, old_cells) if after == NOT_RUN else (new, new_cells)
-        inside = mask_of(cells)
-        when = Grid(side.programs, side.matrix).describe(inside, mask_of(known.values()) & ~inside)
-        kind = kind_of(before, after)
-        if after in FAILING and old.status not in FAILING:
-            kind = Kind.REGRESSION  # even in a variant that the old run left out
+        move = (kind_of(before, after), "") if before != after else None
+        if was is None and after in FAILING and new.failed:
+            # It is nothing new for a case to fail in one more variant as it did in others.
+            alike = _symptoms_of(old, after) if now in fails else []
+            if not any(symptoms.are_alike(each, fails[now or 0][1]) for each in alike):
+                move = Kind.REGRESSION, ""
+        elif not move and was in failed and now in fails:
+            move = _failing_otherwise([failed[was or 0][1]], fails[now or 0][1])
+        if move:
+            cells = moves.setdefault((move[0], before, after), (move[1], []))[1]
+            cells.append((was if now is None else now) or 0)
+    for (kind, before, after), (shift, cells) in moves.items():
+        side, inside = old if after == NOT_RUN else new, mask_of(cells)
+        ran = mask_of(cell for cell, letter in enumerate(side.verdicts) if letter != ABSENT)
+        when = Grid(side.programs, side.matrix).describe(inside, ran & ~inside)
         findings = _findings(new, after, inside)
-        yield Change(kind, new.name, before, after, "", len(cells), when, findings)
+        yield Change(kind, new.name, before, after, "", len(cells), when, findings, shift=shift)
 
+
+def _by_variant(old: CaseResult, new: CaseResult) -> Iterator[Change]:
+    pairs = variants.pair(old, new)
+    yield from _moves(old, new, pairs)
+    observed = [
+        (was, now)
+        for was, now in pairs
+        if was is not None and now is not None
+        if {_status(old, was), _status(new, now)} <= {"pass", "fail"}
+    ]
     for name, earlier, later in _steady_observations(old, new):
         old_values, new_values = _values_by_cell(old, earlier), _values_by_cell(new, later)
         moves = defaultdict(list)
@@ -212,7 +220,9 @@ def _by_variant(old: CaseResult, new: CaseResult) -> Iterator[Change]:
         for (before, after), cells in moves.items():
             inside, compared = mask_of(cells), mask_of(now for _, now in observed)
             when = Grid(new.programs, new.matrix).describe(inside, compared & ~inside)
-            yield Change(Kind.OBSERVATION, new.name, before, after, name, len(cells), when)
+            yield Change(
+                _of_observation(before, after), new.name, before, after, name, len(cells), when
+            )
 
 
 def _all_values(observation: Observation | None) -> str:
@@ -220,18 +230,29 @@ def _all_values(observation: Observation | None) -> str:
     return " | ".join(values) or NOT_OBSERVED
 
 
+def is_search(case: CaseResult) -> bool:
+    """Whether it stands for all that `fuzz` tried of one kind, which is a matter of time."""
+    return case.area == "fuzz" and not case.name.endswith(".test")
+
+
 def _as_a_whole(old: CaseResult, new: CaseResult) -> Iterator[Change]:
     if old.status != new.status:
         kind = kind_of(old.status, new.status)
         yield Change(kind, new.name, old.status, new.status, findings=_whole_findings(new))
-    if new.variants < old.variants and new.status != "unsupported":
+    elif new.status in FAILING and old.findings and not is_search(new):
+        for finding, symptom in symptoms.each_failure(new):
+            if move := _failing_otherwise(_symptoms_of(old, finding.status), symptom):
+                status = finding.status
+                yield Change(move[0], new.name, status, status, findings=[finding], shift=move[1])
+    fewer = variants.distinct_variants(new, old) < variants.distinct_variants(old, new)
+    if fewer and new.status != "unsupported" and not is_search(new):
         yield Change(Kind.LOST, new.name, f"{old.variants:,} variants", f"{new.variants:,}")
     # A record with only the required fields has no hash, and says nothing of observations.
     comparable = bool(old.hash) == bool(new.hash)
     if comparable and {old.status, new.status} <= {"pass", "fail"}:
         for name, earlier, later in _steady_observations(old, new):
             if (before := _all_values(earlier)) != (after := _all_values(later)):
-                yield Change(Kind.OBSERVATION, new.name, before, after, name)
+                yield Change(_of_observation(before, after), new.name, before, after, name)
 
 
 def _axis_names(case: CaseResult) -> set[str]:
@@ -245,14 +266,14 @@ def _outcome(case: CaseResult) -> object:
 
 
 def case_changes(old: CaseResult | None, new: CaseResult | None) -> list[Change]:
-    if old and new and _outcome(old) == _outcome(new):
+    if (new and new.needs_gpu_faults) or (old and new and _outcome(old) == _outcome(new)):
         return []
-    if old is None or new is None:
-        case = old or new
-        assert case
-        before, after = (NOT_RUN, case.status) if new else (case.status, NOT_RUN)
-        findings = _whole_findings(case) if new else []
-        return [Change(kind_of(before, after), case.name, before, after, findings=findings)]
+    if new and (old is None or old.needs_gpu_faults):
+        kind = Kind.REGRESSION if new.failed else Kind.ADDED
+        return [Change(kind, new.name, NOT_RUN, new.status, findings=_whole_findings(new))]
+    assert old
+    if new is None:
+        return [Change(kind_of(old.status, NOT_RUN), old.name, old.status, NOT_RUN)]
     if old.itemized and new.itemized and _axis_names(old) == _axis_names(new):
         changes = list(_by_variant(old, new))
     else:

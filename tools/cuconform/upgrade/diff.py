@@ -7,9 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import Callable
 
 from cuconform import suite
-from cuconform.record import FAILING, CaseResult, Driver, Record
+from cuconform.cases.catalogue import REQUIRED_LEVELS
+from cuconform.record import FAILING, CaseResult, Driver, Record, symptoms
 from cuconform.support.errors import plural
-from cuconform.upgrade.changes import Change, Kind, background_of, case_changes, is_from_other_peers
+from cuconform.upgrade.changes import (
+    NOT_RUN,
+    Change,
+    Kind,
+    background_of,
+    case_changes,
+    differs_beyond_rounding,
+    is_from_other_peers,
+    is_search,
+)
 from cuconform.upgrade.surface import SurfaceChanges, surface_changes
 
 KnownChanges = dict[tuple[int, int], list[Change]]
@@ -24,13 +34,18 @@ class Diff:
     advice: list[str] = field(default_factory=list)
     compared: int = 0
     failing_in_both: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # of the new run, as they may fault the GPU
     surface: SurfaceChanges = field(default_factory=dict)  # never part of the verdict
 
     def of_kind(self, kind: Kind) -> list[Change]:
         return [change for change in self.changes if change.kind is kind]
 
     def exit_code(self, *, strict: bool = False) -> int:
-        counted = {Kind.REGRESSION, Kind.LOST, *([Kind.OBSERVATION] if strict else [])}
+        counted = {
+            Kind.REGRESSION,
+            Kind.LOST,
+            *([Kind.CHANGED, Kind.OBSERVATION] if strict else []),
+        }
         if self.wrong_driver or any(change.kind in counted for change in self.changes):
             return 1
         return 2 if self.unjudged else 0
@@ -71,9 +86,20 @@ def _warnings(old: Record, new: Record) -> Iterator[str]:
     open_before = {case.name for case in old.cases if case.status == "inconclusive"}
     if count := sum(c.status == "inconclusive" and c.name in open_before for c in new.cases):
         yield f"inconclusive in both runs, where a regression could hide: {plural(count, 'case')}"
-    known = {case.name for case in old.cases}
-    if count := sum(case.failed and case.name not in known for case in new.cases):
-        yield f"failing, with no old result to compare: {plural(count, 'added case')}"
+
+
+def _is_users_program(case: CaseResult, run: Record) -> bool:
+    """Whether its lines come from a RUN line, and no rule of the case leaves them open."""
+    levels = [run.rules[name].level for name in case.rules if name in run.rules]
+    return case.matrix == [{}] and (not levels or not set(levels).isdisjoint(REQUIRED_LEVELS))
+
+
+def _never_got_going(case: CaseResult, run: Record) -> str:
+    """How a program failed before it printed anything right; otherwise empty."""
+    for _, each in symptoms.each_failure(case) if _is_users_program(case, run) else []:
+        if case.failed and each.error and not each.unknown and len(each.wrong) == each.lines:
+            return each.error
+    return ""
 
 
 def _unjudged(old: Record, new: Record, compared: int, allow_inconclusive: bool) -> Iterator[str]:
@@ -84,10 +110,28 @@ def _unjudged(old: Record, new: Record, compared: int, allow_inconclusive: bool)
         if why := suite.why_unjudged(run, allow_inconclusive=allow_inconclusive):
             named = why.startswith(("the run ", "the record "))
             yield why.replace("the", f"the {side}", 1) if named else f"in the {side} run, {why}"
+    stalled = {case.name for case in old.cases if _never_got_going(case, old)}
+    for case in new.cases:
+        if case.name in stalled and (how := _never_got_going(case, new)):
+            yield f"{case.name} gets nowhere with either driver: {how}"
     if not compared:
         yield "the records have no case in common"
     elif not any(case.status == "pass" or case.status in FAILING for case in new.cases):
         yield "no case of the new run passed or failed"
+
+
+def _weighed(change: Change, now: CaseResult | None, new: Record) -> Change:
+    """What only the whole record tells of a change."""
+    if change.kind is Kind.LOST and change.after == NOT_RUN and change.before in FAILING:
+        # A search keeps a case for each failure that it finds, and none for one that it does not.
+        kind = change.case.partition("-")[0]
+        if search := next((c for c in new.cases if c.name == kind and is_search(c)), None):
+            verdict = Kind.FIX if search.status == "pass" else Kind.OTHER
+            return replace(change, kind=verdict, after="not found again")
+    if now and change.kind is Kind.OBSERVATION and _is_users_program(now, new):
+        wrong = differs_beyond_rounding(change.before, change.after)
+        return replace(change, kind=Kind.REGRESSION) if wrong else change
+    return change
 
 
 def diff_records(
@@ -117,9 +161,10 @@ def diff_records(
                 and is_from_other_peers(change, was, now)
             ):
                 continue
+            change = _weighed(change, now, new)
             if now and change.kind is Kind.REGRESSION:
                 change = replace(change, background=background_of(now, new.rules))
-                if reason := excuse(new.driver, now):
+                if not change.observation and (reason := excuse(new.driver, now)):
                     change = replace(change, kind=Kind.KNOWN, background=[f"known: {reason}"])
             changes.append(change)
     changes.sort(key=lambda change: list(Kind).index(change.kind))
@@ -132,5 +177,6 @@ def diff_records(
         failing_in_both=[
             name for name in shared if {before[name].status, after[name].status} <= FAILING
         ],
+        left_out=[case.name for case in new.cases if case.needs_gpu_faults],
         surface=surface_changes(old.driver, new.driver),
     )

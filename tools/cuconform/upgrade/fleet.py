@@ -65,6 +65,7 @@ def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
     yield from map(Note, known.advice(failures))
     yield from absences.short_of_gpus(folder)
+    yield from map(Note, known.left_out(member.run for member in folder.members))
     if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         yield Note("warning: more than one record", twice)
     yield from survey.skipped_notes(folder)

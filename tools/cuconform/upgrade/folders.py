@@ -12,9 +12,10 @@ from cuconform import record
 from cuconform.judging.known import Expected
 from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
 from cuconform.support.errors import CannotJudge
-from cuconform.upgrade.changes import comparable_programs, failures_of
+from cuconform.upgrade.changes import failures_of
 from cuconform.upgrade.listing import list_folder
 from cuconform.upgrade.repeats import RepeatParser, remember
+from cuconform.upgrade.variants import comparable_programs
 
 GpuKey = tuple[str, str]
 _SECONDS = re.compile(r'"seconds": ?[0-9]+(?:\.[0-9]+)?')
@@ -81,7 +82,8 @@ class _SharingDecoder(record.Decoder):
             self._common, self._rules = common, run.rules
         run.rules = self._rules
         driver = run.driver
-        driver.served_by, driver.libraries = {}, []
+        driver.served_by = {}
+        driver.libraries = [path for path in driver.libraries if "/libcuda.so." in path]
         if (driver.exports, driver.revisions) not in self._surfaces:
             self._surfaces.append((driver.exports, driver.revisions))
         shared = self._surfaces.index((driver.exports, driver.revisions))
@@ -92,7 +94,8 @@ class _SharingDecoder(record.Decoder):
     def case(self, entry: dict[str, Any], matrix: list[Axes]) -> CaseResult:
         if isinstance(observations := entry.get("observations"), list):
             entry = {**entry, "observations": list(map(_without_racy_values, observations))}
-        release = self._driver.version, self._driver.api_version  # decides what is expected
+        driver = self._driver
+        release = driver.version, driver.release, driver.api_version  # decides what is expected
         recent = self._recent.setdefault((str(entry.get("name")), release), [])
         for earlier, earlier_matrix, case in recent:
             if earlier == entry and (earlier_matrix is matrix or earlier_matrix == matrix):

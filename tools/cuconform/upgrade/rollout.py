@@ -84,6 +84,7 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     notes = [
         *survey.driver_notes(after.members, terms),
         *map(Note, known.advice(failures)),
+        *map(Note, known.left_out(member.run for member in after.members)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
         *(absences.short_of_gpus(after) if approved else ()),
         *present.notes,

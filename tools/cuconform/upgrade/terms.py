@@ -47,7 +47,7 @@ class Terms:
 
     def diff(self, old: Record, new: Record) -> Diff:
         diff = self.changes(old, new)
-        diff.advice = known.advice(counted_failures(new, diff))
+        diff.advice = known.advice(counted_failures(new, diff)) + known.left_out([new], old.driver)
         diff.wrong_driver = self.wrong_driver(new)
         return diff
 

@@ -17,7 +17,13 @@ from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.diff import Diff
 
 VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
-_STYLES = {Kind.REGRESSION: "red", Kind.LOST: "red", Kind.OBSERVATION: "yellow", Kind.FIX: "green"}
+_STYLES = {
+    Kind.REGRESSION: "red",
+    Kind.LOST: "red",
+    Kind.CHANGED: "yellow",
+    Kind.OBSERVATION: "yellow",
+    Kind.FIX: "green",
+}
 _MOST_CASES = 20
 _MOST_CHANGES = 4
 _MOST_NAMES = 8
@@ -74,7 +80,7 @@ def extent(change: Change) -> str:
 
 
 def remarks(change: Change) -> list[str]:
-    said = ["the case was edited too"] if change.edited else []
+    said = [*filter(None, [change.shift, "the case was edited too" * change.edited])]
     if change.reruns:
         word = "steady" if change.recurred == change.reruns else "intermittent"
         said.append(f"{word}: seen again in {change.recurred} of {plural(change.reruns, 'rerun')}")
@@ -121,12 +127,14 @@ def indented(lines: Iterable[Line], depth: int) -> list[Line]:
 def headline(diff: Diff, *, strict: bool = False) -> str:
     code = diff.exit_code(strict=strict)
     if code != 1:
-        return "No verdict" if code else "No regression"
+        return "No verdict" if code else "No regression" + " in what ran" * bool(diff.left_out)
     if diff.of_kind(Kind.REGRESSION):
         return "Regression"
     if diff.of_kind(Kind.LOST):
         return "Coverage was lost"
-    return "Wrong driver" if diff.wrong_driver else "Observations changed"
+    if diff.wrong_driver:
+        return "Wrong driver"
+    return "Failures changed" if diff.of_kind(Kind.CHANGED) else "Observations changed"
 
 
 def tally(diff: Diff) -> str:
@@ -140,6 +148,8 @@ def tally(diff: Diff) -> str:
     counts = counts or ["no difference"]
     if diff.failing_in_both:
         counts.append(f"failing in both: {len(diff.failing_in_both):,}")
+    if diff.left_out:
+        counts.append(f"left out: {len(diff.left_out):,}")
     return "; ".join([f"{plural(diff.compared, 'case')} compared", *counts])
 
 

@@ -6,17 +6,28 @@ import argparse
 import glob
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cuconform import record
 from cuconform.judging import known
 from cuconform.judging.known import KnownFailure
-from cuconform.record import ABSENT, FAILING, LETTER, STATUSES, CaseResult, Clause, Record, Settings
+from cuconform.record import (
+    ABSENT,
+    FAILING,
+    LETTER,
+    STATUSES,
+    CaseResult,
+    Clause,
+    Finding,
+    Record,
+    Settings,
+    Symptom,
+)
 from cuconform.record.axes import Grid, cells_mask, mask_of
 from cuconform.record.schema import to_json
-from cuconform.record.symptoms import Symptom
+from cuconform.record.symptoms import ADDRESS, each_failure, steady
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import wording
@@ -47,6 +58,19 @@ def _variants(case: CaseResult, cells: int, settings: Settings) -> list[Clause]:
     ]
 
 
+def _tied_to(entry: KnownFailure, finding: Finding, symptom: Symptom) -> KnownFailure:
+    """To all that the record holds of how these variants failed."""
+    if not finding.symptoms:
+        return replace(entry, cause=glob.escape(finding.cause))
+    entry.error = glob.escape(symptom.error) + "*" * ("error" in symptom.unknown)
+    entry.line = finding.line if finding.call or "prints" in symptom.unknown else 0
+    if "prints" not in symptom.unknown:
+        entry.prints = list(map(glob.escape, symptom.prints))
+    elif finding.texts == 1 and finding.actual:
+        entry.actual = glob.escape(steady(finding.actual)).replace(ADDRESS, "*")
+    return entry
+
+
 def _entries(case: CaseResult, settings: Settings) -> Iterator[KnownFailure]:
     def entry(status: str, cells: int, reason: str) -> KnownFailure:
         when = _variants(case, cells, settings) if case.itemized else [{}]
@@ -59,13 +83,13 @@ def _entries(case: CaseResult, settings: Settings) -> Iterator[KnownFailure]:
         for status in STATUSES
         if status in FAILING
     }
-    for finding in wording.failures(case):
-        if case.itemized and not finding.cells:
+    for finding, symptom in each_failure(case):
+        if case.itemized and not symptom.cells:
             continue
-        cells = cells_mask(finding.cells, len(letters))
+        cells = cells_mask(symptom.cells, len(letters))
         unexplained[finding.status] &= ~cells
         reason = wording.reason(finding)[:200].strip() or finding.status
-        yield replace(entry(finding.status, cells, reason), **asdict(Symptom.of(finding)))
+        yield _tied_to(entry(finding.status, cells, reason), finding, symptom)
     # A record that another program wrote need not have findings.
     for status, cells in unexplained.items():
         if cells or (status == case.status and not case.itemized and not wording.failures(case)):
@@ -90,11 +114,12 @@ def _toml(value: Any) -> str:
 
 def _tables(run: Record, reason: str) -> Iterator[str]:
     for case in run.cases:
-        if case.status in FAILING and not case.expected_failure.startswith("XFAIL: "):
+        if case.status in FAILING and not case.has_xfail:
             for entry in _entries(case, run.settings):
                 entry.driver = f"=={run.driver.version}" if run.driver.version else ""
                 entry.reason = reason or case.expected_failure or entry.reason
-                pairs = (f"{key} = {_toml(value)}\n" for key, value in to_json(entry).items())
+                table = to_json(entry) | ({"prints": []} if entry.prints == [] else {})
+                pairs = (f"{key} = {_toml(value)}\n" for key, value in table.items())
                 yield "\n[[failure]]\n" + "".join(pairs)
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from cuconform.cli import flags
 from cuconform.console import terminal
-from cuconform.judging import known
 from cuconform.node import health, metrics
 from cuconform.node.gpus import run_on_each
 from cuconform.support import outputs
@@ -36,7 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _check(args: argparse.Namespace) -> list[health.GpuHealth]:
     options = replace(
         flags.options_from(args),
-        expect=[known.SHIPPED_ANY, *args.expect],
         peers=[],  # every pair of eight GPUs would take too long
         quick=True,
         for_health=True,

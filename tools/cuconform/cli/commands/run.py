@@ -11,7 +11,6 @@ from pathlib import Path
 from cuconform import record, suite
 from cuconform.cli import flags
 from cuconform.console import display, terminal
-from cuconform.judging import known
 from cuconform.options import RunOptions
 from cuconform.runner.drivers import this_host
 from cuconform.support import files, outputs
@@ -78,8 +77,6 @@ def keep(result: record.Record, path: Path) -> display.Line:
 
 def _report(result: record.Record, args: argparse.Namespace) -> int:
     lines = display.report(result, verbose=args.verbose)
-    if names := known.known_to_suite(result):
-        lines.append(display.Line(known.naming(names), "yellow"))
     return conclude(result, lines, args)
 
 

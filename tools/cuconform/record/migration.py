@@ -1,0 +1,42 @@
+"""Fills in, from what an older record says in other ways, the fields that came later."""
+
+from __future__ import annotations
+
+import re
+
+from cuconform.record.axes import cells_mask, format_cells
+from cuconform.record.model import FAILING, CaseResult, Finding, Symptom
+from cuconform.record.symptoms import is_worded_anew, steady, symptom_of
+
+_PROGRAM_FAILED = re.compile(r"the RUN line at line \d+ failed: ([^%].*)")
+_MOST_LINES = 200  # that a finding keeps whole
+
+
+def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
+    """Such a record has the lines of a finding's first variant alone."""
+    differs, of_program = bool(finding.expected or finding.actual), case.matrix == [{}]
+    error = "" if differs else steady(finding.cause)
+    if ending := _PROGRAM_FAILED.fullmatch(finding.message):
+        error += f": {ending[1]}."
+    cells = cells_mask(finding.cells, len(case.verdicts))
+    rest = Symptom(finding.cells, error=error, unknown=["prints"])
+    rest.signal = bool(ending and " crashed with " in ending[1])
+    if of_program or is_worded_anew(finding):
+        rest.error, rest.unknown = error * of_program, ["prints", "error"]
+    if not differs and finding.status != "fail" and not of_program:
+        rest.unknown = []  # a crash or a hang takes the lines with it
+        return [rest]
+    told = finding.checks if differs else finding.line and not finding.not_run
+    if not (told and cells) or len(finding.transcript) > _MOST_LINES:
+        return [rest]
+    first = symptom_of(finding.transcript, finding.checks, error)
+    first.cells, rest.cells = format_cells(cells & -cells), format_cells(cells & (cells - 1))
+    first.unknown = ["error"] if of_program else []
+    return [first, rest] if rest.cells else [first]
+
+
+def bring_up_to_date(case: CaseResult) -> None:
+    for finding in case.findings:
+        case.needs_gpu_faults |= finding.cause.startswith("requires gpu-faults: ")
+        if finding.status in FAILING and finding.cells and not finding.symptoms:
+            finding.symptoms = _symptoms(case, finding)
