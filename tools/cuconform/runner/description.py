@@ -35,6 +35,9 @@ class Description:
         program, row = self.variants[index]
         return {**self.matrix[row], **self.programs[program]}
 
+    def may_crash(self, index: int) -> bool:
+        return self.defines[self.variants[index][0]].get("may_crash") == "yes"
+
     def matching(self, only: Mapping[str, Sequence[str]]) -> list[int]:
         """The variants that have one of the given values on each of the given axes.
 

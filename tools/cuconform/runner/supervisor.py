@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cuconform.record import FAILING
 from cuconform.runner.description import Description, invalid_case
 from cuconform.runner.events import Identity, Invalid, Unusable, Variant
 from cuconform.runner.hazards import STRIKES, Hazards
@@ -59,12 +60,25 @@ class _Request:
     unavoidable_deaths: int = 0
     expiries: int = 0  # in a row
     lost_partners: int = 0  # second processes that crashed or hung, in a row
+    excused: int = 0  # runners lost to variants that may crash
     healthy: list[int] = field(default_factory=list)  # not yet known to `pattern`
     pattern: Pattern = field(default_factory=Pattern)
 
     def skip(self, indices: Iterable[int], reason: Reason) -> None:
         self.outcomes.update(dict.fromkeys(indices, Outcome(reason=spared(reason), skipped=True)))
         self.pending = deque(index for index in self.pending if index not in self.outcomes)
+
+    def excuse(self, index: int, reason: Reason | None) -> bool:
+        """For a variant that ended the runner. No driver is blamed for one that may crash."""
+        if not (reason and reason.status in FAILING and self.case.may_crash(index)):
+            return False
+        excuse = Reason("unsupported", f"{reason.cause}, on arguments that CUDA does not allow")
+        self.outcomes[index] = Outcome(reason=excuse)
+        self.excused += 1
+        if self.excused >= STRIKES:
+            untried = Reason("unsupported", "it may crash, as several others of this case have")
+            self.skip([i for i in self.pending if self.case.may_crash(i)], untried)
+        return True
 
     def next_batch(self) -> tuple[dict[int, int], int | None]:
         """What one request can hold: the runner's index for each variant, and their peer."""
@@ -275,6 +289,8 @@ class Supervisor:
 
     def _note_spoilt(self, request: _Request, index: int, took: float) -> None:
         event, reason = request.outcomes[index].event, request.outcomes[index].reason
+        if request.excuse(index, reason):
+            return
         if not (event.avoided or (reason and reason.status == "fail")):
             return
         case, hazards, pattern = request.case, self._hazards, request.pattern
@@ -293,7 +309,10 @@ class Supervisor:
     def _note_death(
         self, request: _Request, death: Died, avoid: dict[str, Died], took: float
     ) -> None:
-        request.outcomes[request.pending.popleft()] = Outcome(reason=reason_for(death))
+        index = request.pending.popleft()
+        if request.excuse(index, reason_for(death)):
+            return
+        request.outcomes[index] = Outcome(reason=reason_for(death))
         self.called.add(death.symbol)
         self._hazards.note_death(str(request.case.path), death, took)
         if not death.label or death.label.startswith(tuple(avoid)):
