@@ -15,6 +15,6 @@ endforeach
 
 api_headers = declare_dependency(include_directories: harness_include, dependencies: cuda_headers)
 api = declare_dependency(
-  link_with: static_library('api', files('facts.cpp', 'reading.cpp', 'types.cpp'), dependencies: api_headers),
+  link_with: static_library('api', files('additions.cpp', 'facts.cpp', 'reading.cpp', 'types.cpp'), dependencies: api_headers),
   dependencies: api_headers,
 )

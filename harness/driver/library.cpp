@@ -51,6 +51,12 @@ void Library::check_allowed(std::string_view label) const {
   }
 }
 
+void Library::require_version(std::string_view name, int needed) const {
+  if (needed <= version_) return;
+  throw Unsupported(text("{} needs CUDA {}.{}, and the driver states {}.{}", name, needed / 1000,
+                         needed % 1000 / 10, version_ / 1000, version_ % 1000 / 10));
+}
+
 void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
   std::atomic<void*>& cached =
       resolved_[static_cast<std::size_t>(id) * 4 + static_cast<std::size_t>(family) * 2 +
@@ -59,11 +65,7 @@ void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
 
   const api::Function& function = api::function(id);
   const char* symbol = symbol_of(id, family);
-  if (function.version > version_) {
-    throw Unsupported(text("{} needs CUDA {}.{}, and the driver states {}.{}", symbol,
-                           function.version / 1000, function.version % 1000 / 10, version_ / 1000,
-                           version_ % 1000 / 10));
-  }
+  require_version(symbol, function.version);
   void* found = lookup == Lookup::Dlsym ? exported(symbol) : get_proc_address(function, family);
   if (found == nullptr) {
     throw Failure(lookup == Lookup::Dlsym ? text("the driver does not export {}", symbol)

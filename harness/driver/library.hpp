@@ -21,6 +21,8 @@ class Library {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] int version() const { return version_; }
+  // Throws Unsupported if the driver states an older one.
+  void require_version(std::string_view name, int needed) const;
 
   // Null if the library does not export it.
   [[nodiscard]] void* exported(const char* symbol) const;

@@ -39,6 +39,7 @@ Outcome Run::execute(const Step& prepare, const Step& perform) {
   std::optional<driver::Recording> recording;
   if (request_.record) recording.emplace();
   guarded([&] {
+    session_.library.require_version(program_.newest_name, program_.newest_version);
     Frame frame(parts_, outcome_.transcript);
     if (!test_.uninitialized) {
       get_ready(prepare);

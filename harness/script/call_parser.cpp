@@ -112,6 +112,7 @@ Term TermParser::function_call() {
     for (const api::Function& function : api::functions) known.emplace_back(function.base);
     name.fail(text("cuda.h has no function '{}'{}", name.text, suggestion(name.text, known)));
   }
+  scope_.program.note_name(api::function(*id).symbol);
   const std::span<const Field> parameters = api::parameters(*id);
   Term call{Is::FunctionCall, &value_type("CUresult"), name.location,
             static_cast<std::uint64_t>(*id), name.text};
@@ -232,13 +233,7 @@ Term TermParser::structure(const Type& type) {
     const Field* field = nullptr;
     do {
       const Token name = reader_.take("a field");
-      field = owner->field(name.text);
-      if (field == nullptr) {
-        Words known;
-        for (const Field& each : owner->fields) known.emplace_back(each.name);
-        name.fail(
-            text("{} has no field '{}'{}", owner->name, name.text, suggestion(name.text, known)));
-      }
+      field = &field_of(*owner, name);
       if (owner == &type && !reader_.within_word() &&
           !given.emplace(field, term.parts.size()).second) {
         name.fail(text("'{}' is given twice", name.text));

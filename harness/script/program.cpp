@@ -1,5 +1,7 @@
 #include "script/program.hpp"
 
+#include "api/additions.hpp"
+
 namespace cuconform::script {
 
 const Statement::Value* Statement::find(std::string_view name) const {
@@ -15,6 +17,13 @@ std::string Statement::word(std::string_view name, std::string_view otherwise) c
 
 std::uint64_t Statement::number(std::string_view name, std::uint64_t otherwise) const {
   return has(name) ? get<std::uint64_t>(name) : otherwise;
+}
+
+void Program::note_name(const std::string& name) {
+  if (const int version = api::added_in(name); version > newest_version) {
+    newest_name = name;
+    newest_version = version;
+  }
 }
 
 void walk(const Block& block, const std::function<void(const Statement&)>& visit) {

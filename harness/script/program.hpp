@@ -63,6 +63,11 @@ struct Program {
   std::vector<ModuleRef> modules;
   Bindings axes;  // the value of each of the grammar's axes: as varied, or else its first
   bool uses_peer = false;
+  // Of the names of cuda.h that it uses, the one that came last, if that was after CUDA 12.0.
+  std::string newest_name;
+  int newest_version = 0;
+
+  void note_name(const std::string& name);
 
   [[nodiscard]] const std::string& chosen(std::string_view axis) const {
     return axes.find(axis)->second;

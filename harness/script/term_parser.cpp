@@ -185,7 +185,10 @@ Term TermParser::named(const Token& name, const Type* wanted) {
     if (word.starts_with("peer")) scope_.program.uses_peer = true;
     return {Is::BuiltIn, &type, name.location, 0, word};
   }
-  if (std::optional<Term> constant = find_constant(name, wanted)) return std::move(*constant);
+  if (std::optional<Term> constant = find_constant(name, wanted)) {
+    scope_.program.note_name(constant->name);
+    return std::move(*constant);
+  }
   if (std::isupper(static_cast<unsigned char>(name.text[0])) != 0 ||
       (wanted != nullptr && wanted->kind == Kind::Enum)) {
     known = constant_names(wanted);
@@ -225,6 +228,17 @@ Term TermParser::module(const Token& name, const Declaration& declaration, const
   return term;
 }
 
+const api::Field& TermParser::field_of(const Type& owner, const Token& name) {
+  const api::Field* field = owner.field(name.text);
+  if (field == nullptr) {
+    Words known;
+    for (const api::Field& each : owner.fields) known.emplace_back(each.name);
+    name.fail(text("{} has no field '{}'{}", owner.name, name.text, suggestion(name.text, known)));
+  }
+  scope_.program.note_name(text("{}.{}", owner.name, name.text));
+  return *field;
+}
+
 Term TermParser::path(Term term) {
   while (reader_.within_word()) {
     const Token mark = reader_.peek();
@@ -233,17 +247,9 @@ Term TermParser::path(Term term) {
     Term step{Is::Member, nullptr, term.location};
     step.parts.push_back(term);
     if (reader_.accept(".")) {
-      const Type& owner = points ? *outer.element : outer;
-      const Token name = reader_.take("a field");
-      const api::Field* field = owner.field(name.text);
-      if (field == nullptr) {
-        Words fields;
-        for (const api::Field& each : owner.fields) fields.emplace_back(each.name);
-        name.fail(
-            text("{} has no field '{}'{}", owner.name, name.text, suggestion(name.text, fields)));
-      }
-      step.type = field->type;
-      step.number = field->offset;
+      const api::Field& field = field_of(points ? *outer.element : outer, reader_.take("a field"));
+      step.type = field.type;
+      step.number = field.offset;
     } else if (reader_.accept("[")) {
       if (!points && outer.kind != Kind::Array) mark.fail(text("{} has no elements", outer.name));
       step.form = Is::Element;

@@ -36,6 +36,7 @@ class TermParser {
   Term named(const Token& name, const api::Type* wanted);
   Term buffer(const Token& name, const Declaration& declaration, const api::Type* wanted);
   Term module(const Token& name, const Declaration& declaration, const api::Type* wanted);
+  const api::Field& field_of(const api::Type& owner, const Token& name);
   Term path(Term term);
   Term size_of();
   std::uint64_t count();

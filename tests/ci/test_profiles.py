@@ -15,11 +15,11 @@ PROFILES = (
     "sm_86,cuda-12.3,no-cooperative-launch",
     "sm_89,cuda-12.4,no-memory-pools",
     "sm_80,cuda-12.5,no-managed-memory",
-    "sm_90,cuda-12.6,mig,mps",
+    "sm_90,cuda-12.6,mig,mps,one-memory-domain",
     "sm_100,cuda-12.8,no-concurrent-managed-access",
     "sm_120,cuda-12.9,no-host-register",
     "sm_90,cuda-13.0,no-mapped-memory",
-    "sm_90,cuda-13.1,host-page-tables",
+    "sm_90,cuda-13.1,host-page-tables,no-access-window,flush-remote-writes",
     "sm_120,cuda-13.2,exclusive-process",
 )
 # The oldest, the one without gates that spin, and the newest.

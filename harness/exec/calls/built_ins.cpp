@@ -1,5 +1,13 @@
 #include "exec/calls/built_ins.hpp"
 
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <cerrno>
+
 namespace cuconform::exec {
 namespace {
 
@@ -18,6 +26,21 @@ std::uint64_t context_named(Frame& frame, std::string_view which) {
   frame.plumbing.call<Id::CtxSetCurrent>(current);
   driver::Lifetime::current() = lifetime;
   return bits(there.context().handle);
+}
+
+// A job may be kept off node 0. A container's default seccomp profile denies this call together
+// with those by which a driver puts memory on a node.
+std::uint64_t host_node(Frame& /*frame*/) {
+  std::array<std::uint64_t, 16> allowed{};
+  if (syscall(SYS_get_mempolicy, nullptr, allowed.data(), 64 * allowed.size(), nullptr,
+              MPOL_F_MEMS_ALLOWED) != 0 &&
+      errno != ENOSYS) {
+    throw driver::Unsupported("this process may not place memory on a NUMA node");
+  }
+  for (std::size_t word = 0; word < allowed.size(); ++word) {
+    if (allowed[word] != 0) return 64 * word + std::countr_zero(allowed[word]);
+  }
+  return 0;  // the kernel has no NUMA
 }
 
 void increment(void* word) {
@@ -43,6 +66,7 @@ std::size_t shared_64_each(int threads) { return 64 * static_cast<std::size_t>(t
 constexpr BuiltIn table[]{
     {"device", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.device().handle; }},
     {"peer", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.peer().handle; }},
+    {"host-node", "s32", host_node},
     {"context", "CUcontext", [](Frame& frame) { return bits(frame.context().handle); }},
     {"own-context", "CUcontext", [](Frame& frame) { return context_named(frame, "own"); }},
     {"other-context", "CUcontext", [](Frame& frame) { return context_named(frame, "other"); }},

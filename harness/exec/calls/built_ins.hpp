@@ -1,4 +1,4 @@
-// The words that stand for a device, a context or a host function in a plain call.
+// The words that stand for a device, a context, a NUMA node or a host function in a plain call.
 #pragma once
 
 #include "exec/state/frame.hpp"

@@ -263,6 +263,7 @@ bool belongs_to_kernel(CUlaunchAttributeID id) {
 }
 
 Work kernel_work(KernelLaunch launch) {
+  for (const auto& [id, value] : launch.attributes) check_attribute(id, value);
   const auto [x, y, z] = launch.attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim;
   launch.shape.cluster =
       (x | y | z) != 0 ? ptx::Dim3{x, y, z} : launch.function->required_cluster();

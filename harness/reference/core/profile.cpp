@@ -45,7 +45,6 @@ Attributes common_attributes() {
       ATTRIBUTE(TEXTURE_PITCH_ALIGNMENT, 32),
       ATTRIBUTE(MAXIMUM_TEXTURE1D_LINEAR_WIDTH, 1 << 28),
       ATTRIBUTE(DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED, 1),
-      ATTRIBUTE(MAX_ACCESS_POLICY_WINDOW_SIZE, 1 << 27),
       ATTRIBUTE(CLOCK_RATE, 1'000'000),
       ATTRIBUTE(ASYNC_ENGINE_COUNT, 2),
       ATTRIBUTE(GPU_OVERLAP, 1),
@@ -76,7 +75,6 @@ Attributes common_attributes() {
       ATTRIBUTE(CAN_USE_STREAM_MEM_OPS_V1, 1),
       ATTRIBUTE(CAN_USE_64_BIT_STREAM_MEM_OPS_V1, 1),
       ATTRIBUTE(CAN_USE_STREAM_WAIT_VALUE_NOR_V1, 1),
-      ATTRIBUTE(MEM_SYNC_DOMAIN_COUNT, 1),
       ATTRIBUTE(HOST_NUMA_ID, -1),
   };
 }
@@ -90,6 +88,8 @@ Attributes hardware(int architecture, int threads, int blocks, int shared_kib) {
       ATTRIBUTE(MAX_BLOCKS_PER_MULTIPROCESSOR, blocks),
       ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_kib * 1024),
       ATTRIBUTE(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, shared_kib * 1024),
+      ATTRIBUTE(MAX_ACCESS_POLICY_WINDOW_SIZE, architecture >= 80 ? 1 << 27 : 0),
+      ATTRIBUTE(MEM_SYNC_DOMAIN_COUNT, architecture >= 90 ? 4 : 1),
       ATTRIBUTE(CLUSTER_LAUNCH, architecture >= 90 ? 1 : 0),
       ATTRIBUTE(TENSOR_MAP_ACCESS_SUPPORTED, architecture >= 90 ? 1 : 0),
   };
@@ -126,6 +126,9 @@ std::vector<Trait> known_traits() {
       {"host-page-tables",
        {ATTRIBUTE(PAGEABLE_MEMORY_ACCESS, 1),
         ATTRIBUTE(PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, 1)}},
+      {"flush-remote-writes", {ATTRIBUTE(CAN_FLUSH_REMOTE_WRITES, 1)}},
+      {"one-memory-domain", {ATTRIBUTE(MEM_SYNC_DOMAIN_COUNT, 1)}},
+      {"no-access-window", {ATTRIBUTE(MAX_ACCESS_POLICY_WINDOW_SIZE, 0)}},
       {"no-host-register",
        {ATTRIBUTE(HOST_REGISTER_SUPPORTED, 0), ATTRIBUTE(READ_ONLY_HOST_REGISTER_SUPPORTED, 0),
         ATTRIBUTE(CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 0)}},
@@ -192,6 +195,16 @@ int Profile::attribute(CUdevice_attribute name) const {
 int Profile::architecture() const {
   return attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+void check_attribute(CUlaunchAttributeID id, const CUlaunchAttributeValue& value) {
+  if (id == CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP) {
+    require(std::max(value.memSyncDomainMap.default_, value.memSyncDomainMap.remote) <
+            profile().attribute(CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT));
+  } else if (id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW) {
+    const size_t most = profile().attribute(CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE);
+    require(value.accessPolicyWindow.num_bytes <= most);
+  }
 }
 
 const Profile& profile() {

@@ -36,4 +36,7 @@ inline void require_ability(CUdevice_attribute ability) {
   require(device_has(ability), CUDA_ERROR_NOT_SUPPORTED);
 }
 
+// Holds an attribute of a launch, a node or a stream to the device's limits.
+void check_attribute(CUlaunchAttributeID id, const CUlaunchAttributeValue& value);
+
 }  // namespace reference

@@ -1,6 +1,7 @@
 // Where memory lies, and who may touch it.
 #pragma once
 
+#include <filesystem>
 #include <span>
 
 #include "reference/context/context.hpp"
@@ -8,11 +9,15 @@
 
 namespace reference {
 
-// The device's ordinal, or CU_DEVICE_CPU for the host, which is one NUMA node.
+inline bool is_host_node(int id) {
+  return id == 0 || std::filesystem::exists("/sys/devices/system/node/node" + std::to_string(id));
+}
+
+// The device's ordinal, or CU_DEVICE_CPU for the host, whose NUMA nodes all count as one.
 inline CUdevice processor_at(const CUmemLocation& location) {
   if (location.type == CU_MEM_LOCATION_TYPE_DEVICE) return device_at(location.id).ordinal;
   require(location.type == CU_MEM_LOCATION_TYPE_HOST ||
-          (location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA && location.id == 0));
+          (location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA && is_host_node(location.id)));
   return CU_DEVICE_CPU;
 }
 

@@ -28,8 +28,10 @@ AllocationPtr value_memory(CUdeviceptr address, size_t size) {
 
 template <class Word>
 Attempt wait_for_value(CUdeviceptr address, Word value, unsigned test) {
-  // No profile has CAN_FLUSH_REMOTE_WRITES, so this is the device's answer, as it is in a batch.
-  require((test & CU_STREAM_WAIT_VALUE_FLUSH) == 0, CUDA_ERROR_NOT_SUPPORTED);
+  if ((test & CU_STREAM_WAIT_VALUE_FLUSH) != 0) {
+    require_ability(CU_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES);
+    test &= ~CU_STREAM_WAIT_VALUE_FLUSH;
+  }
   require(test <= CU_STREAM_WAIT_VALUE_NOR);
   if (test == CU_STREAM_WAIT_VALUE_NOR) {
     require_ability(CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR);
@@ -72,10 +74,11 @@ Attempt batch_operation(const CUstreamBatchMemOpParams& params) {
       return write_value(write.address, write.value, write.flags);
     case CU_STREAM_MEM_OP_WRITE_VALUE_64:
       return write_value(write.address, write.value64, write.flags);
+    case CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES:
+      require_ability(CU_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES);
+      [[fallthrough]];
     case CU_STREAM_MEM_OP_BARRIER:
       return [] { return true; };  // every write is already a release
-    case CU_STREAM_MEM_OP_FLUSH_REMOTE_WRITES:
-      fail(CUDA_ERROR_NOT_SUPPORTED);
     default:
       fail(CUDA_ERROR_INVALID_VALUE);
   }

@@ -225,7 +225,8 @@ void entry::StreamSetAttribute(CUstream handle, CUstreamAttrID attribute,
                                const CUstreamAttrValue* value) {
   const StreamPtr stream = stream_at(handle);
   check_stream_attribute(attribute);
-  stream->attributes[attribute] = deref(value);
+  check_attribute(attribute, deref(value));
+  stream->attributes[attribute] = *value;
   if (attribute == CU_STREAM_ATTRIBUTE_PRIORITY) set_priority(*stream, value->priority);
 }
 
