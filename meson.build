@@ -9,12 +9,11 @@ project(
 
 python = import('python').find_installation(pure: false)
 
-search = run_command(python, files('tools/bootstrap/cuda_headers.py'), get_option('toolkit_include'),
-                     check: false)
-if search.returncode() != 0
-  error(search.stderr().strip())
+# The wheel's header is newer than most toolkits', so cases can call what the newest drivers have.
+cuda_include = get_option('toolkit_include')
+if cuda_include == ''
+  cuda_include = run_command(python, files('tools/bootstrap/cuda_headers.py'), check: true).stdout().strip()
 endif
-cuda_include = search.stdout().strip()
 # Headers only: every driver is opened at run time. Naming /usr/include would break #include_next.
 cuda_headers = declare_dependency(
   compile_args: cuda_include == '/usr/include' ? [] : ['-isystem', cuda_include],

@@ -22,6 +22,8 @@
 
 #include "api/arities.def"
 
+static_assert(CUDA_VERSION >= 13050, "install the nvidia-cuda-runtime that pyproject.toml names");
+
 namespace cuconform::api {
 
 enum class Id : unsigned short {

@@ -18,7 +18,7 @@ namespace {
 constexpr const char* usage =
     "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--peer N] [--ptx DIR]...\n"
     "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
-    "       cuconform-runner --verbs | --functions | --kernels PTX\n"
+    "       cuconform-runner --verbs | --functions | --header | --kernels PTX\n"
     "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
 
 struct CommandLine {
@@ -31,6 +31,7 @@ struct CommandLine {
   bool trace = false;
   bool verbs = false;
   bool functions = false;
+  bool header = false;
   bool help = false;
 };
 
@@ -44,10 +45,11 @@ double positive_number(const char* option, const char* value) {
 }
 
 CommandLine read_command_line(int count, char** words) {
-  constexpr std::array<option, 16> known{{
+  constexpr std::array<option, 17> known{{
       {"device", required_argument, nullptr, 'g'},
       {"driver", required_argument, nullptr, 'd'},
       {"functions", no_argument, nullptr, 'F'},
+      {"header", no_argument, nullptr, 'H'},
       {"help", no_argument, nullptr, 'h'},
       {"kernels", required_argument, nullptr, 'k'},
       {"linked", no_argument, nullptr, 'l'},
@@ -67,6 +69,7 @@ CommandLine read_command_line(int count, char** words) {
     switch (key) {
       // clang-format off
       case 'F': line.functions = true; break;
+      case 'H': line.header = true; break;
       case '2': line.first_process = static_cast<int>(script::Token{optarg, {}}.number(INT_MAX)); break;
       case 'd': line.options.driver = optarg; break;
       case 'e': line.options.peer = static_cast<int>(script::Token{optarg, {}}.number(1023)); break;
@@ -96,6 +99,7 @@ int run_command_line(const CommandLine& line) {
   if (line.help) return std::puts(usage) < 0 ? 2 : 0;
   if (line.first_process >= 0) return serve_as_second(line.first_process);
   if (line.verbs) return print_verbs();
+  if (line.header) return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
   if (line.functions) return print_functions();
   if (!line.kernels_of.empty()) return print_kernels(line.kernels_of);
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);

@@ -1,4 +1,4 @@
-"""The choices that set-up makes: which cuda.h, and whether the reference may stand in."""
+"""The choices that set-up makes, such as whether the reference may stand in."""
 
 import re
 import sys
@@ -6,27 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from bootstrap import cuda_headers, default_driver
+from bootstrap import default_driver
 from cuconform import __version__
 from cuconform.support import layout
 
 PCI = "sys/bus/pci/devices/0000:17:00.0"
-
-
-def test_an_old_toolkit_gives_way_to_the_wheel(workspace):
-    old = workspace.write("old/cuda.h", "#define CUDA_VERSION 12090").parent
-    wheel = workspace.write("wheel/cuda.h", "#define CUDA_VERSION 13000").parent
-    assert cuda_headers.find([workspace.folder, old, wheel]) == wheel
-    done = workspace.cuconform(old, program=(sys.executable, cuda_headers.__file__))
-    assert (done.returncode, "holds no cuda.h of CUDA 13.0" in done.stdout) == (1, True)
-
-
-def test_the_toolkit_comes_before_the_wheel(workspace, monkeypatch):
-    wheel = workspace.write("site/nvidia/cu13/include/cuda.h", "").parent
-    monkeypatch.setenv("CUDA_HOME", "/opt/my toolkit")
-    monkeypatch.syspath_prepend(workspace.folder / "site")
-    folders = list(cuda_headers.usual_folders())
-    assert (folders[0], wheel in folders) == (Path("/opt/my toolkit/include"), True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A case file alone tests a function that no shipped case calls, and the reference lacks."""
 
+import re
 import subprocess
 
 import pytest
@@ -114,3 +115,11 @@ def test_a_case_tells_a_working_function_from_a_broken_one(workspace, layer, fun
     for broken, status in (("nothing", "pass"), (function, "fail")):
         done = workspace.run(workspace.case(CASES[function]), *flags, env={"BROKEN": broken})
         assert [case.status for case in done.record.cases] == [status], done.stdout
+
+
+def test_the_pinned_header_gives_functions_that_the_driver_is_too_old_for(workspace):
+    pinned = re.search(r"cuda-runtime==(\d+\.\d+)", (layout.ROOT / "pyproject.toml").read_text())
+    case = workspace.case("graph g\ncuGraphGetId(g, &id)\nprint id\n# CHECK: id = {{.*}}\n")
+    assert f"cuda.h {pinned[1]}." in workspace.cuconform("lint", case).stdout
+    done = workspace.cuconform("run", "--driver", "reference", case)
+    assert re.search(r"unsupported: .*cuGraphGetId.* 13\.1", done.stdout), done.stdout

@@ -122,7 +122,9 @@ def symbols_called(runner, case):
 
 
 def test_the_suite_calls_every_twin_under_both_families(rows, tmp_path):
-    twins = [row for row in rows if row.is_twin and row.twin_typedef not in EXCLUDED]
+    # The reference has no function that is newer than CUDA 13.0.
+    known = [row for row in rows if row.version <= 13000]
+    twins = [row for row in known if row.is_twin and row.twin_typedef not in EXCLUDED]
     missing = {row.symbol + suffix for row in twins for suffix in ("", row.suffix)}
     # Only cases about entry points count: a call made in passing shows nothing about its stream.
     cases = [

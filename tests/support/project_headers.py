@@ -10,4 +10,4 @@ SEARCH = Path(__file__).resolve().parents[2] / "tools/bootstrap/cuda_headers.py"
 
 @cache
 def cuda_include():
-    return subprocess.check_output([sys.executable, SEARCH, ""], text=True).strip()
+    return subprocess.check_output([sys.executable, SEARCH], text=True).strip()

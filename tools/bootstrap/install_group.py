@@ -1,6 +1,6 @@
 """Installs the project's dependencies and one of its dependency groups, without the project.
 
-Usage: install_group.py GROUP. NVIDIA's wheel comes too where no toolkit has a usable cuda.h.
+Usage: install_group.py GROUP.
 """
 
 from __future__ import annotations
@@ -8,8 +8,6 @@ from __future__ import annotations
 import subprocess
 import sys
 from pathlib import Path
-
-import cuda_headers
 
 PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 
@@ -37,8 +35,6 @@ def requirements_of(group: str) -> list[str]:
             wanted.append(entry)
         else:
             entries += project["dependency-groups"][entry["include-group"]]
-    if not cuda_headers.find():
-        wanted += [r for r in project["build-system"]["requires"] if r.startswith("nvidia-")]
     return wanted
 
 

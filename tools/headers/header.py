@@ -44,10 +44,9 @@ class Header:
     def __init__(self, folder: Path, compiler: Sequence[str]) -> None:
         self._folder, self._compiler = folder, compiler
         source = _STANDARD_TYPES + self._preprocess("-P")
+        self.declarations = c_parser.CParser().parse(source).ext
         self.typedefs = {
-            node.name: node.type
-            for node in c_parser.CParser().parse(source).ext
-            if isinstance(node, c_ast.Typedef)
+            node.name: node.type for node in self.declarations if isinstance(node, c_ast.Typedef)
         }
         self.macros: dict[str, str] = dict(_MACRO.findall(self._preprocess("-dM")))
         every = _revisions(self._preprocess("-P", "-D__CUDA_API_VERSION_INTERNAL"))

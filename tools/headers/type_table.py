@@ -24,11 +24,12 @@ class TypeTable:
         self._indices: dict[str, int] = {}
         self.rows: list[str] = []
         self.lists: list[str] = []  # the arrays of fields and enumerators that rows refer to
+        # A struct has its fields in a typedef, or in a declaration of its own.
+        declared = (getattr(each.type, "type", each.type) for each in header.declarations)
         self._bodies = {
-            node.type.name: node.type
-            for node in header.typedefs.values()
-            if isinstance(node, c_ast.TypeDecl) and isinstance(node.type, _TAGGED)
-            if node.type.name and _members(node.type) is not None
+            node.name: node
+            for node in declared
+            if isinstance(node, _TAGGED) and node.name and _members(node) is not None
         }
         # A type goes by its first name that has no revision in it.
         self._names: dict[int, str] = {}

@@ -25,7 +25,7 @@ CUdevResource resource_of(unsigned multiprocessors) {
   CUdevResource resource{};
   if (multiprocessors == 0) return resource;
   resource.type = CU_DEV_RESOURCE_TYPE_SM;
-  resource.sm = {multiprocessors, usual_group(), usual_group()};
+  resource.sm = {multiprocessors, usual_group(), usual_group(), 0, 0};
   return resource;
 }
 

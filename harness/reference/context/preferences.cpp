@@ -24,7 +24,7 @@ size_t initial_limit(CUlimit limit) {
     case CU_LIMIT_PERSISTING_L2_CACHE_SIZE:
       return 0;
     default:
-      require(static_cast<unsigned>(limit) < CU_LIMIT_MAX);
+      require(static_cast<unsigned>(limit) < CU_LIMIT_PER_BLOCK_MEMORY_SIZE);
       fail(CUDA_ERROR_UNSUPPORTED_LIMIT);
   }
 }

@@ -96,7 +96,7 @@ Attributes hardware(int architecture, int threads, int blocks, int shared_kib) {
 }
 
 std::vector<Trait> known_traits() {
-  constexpr int kEvery = CU_DEVICE_ATTRIBUTE_MAX - 1;
+  constexpr int kEvery = CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED;  // of 13.0
   return {
       {"sm_70", hardware(70, 2048, 32, 96)},
       {"sm_75", hardware(75, 1024, 16, 64)},

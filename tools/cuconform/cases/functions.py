@@ -16,13 +16,21 @@ def name_of(symbol: str) -> str:
     return _REVISION_AND_FAMILY.sub("", symbol)
 
 
+def _ask_runner(flag: str) -> str:
+    done = subprocess.run([layout.runner(), flag], capture_output=True, text=True)
+    if done.returncode:
+        raise CannotJudge(f"{layout.runner()} {flag} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
+def header_version() -> str:
+    return _ask_runner("--header")
+
+
 def by_area() -> dict[str, list[str]]:
     """As in the header that the runner was built with, and in its order."""
-    done = subprocess.run([layout.runner(), "--functions"], capture_output=True, text=True)
-    if done.returncode:
-        raise CannotJudge(f"{layout.runner()} cannot list the functions: {done.stderr.strip()}")
     areas: dict[str, list[str]] = {}
-    for line in done.stdout.splitlines():
+    for line in _ask_runner("--functions").splitlines():
         function, _, area = line.partition(" ")
         areas.setdefault(area, []).append(function)
     return areas

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 
+from cuconform.cases.functions import header_version
 from cuconform.cases.loader import Case, Loader, refuse, require_cases
 from cuconform.checking.checks import resolve
 from cuconform.checking.filecheck import FileCheck
@@ -36,6 +37,7 @@ def main(args: argparse.Namespace) -> int:
                 _check_patterns(filecheck, case)
             except CaseError as error:
                 problems.append(str(error))
+    print(f"Calls are checked against cuda.h {header_version()}.", flush=True)
     refuse(problems)
     variants = sum(len(case.description.variants) for case in cases if case.description)
     print(f"{plural(len(cases), 'case')}, {plural(variants, 'variant')}: no errors")
