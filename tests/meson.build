@@ -7,7 +7,7 @@ endif
 if doctest.found()
   script_tests = executable(
     'script_tests',
-    files('unit/script_parse.cpp', 'unit/page_ends.cpp', '../harness/exec/kernel/page_ends.cpp'),
+    files('unit/script_parse.cpp', 'unit/api_rows.cpp', 'unit/page_ends.cpp', '../harness/exec/kernel/page_ends.cpp'),
     dependencies: [doctest, script],
     override_options: ['optimization=0'],
   )

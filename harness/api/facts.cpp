@@ -69,56 +69,6 @@ constexpr OtherUndoer other_undoers[]{
     {"cuGraphAddMemFreeNode", {"cuMemFree", 4}},
 };
 
-struct Length {
-  std::string_view array;
-  std::string_view length;
-};
-
-constexpr Length lengths[]{
-    {"attributes", "numAttributes"},
-    {"attrs", "numAttrs"},
-    {"attrsIdxs", "numAttrs"},
-    {"data", "numAttributes"},
-    {"dataSizes", "numAttributes"},
-    {"dependencies", "numDependencies"},
-    {"dependencyData", "numDependencies"},
-    {"accessDescs", "accessDescCount"},
-    {"desc", "count"},
-    {"dptrs", "count"},
-    {"dsts", "count"},
-    {"edgeData", "numDependencies"},
-    {"edgeData", "numEdges"},
-    {"edgeData", "numDependentNodes"},
-    {"dependentNodes", "numDependentNodes"},
-    {"elementStrides", "tensorRank"},
-    {"boxDim", "tensorRank"},
-    {"globalDim", "tensorRank"},
-    {"from", "numDependencies"},
-    {"from", "numEdges"},
-    {"functions", "numFunctions"},
-    {"jitOptions", "numJitOptions"},
-    {"jitOptionsValues", "numJitOptions"},
-    {"kernels", "numKernels"},
-    {"libraryOptions", "numLibraryOptions"},
-    {"libraryOptionValues", "numLibraryOptions"},
-    {"map", "count"},
-    {"mapInfoList", "count"},
-    {"nodes", "numNodes"},
-    {"opList", "numOps"},
-    {"options", "numOptions"},
-    {"optionValues", "numOptions"},
-    {"paramArray", "count"},
-    {"prefetchLocIdxs", "numPrefetchLocs"},
-    {"prefetchLocs", "numPrefetchLocs"},
-    {"resources", "nbResources"},
-    {"result", "nbGroups"},
-    {"rootNodes", "numRootNodes"},
-    {"sizes", "count"},
-    {"srcs", "count"},
-    {"to", "numDependencies"},
-    {"to", "numEdges"},
-};
-
 }  // namespace
 
 const Making* making(Id maker) {
@@ -133,16 +83,6 @@ std::optional<Undoing> undoing(Id id) {
   }
   if (std::ranges::find(makings, name, &Making::undoer) == std::end(makings)) return std::nullopt;
   return Undoing{name, 0};
-}
-
-const Field* length_of(const Field& array, std::span<const Field> siblings) {
-  if (array.type->kind != Kind::Pointer) return nullptr;
-  for (const Length& row : lengths) {
-    if (row.array != array.name) continue;
-    const auto found = std::ranges::find(siblings, row.length, &Field::name);
-    if (found != siblings.end()) return &*found;
-  }
-  return nullptr;
 }
 
 }  // namespace cuconform::api

@@ -1,5 +1,4 @@
-// What cuda.h does not say in its types: which function undoes which, and which pointer is an
-// array.
+// What cuda.h does not say in its types: which function undoes which.
 #pragma once
 
 #include "api/types.hpp"
@@ -24,8 +23,5 @@ struct Undoing {
 };
 
 std::optional<Undoing> undoing(Id id);
-
-// Among a function's parameters or a struct's fields, the one that says how long `array` is.
-const Field* length_of(const Field& array, std::span<const Field> siblings);
 
 }  // namespace cuconform::api

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "api/types.hpp"
+#include "api/pointers.hpp"
 
 namespace cuconform::api {
 
@@ -13,15 +13,29 @@ namespace cuconform::api {
 struct Members {
   std::span<const Field> fields;
   std::function<const void*(const Field&)> value;
+  const Members* outer = nullptr;  // the call or the struct that holds these, or leads to them
 
   static Members of_call(Id id, const void* const* arguments);
-  static Members of_struct(const Type& type, const void* data);
+  static Members of_struct(const Type& type, const void* data, const Members* outer = nullptr);
 
-  // Follows a pointer to the number. Nothing if there is no such member.
-  [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name) const;
+  // Of the nearest member with that name, here or further out, as in "count" or "extent.width". A
+  // pointer gives the number at `index` of those that it leads to, and 0 if it is null.
+  [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name,
+                                                    std::size_t index = 0) const;
+  // For the row of one of these fields; 1 for Shape::One, and 0 if none is stated. The row of a
+  // list's elements needs the element's `index`.
+  [[nodiscard]] std::uint64_t length(const Meaning& meaning, std::size_t index = 0) const;
+  // False for a member of a union that its tag does not select.
+  [[nodiscard]] bool uses(const Field& field) const;
   // How many elements a pointer among them leads to.
   [[nodiscard]] std::size_t length(const Field& pointer) const;
 };
+
+// The field beside a list that holds its length, if that is all there is to the length.
+const Field* length_of(const Field& list, std::span<const Field> beside);
+
+// Takes from `text` what comes before the first of `marks`, and that mark.
+std::string_view take_word(std::string_view& text, std::string_view marks);
 
 // The fields that are not zero, with one for each union. Where that leaves a choice, it is the
 // member most like `tag`, the enumerator that came last.

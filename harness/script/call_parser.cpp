@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "api/facts.hpp"
+#include "api/reading.hpp"
 #include "script/term_parser.hpp"
 #include "script/value_types.hpp"
 
