@@ -10,26 +10,32 @@ namespace {
   const auto* failed = dynamic_cast<const CallFailed*>(&failure);
   const CUresult result = failed != nullptr ? failed->result : CUDA_ERROR_UNKNOWN;
   const std::string& path = cu.library().path();
+  const char* cause = "broken";
+  std::string advice = text(
+      "{} cannot start: {}. Check with nvidia-smi that the library matches "
+      "the kernel module",
+      path, failure.what());
   if (result == CUDA_ERROR_STUB_LIBRARY) {
-    throw Unusable("stub", text("{} is the toolkit's stub library, which is only for linking. Take "
-                                "its folder off LD_LIBRARY_PATH, or name the real driver with "
-                                "--driver FILE",
-                                path));
+    cause = "stub";
+    advice = text(
+        "{} is the toolkit's stub library, which is only for linking. Take its folder off "
+        "LD_LIBRARY_PATH, or name the real driver with --driver FILE",
+        path);
+  } else if (result == CUDA_ERROR_NO_DEVICE) {
+    cause = "no-device";
+    advice = text(
+        "{} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container "
+        "has been given the GPU",
+        path);
+  } else if (means_busy(result)) {
+    cause = "busy";
+    advice = text(
+        "the GPU is unavailable ({}). Another process may have filled or locked it, or a "
+        "remote driver may have lost its server. Run again when it is free, or choose "
+        "another with --device",
+        failure.what());
   }
-  if (result == CUDA_ERROR_NO_DEVICE) {
-    throw Unusable("no-device", text("{} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
-                                     "and that a container has been given the GPU",
-                                     path));
-  }
-  if (means_busy(result)) {
-    throw Unusable("busy", text("the GPU is unavailable ({}). Another process may have filled or "
-                                "locked it, or a remote driver may have lost its server. Run again "
-                                "when it is free, or choose another with --device",
-                                failure.what()));
-  }
-  throw Unusable("broken", text("{} cannot start: {}. Check with nvidia-smi that the library "
-                                "matches the kernel module",
-                                path, failure.what()));
+  throw Unusable(cause, advice, failure.call, result);
 }
 
 template <Id id>

@@ -47,8 +47,12 @@ struct Avoided : std::runtime_error {
 
 // No case can run on this driver. what() says what to do.
 struct Unusable : std::runtime_error {
-  Unusable(const char* why, const std::string& advice) : std::runtime_error(advice), cause(why) {}
+  Unusable(const char* why, const std::string& advice, std::string symbol = "",
+           CUresult code = CUDA_SUCCESS)
+      : std::runtime_error(advice), cause(why), call(std::move(symbol)), result(code) {}
   const char* cause;
+  std::string call;  // the one that failed, if any did
+  CUresult result;
 };
 
 }  // namespace cuconform::driver

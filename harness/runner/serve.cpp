@@ -65,8 +65,11 @@ class Server {
                        {"column", error.location.column},
                        {"message", error.what()}});
       } catch (const driver::Unusable& unusable) {
-        channel_.send(
-            {{"event", "unusable"}, {"cause", unusable.cause}, {"message", unusable.what()}});
+        channel_.send({{"event", "unusable"},
+                       {"cause", unusable.cause},
+                       {"call", unusable.call},
+                       {"code", driver::result_name(unusable.result)},
+                       {"message", unusable.what()}});
       }
     }
   }

@@ -12,7 +12,7 @@ import pytest
 from cuconform import record
 from cuconform.judging import known
 from cuconform.node import health, metrics
-from cuconform.node.gpus import Outcome
+from cuconform.node.gpus import GpuRun
 from cuconform.support import layout
 from records import a_case, a_record
 
@@ -219,7 +219,7 @@ def test_metrics_are_replaced_whole_and_never_left_green(mocked):
 
 def test_a_driver_s_text_stays_in_its_label():
     run = a_record(a_case(), model='a"} 1\nforged{b="\\\udc80')
-    text = metrics.render(0, [health.judge(Outcome("0", run))], 1.0)
+    text = metrics.render(0, [health.judge(GpuRun("0", run))], 1.0)
     assert r'model="a\"} 1\\nforged{b=\"\\\\udc80",' in text
     if shutil.which("promtool"):
         subprocess.run(["promtool", "check", "metrics"], input=text.encode(), check=True)

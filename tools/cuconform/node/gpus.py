@@ -6,7 +6,6 @@ Threads would not do: judging is Python's work, and eight GPUs would wait for on
 from __future__ import annotations
 
 import multiprocessing
-import re
 import threading
 import time
 import traceback
@@ -20,6 +19,7 @@ from typing import Any, Callable
 from cuconform import suite
 from cuconform.options import RunOptions
 from cuconform.record import Record
+from cuconform.runner.events import CannotStart, Unusable
 from cuconform.support import children, inherited
 from cuconform.support.errors import CannotJudge
 
@@ -27,16 +27,14 @@ OUT_OF_TIME = "the time limit was reached"
 _POLL_SECONDS = 0.05
 _MOST_GRACE_SECONDS = 2.0
 _MOST_DEVICES = 64
-# The runner lists the devices only once it has a context. These are its words for why it has none.
-_ONE_GPU_IS_UNUSABLE = re.compile(r"(?!.*cuInit).*(filled or locked|cuDevicePrimaryCtxRetain)")
-_NO_SUCH_GPU = "there is no device"
 
 
 @dataclass
-class Outcome:
+class GpuRun:
     device: str
     record: Record | None = None
     problem: str = ""  # why there is no record
+    unusable: Unusable | None = None  # if that is the runner's word
 
 
 class _Reporter(suite.Listener):
@@ -56,9 +54,11 @@ class _Reporter(suite.Listener):
 
 def _work(options: RunOptions, parent: Connection) -> None:
     children.die_with_parent()
-    outcome = Outcome(options.device)
+    outcome = GpuRun(options.device)
     try:
         outcome.record = suite.run_suite(options, _Reporter(parent))
+    except CannotStart as error:
+        outcome.problem, outcome.unusable = str(error), error.event
     except (CannotJudge, OSError) as error:
         outcome.problem = str(error)
     except Exception:
@@ -69,7 +69,7 @@ def _work(options: RunOptions, parent: Connection) -> None:
 class _Worker:
     def __init__(self, options: RunOptions) -> None:
         self.device = options.device
-        self.outcome: Outcome | None = None
+        self.outcome: GpuRun | None = None
         self.waiting = False
         self.pipe, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("fork").Process(
@@ -84,7 +84,7 @@ class _Worker:
         except (EOFError, OSError):
             self.process.join()
             ending = children.how_it_ended(self.process.exitcode or 0)
-            return "done", Outcome(self.device, problem=f"the process that tested it {ending}")
+            return "done", GpuRun(self.device, problem=f"the process that tested it {ending}")
         return kind, content
 
     def let_go(self) -> None:
@@ -92,7 +92,7 @@ class _Worker:
         with suppress(OSError):
             self.pipe.send(None)
 
-    def end(self, outcome: Outcome) -> None:
+    def end(self, outcome: GpuRun) -> None:
         self.outcome = outcome
         self.process.kill()
         self.process.join()
@@ -130,14 +130,14 @@ class _Node:
             worker.waiting = True
         elif kind == "done":
             worker.end(content)
-            if not self._counted:
-                self._look_past(worker, content.problem)
+            if content.unusable and not self._counted:
+                self._look_past(worker, content.unusable)
 
-    def _look_past(self, worker: _Worker, problem: str) -> None:
-        """One unusable GPU must not hide the others."""
-        if _ONE_GPU_IS_UNUSABLE.match(problem) and not self.stopping:
+    def _look_past(self, worker: _Worker, why: Unusable) -> None:
+        """The runner lists the devices only once it has a context, which one GPU may refuse."""
+        if why.call.startswith("cuDevicePrimaryCtxRetain") and not self.stopping:
             self._start_up_to(min(self._started + 1, _MOST_DEVICES))
-        elif _NO_SUCH_GPU in problem and self._started > 1:
+        elif why.cause == "no-device" and self._started > 1:
             self.workers.remove(worker)
 
     def step(self) -> None:
@@ -156,7 +156,7 @@ class _Node:
 
 def run_on_each(
     options: RunOptions, note: Callable[[str], None], seconds: float = float("inf")
-) -> Iterator[Outcome]:
+) -> Iterator[GpuRun]:
     """One for each GPU that `options.device` names, in order, and all within `seconds`."""
     end, stop = time.monotonic() + seconds, threading.Event()
     grace = min(_MOST_GRACE_SECONDS, seconds / 4)
@@ -168,7 +168,7 @@ def run_on_each(
                 node.stopping = late or stop.is_set()
                 node.step()
                 for worker in node.running if time.monotonic() > end else []:
-                    worker.end(Outcome(worker.device, problem=OUT_OF_TIME))
+                    worker.end(GpuRun(worker.device, problem=OUT_OF_TIME))
                 while node.workers and (outcome := node.workers[0].outcome):
                     node.workers.popleft()
                     if late and outcome.record and outcome.record.incomplete:
@@ -176,4 +176,4 @@ def run_on_each(
                     yield outcome
         finally:
             for worker in node.running:
-                worker.end(Outcome(worker.device))
+                worker.end(GpuRun(worker.device))

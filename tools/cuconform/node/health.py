@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cuconform import suite
-from cuconform.node.gpus import OUT_OF_TIME, Outcome
+from cuconform.node.gpus import OUT_OF_TIME, GpuRun
 from cuconform.record import Record
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import one_line, plural
@@ -23,7 +23,7 @@ class GpuHealth:
     record: Record | None = None
 
 
-def judge(outcome: Outcome) -> GpuHealth:
+def judge(outcome: GpuRun) -> GpuHealth:
     if not (run := outcome.record):
         return GpuHealth(outcome.device, 2, outcome.problem)
     name = str(run.gpu.ordinal) if run.gpu.name else outcome.device

@@ -6,6 +6,7 @@ from typing import Any, Optional, Union
 
 from cuconform.record import Arguments, Axes, Gpu, Narrowed
 from cuconform.record.schema import Misshapen, from_json
+from cuconform.support.errors import CannotJudge
 
 
 @dataclass
@@ -20,6 +21,14 @@ class Invalid:
 class Unusable:
     message: str
     cause: str = ""
+    call: str = ""
+    code: str = ""
+
+
+class CannotStart(CannotJudge):
+    def __init__(self, event: Unusable, printed: str) -> None:
+        super().__init__(event.message + (f". It printed: {printed}" if printed else ""))
+        self.event = event
 
 
 @dataclass

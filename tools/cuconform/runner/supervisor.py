@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cuconform.record import FAILING
 from cuconform.runner.description import Description, invalid_case
-from cuconform.runner.events import Identity, Invalid, Unusable, Variant
+from cuconform.runner.events import CannotStart, Identity, Invalid, Unusable, Variant
 from cuconform.runner.hazards import STRIKES, Hazards
 from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared
 from cuconform.runner.process import Died, Launch, Runner
@@ -158,8 +158,7 @@ class Supervisor:
                 self._note_death_at_start(death, len(deaths), time.monotonic() - began)
                 continue
             if isinstance(event, Unusable):
-                said = " ".join(runner.last_output().split())
-                raise CannotJudge(event.message + (f". It printed: {said}" if said else ""))
+                raise CannotStart(event, " ".join(runner.last_output().split()))
             if not isinstance(event, Identity):
                 raise CannotJudge(f"the runner answered {event}")
             if any("getproc" in lookups for lookups in event.served_by.values()):
