@@ -1,6 +1,7 @@
 """Fixtures for driving cuconform as a user does. CUCONFORM_BUILD names the build folder."""
 
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cuconform import record
+from cuconform import cli, record
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -110,6 +111,25 @@ def pinned(pytestconfig):
 def workspace(tmp_path):
     """Uses the real runner."""
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def says(tmp_path, monkeypatch, capfd):
+    """Runs a command in this process and the workspace's folder, and checks its code and words."""
+    monkeypatch.chdir(tmp_path)
+
+    def check(command, code, *words, absent=()):
+        try:
+            ended = cli.main(shlex.split(command))
+        except SystemExit as refusal:
+            ended = refusal.code
+        said = "".join(capfd.readouterr())
+        assert ended == code, said
+        assert [each for each in words if each not in said] == [], said
+        assert [each for each in absent if each in said] == [], said
+        return said
+
+    return check
 
 
 @pytest.fixture

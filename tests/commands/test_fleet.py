@@ -75,12 +75,6 @@ def test_missing_unreadable_and_unfinished_nodes_give_no_verdict(workspace, flee
     fleet(2, "unreadable: fleet/n4-0.json: not a valid record", "3 GPUs in 1 group")
 
 
-def test_a_node_that_lost_a_gpu_is_named(workspace, fleet):
-    node(workspace, "n1", gpu=1)
-    node(workspace, "n2.example.org", gpu=1)
-    fleet(0, "fewer GPUs than most nodes have: n3 (1 of 2)")
-
-
 def test_an_empty_folder_is_no_pass(workspace):
     workspace.write("fleet/notes.txt", "")
     assert workspace.cuconform("fleet", "fleet").returncode == 2
@@ -220,7 +214,7 @@ def test_the_shortcut_for_repeated_text_parses_as_json_does(place, length, inser
 
 
 def test_node_lists_expand_as_slurm_expands_them():
-    assert nodelist.expand("a[08-10,7],b r[1-2]n[1]") == [
+    assert list(nodelist.read("a[08-10,7],b r[1-2]n[1]").gpus) == [
         "a08",
         "a09",
         "a10",
@@ -229,6 +223,7 @@ def test_node_lists_expand_as_slurm_expands_them():
         "r1n1",
         "r2n1",
     ]
+    assert list(nodelist.read("a[01-100]").gpus)[::99] == ["a01", "a100"]
     for bad in (
         "a[1-",
         "a[3-1]",
@@ -240,4 +235,4 @@ def test_node_lists_expand_as_slurm_expands_them():
         "a" * 300,
     ):
         with pytest.raises(CannotJudge, match="--nodes"):
-            nodelist.expand(bad)
+            nodelist.read(bad)

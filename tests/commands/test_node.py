@@ -156,6 +156,49 @@ def test_health_tells_a_correct_driver_from_a_faulty_one(workspace):
     assert line == "unhealthy: reference 0,1: crash in a.test"
 
 
+@pytest.mark.parametrize(
+    ("env", "ending"),
+    [
+        ({"SLURM_JOB_GPUS": "1"}, "healthy: 1 CPU reference device "),
+        ({"SLURM_JOB_GPUS": "0,1,2"}, "unhealthy: reference 2: the job was given it"),
+        ({"SLURM_JOB_GPUS": "1,2", "CUDA_VISIBLE_DEVICES": "1,2"}, "unhealthy: reference 1: the"),
+        ({"SLURM_JOB_GPUS": "2"}, "unhealthy: GPU 0: the job was given it"),
+        ({"SLURM_JOB_GPUS": "0", "CUCONFORM_REFERENCE_DEVICES": "x"}, "unhealthy: GPU 0: cuInit "),
+    ],
+)
+def test_a_prolog_checks_the_gpus_of_its_job_and_misses_none(workspace, env, ending):
+    workspace.write(with_suite(workspace) / "a.test", TINY)
+    shutil.copytree(layout.PACKAGE / "deploy", workspace.folder / "deploy")
+    programs = {"cuconform": f'exec "{sys.executable}" -m cuconform "$@"', "scontrol": ":"}
+    for name, text in {**programs, "logger": 'echo "$@" >>mock.log'}.items():
+        workspace.write(f"bin/{name}", f"#!/bin/sh\n{text}\n").chmod(0o755)
+    env = {**env, "PATH": f"{workspace.folder}/bin:{workspace.env['PATH']}"}
+    done = workspace.cuconform(*REFERENCE, program=["deploy/prolog.sh"], env=env)
+    [line] = workspace.logged()
+    assert (done.returncode, f": {ending}" in line) == (ending.startswith("un"), True), line
+
+
+def test_a_slurm_task_is_held_to_its_own_share_of_the_gpus(workspace, says):
+    workspace.write(with_suite(workspace) / "a.test", TINY)
+    workspace.env.update(SLURM_PROCID="0", SLURM_JOB_GPUS="0,1,2,3")
+    assert check_health(workspace, *REFERENCE, env={"CUDA_VISIBLE_DEVICES": "1"})[0] == 0
+    run = ("run", *REFERENCE, *ONE_VARIANT, "--device", "all", "--out", "out")
+    assert workspace.cuconform(*run, env={"CUDA_VISIBLE_DEVICES": "0,1,2"}).returncode == 2
+    says("fleet out", 2, "-2.untested")
+
+
+def test_each_visible_slice_is_checked(workspace):
+    workspace.write(with_suite(workspace) / "a.test", TINY)
+    workspace.env["CUCONFORM_REFERENCE_PROFILE"] = "mig"
+    slices = [workspace.run(*REFERENCE, *ONE_VARIANT, "--device", n).record.gpu.uuid for n in "01"]
+    env = {"SLURM_JOB_GPUS": "4,5", "CUDA_VISIBLE_DEVICES": ",".join(slices)}
+    code, _, samples = check_health(workspace, *REFERENCE, env=env)
+    assert (code, {samples[f'cuconform_health_gpu_exit_code{{gpu="{s}"}}'] for s in slices}) == (
+        0,
+        {"0"},
+    )
+
+
 def test_health_names_the_gpu_that_fails_and_makes_none_fault(mocked):
     faulting = f"# REQUIRES: gpu-faults\nlog('fault')\n{GOOD}"
     mock_suite(mocked, a="say('no' if device == 1 else 'ok')\n# CHECK: ok", b=faulting)

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import shlex
 import signal
 import stat
 import sys
@@ -12,7 +11,7 @@ from dataclasses import replace
 
 import pytest
 
-from cuconform import cli, record
+from cuconform import record
 from cuconform.support import files, layout, outputs
 from cuconform.support.errors import CannotJudge
 from records import a_case, a_record, save
@@ -33,17 +32,6 @@ MINE = [
     b"[project]\nname = 'mine'\n",
     gzip.compress(b"cuconform/\0my own archive"),
 ]
-
-
-@pytest.fixture
-def says(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def call(command):
-        code = cli.main(shlex.split(command))
-        return code, "".join(capsys.readouterr())
-
-    return call
 
 
 def in_shell(space, line):
@@ -72,9 +60,8 @@ def test_no_kind_takes_a_user_s_file_for_its_own(tmp_path, text):
 def test_a_command_refuses_a_script_before_it_does_any_work(workspace, says, command):
     save(workspace, "r.json", a_record(a_case()))
     script = workspace.write("job", "echo mine\n")
-    code, said = says(f"{command} job")
-    assert (code, script.read_text()) == (2, "echo mine\n")
-    assert "cannot write job: it exists, and is not a" in said
+    says(f"{command} job", 2, "cannot write job: it exists, and is not a")
+    assert script.read_text() == "echo mine\n"
 
 
 @pytest.mark.parametrize(
@@ -97,7 +84,7 @@ def test_an_output_fills_an_empty_file_and_is_of_one_kind(workspace, says, kind,
     for name in ("r.json", "fleet/r.json"):
         save(workspace, name, a_record(a_case()))
     (out := workspace.folder / "out").touch(0o600)
-    _, said = says(f"{command} out")
+    said = says(f"{command} out", 2 if kind == "METRICS" else 0)
     assert [name for name, each in KINDS.items() if each.may_replace(out)] == [kind], said
     assert stat.S_IMODE(out.stat().st_mode) == 0o600
 
@@ -108,7 +95,7 @@ def test_the_records_of_earlier_releases_are_records():
 
 def test_metrics_do_not_replace_a_script(workspace, says):
     script = workspace.write("job", "echo mine\n")
-    assert says("health --driver absent --metrics job")[0] == 2
+    says("health --driver absent --metrics job", 2, "cannot write job")
     assert script.read_text() == "echo mine\n"
 
 
@@ -125,6 +112,16 @@ def test_an_interrupted_run_is_kept_beside_a_complete_one(mocked):
     assert (process.returncode, old.read_text()) == (2, before)
     assert "old.incomplete.json, so as not to replace old.json" in said
     assert record.read(mocked.folder / "old.incomplete.json").incomplete
+
+
+def test_in_a_folder_a_finished_run_takes_the_place_of_an_unfinished_one(mocked, says):
+    mocked.case(GOOD)
+    mocked.cuconform("run", "a.test", "--out", "new/")
+    [path] = mocked.folder.glob("new/*")
+    record.write(replace(record.read(path), incomplete="x"), outputs.incomplete_beside(path))
+    says("fleet new", 2, "incomplete")
+    mocked.cuconform("run", "a.test", "--out", "new/")
+    says("fleet new", 0)
 
 
 @pytest.mark.parametrize("how", [{"incomplete": "x"}, {"gave_up": "x"}, {"not_reached": ["a"]}])

@@ -4,8 +4,6 @@ import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
-import pytest
-
 from cuconform import record
 from cuconform.console.exporting import export_command
 from cuconform.record import Finding, Rule
@@ -23,18 +21,6 @@ def put(workspace, folder, node, status="pass", version="1000.1", gpu=0, **field
     case = a_case(status=status, purpose="Copies wait their turn.")
     run = a_record(case, node=node, gpu=gpu, version=version, rules=RULES, **fields)
     return save(workspace, f"{folder}/{node}-{gpu}.json", run)
-
-
-@pytest.fixture
-def says(workspace):
-    def check(command, code, *words, absent=()):
-        done = workspace.cuconform(*shlex.split(command))
-        assert done.returncode == code, done.stdout
-        assert [each for each in words if each not in done.stdout] == [], done.stdout
-        assert [each for each in absent if each in done.stdout] == [], done.stdout
-        return done.stdout
-
-    return check
 
 
 def test_a_node_left_on_the_old_driver_is_named_and_fails_if_a_version_is_wanted(workspace, says):
@@ -236,7 +222,7 @@ def test_a_node_that_the_folder_lists_must_have_a_record(workspace, says):
     says("report new --format markdown --out /dev/stdout", 0, "1 node missing")
     says("fleet new --nodes n1", 0)
     workspace.write("new/x86/nodes.txt", "These are our nodes!\n")
-    says("fleet new", 0, "no list of nodes")
+    says("fleet new", 2, "is no node")
 
 
 def test_a_new_node_does_not_stand_in_for_a_gpu_that_another_lost(workspace, says):
@@ -246,7 +232,7 @@ def test_a_new_node_does_not_stand_in_for_a_gpu_that_another_lost(workspace, say
     for node, gpu in (("n1", 0), ("n1", 1), ("n2", 0), ("n3", 0), ("n3", 1)):
         put(workspace, "new", node, gpu=gpu)
     says("diff old new", 1, "n2:1", "1 vanished")
-    says(f"diff {approved} new", 0, "n2 (1 of 2)")
+    says(f"diff {approved} new", 2, "n2 (1 of 2)")
 
 
 def test_nodes_with_other_numbers_of_gpus_are_healthy_together(workspace, says):

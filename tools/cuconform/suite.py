@@ -39,7 +39,7 @@ class Listener:
     def note(self, message: str) -> None:
         pass
 
-    def counted(self, devices: int) -> None:
+    def saw_devices(self, uuids: list[str]) -> None:
         pass
 
     def before_pairs(self) -> None:
@@ -79,7 +79,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             chosen = selection.choose(cases, options)
             wanted = [each.case.name for each in chosen]
             driver, gpu = identified.result()
-            listener.counted(len(session.devices))
+            listener.saw_devices(session.devices)
             digest = pool.submit(drivers.file_hash, driver.path)
             session.take_gpu(listener.note)
             listener.started(driver, gpu, len(chosen))

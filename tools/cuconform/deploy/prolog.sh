@@ -1,9 +1,11 @@
 #!/bin/sh
-# A Slurm Prolog: drains the node if a GPU of the job is unhealthy. Slurm then requeues the job.
+# A Slurm Prolog: drains the node if a GPU of the job is unhealthy or gone. Slurm requeues the job.
 # Run it from an unpacked bundle. Its arguments go to `cuconform health`.
 
-# Without this, the check would take in the GPUs of other jobs.
+# Only the job's GPUs are checked, and only NVIDIA's: Slurm names other makes in other variables.
 [ -n "${SLURM_JOB_GPUS-}" ] || exit 0
+[ -n "${CUDA_VISIBLE_DEVICES-}" ] || [ -z "${ROCR_VISIBLE_DEVICES-}${ZE_AFFINITY_MASK-}" ] || exit 0
+export CUDA_VISIBLE_DEVICES="${CUDA_VISIBLE_DEVICES:-$SLURM_JOB_GPUS}"
 
 # Slurm gives a prolog no PATH, and counts GPUs by their place on the bus.
 export PATH="${PATH:+$PATH:}/usr/local/bin:/usr/bin:/bin" CUDA_DEVICE_ORDER=PCI_BUS_ID

@@ -6,6 +6,8 @@ Threads would not do: judging is Python's work, and eight GPUs would wait for on
 from __future__ import annotations
 
 import multiprocessing
+import os
+import re
 import threading
 import time
 import traceback
@@ -19,6 +21,7 @@ from typing import Any, Callable
 from cuconform import suite
 from cuconform.options import RunOptions
 from cuconform.record import Record
+from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.events import CannotStart, Unusable
 from cuconform.support import children, inherited
 from cuconform.support.errors import CannotJudge
@@ -35,28 +38,42 @@ class GpuRun:
     record: Record | None = None
     problem: str = ""  # why there is no record
     unusable: Unusable | None = None  # if that is the runner's word
+    promised: bool = False  # the node is known to have this GPU
+
+
+def _promised() -> list[str]:
+    """The devices that Slurm has given to the job, or the slices that are visible."""
+    visible = os.environ.get(VISIBLE, "")
+    if "MIG-" in visible:  # a process sees only one of them
+        return re.findall("MIG-[0-9a-f-]{36}", visible)
+    # A prolog is no task. A task may have only some of its job's GPUs.
+    listed = visible if "SLURM_PROCID" in os.environ else os.environ.get("SLURM_JOB_GPUS", "")
+    return [str(ordinal) for ordinal, _ in enumerate(re.findall("(?:^|,)(?:[0-9]|GPU-)", listed))]
 
 
 class _Reporter(suite.Listener):
     def __init__(self, parent: Connection) -> None:
         self._parent = parent
+        self.uuids: list[str] = []
 
     def note(self, message: str) -> None:
         self._parent.send(("note", message))
 
-    def counted(self, devices: int) -> None:
-        self._parent.send(("counted", devices))
+    def saw_devices(self, uuids: list[str]) -> None:
+        self.uuids = uuids
+        self._parent.send(("counted", len(uuids)))
 
     def before_pairs(self) -> None:
         self._parent.send(("waiting", None))
         self._parent.recv()
 
 
-def _work(options: RunOptions, parent: Connection) -> None:
+def _work(options: RunOptions, one_of_all: bool, parent: Connection) -> None:
     children.die_with_parent()
     outcome = GpuRun(options.device)
     try:
-        outcome.record = suite.run_suite(options, _Reporter(parent))
+        outcome.record = suite.run_suite(options, reporter := _Reporter(parent))
+        outcome.record.host.gpus = reporter.uuids if one_of_all else []
     except CannotStart as error:
         outcome.problem, outcome.unusable = str(error), error.event
     except (CannotJudge, OSError) as error:
@@ -67,13 +84,13 @@ def _work(options: RunOptions, parent: Connection) -> None:
 
 
 class _Worker:
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: RunOptions, one_of_all: bool) -> None:
         self.device = options.device
         self.outcome: GpuRun | None = None
         self.waiting = False
         self.pipe, theirs = multiprocessing.Pipe()
         self.process = multiprocessing.get_context("fork").Process(
-            target=_work, args=(options, theirs), daemon=True
+            target=_work, args=(options, one_of_all, theirs), daemon=True
         )
         self.process.start()
         theirs.close()
@@ -104,10 +121,12 @@ class _Node:
 
     def __init__(self, options: RunOptions, note: Callable[[str], None]) -> None:
         self._options, self._note, self._said = options, note, set[str]()
-        self._counted, self._started = options.device != "all", 0
+        self._all = options.device == "all"
+        self._counted, self._started = not self._all, 0
+        self._promised = _promised() if self._all else []
         self.workers: deque[_Worker] = deque()
         self.stopping = False
-        self._start_up_to(1)
+        self._start_up_to(len(self._promised) or 1)
 
     @property
     def running(self) -> list[_Worker]:
@@ -115,8 +134,9 @@ class _Node:
 
     def _start_up_to(self, count: int) -> None:
         for ordinal in range(self._started, count):
-            device = str(ordinal) if self._options.device == "all" else self._options.device
-            self.workers.append(_Worker(replace(self._options, device=device)))
+            names = self._promised[ordinal:] if self._all else [self._options.device]
+            options = replace(self._options, device=names[0] if names else str(ordinal))
+            self.workers.append(_Worker(options, self._all))
             self._started += 1
 
     def _hear(self, worker: _Worker, kind: str, content: Any) -> None:
@@ -129,8 +149,8 @@ class _Node:
         elif kind == "waiting":
             worker.waiting = True
         elif kind == "done":
-            worker.end(content)
-            if content.unusable and not self._counted:
+            worker.end(replace(content, promised=worker.device in self._promised))
+            if content.unusable and not (self._counted or self._promised):
                 self._look_past(worker, content.unusable)
 
     def _look_past(self, worker: _Worker, why: Unusable) -> None:

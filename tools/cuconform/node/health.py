@@ -17,16 +17,22 @@ _HEADLINES = ("healthy", "unhealthy", "no verdict")
 
 @dataclass
 class GpuHealth:
-    name: str  # its ordinal, if the driver got as far as to give one
+    name: str  # its ordinal, or what it was asked for by
     code: int
     why: str = ""
     record: Record | None = None
 
 
 def judge(outcome: GpuRun) -> GpuHealth:
+    if outcome.promised and (unusable := outcome.unusable):
+        if unusable.cause == "no-device":
+            return GpuHealth(outcome.device, 1, "the job was given it, but the driver lacks it")
+        # Under MPS, the job's user may get through where we do not.
+        if unusable.cause == "broken" and unusable.call and not unusable.code.startswith("MPS_"):
+            return GpuHealth(outcome.device, 1, f"{unusable.call} returned {unusable.code}")
     if not (run := outcome.record):
         return GpuHealth(outcome.device, 2, outcome.problem)
-    name = str(run.gpu.ordinal) if run.gpu.name else outcome.device
+    name = str(run.gpu.ordinal) if run.gpu.name and not run.gpu.mig else outcome.device
     code = suite.exit_code(run)
     if code != 1:
         why = suite.why_unjudged(run).partition("; ")[0]  # the advice is for those who use `run`

@@ -84,6 +84,7 @@ class Gpu:
 class Host:
     name: str = ""
     system: str = ""
+    gpus: list[str] = field(default_factory=list)  # the UUIDs that a run of all GPUs saw
 
 
 @dataclass

@@ -31,12 +31,15 @@ def _nodes(survey: Survey, anchors: dict[int, str]) -> list[Node]:
                 groups[member.node].append((group, group is not usual))
     usual_codes = {group.code for each in groups.values() for group, odd in each if not odd}
     stragglers = {member.node for member in survey.off_driver}
+    unjudged = {name for note in survey.notes for name in note.nodes}
     nodes = []
     for name in sorted(groups, key=lambda name: (len(name), name)):
         code = worst_exit_code(group.code for group, _ in groups[name])
         group, odd = max((e for e in groups[name] if e[0].code == code), key=lambda each: each[1])
         if name in stragglers and code != 1:
             nodes.append(Node(name, "c", "notes", "wrong driver"))
+        elif name in unjudged and not code:
+            nodes.append(Node(name, "i", "notes", "not judged"))
         elif odd and not code:
             nodes.append(Node(name, "u", anchors[id(group)], "odd but well"))
         elif odd and code == 1 and code in usual_codes:  # or it would be lost among the others

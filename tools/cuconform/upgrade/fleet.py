@@ -14,6 +14,7 @@ from cuconform.support.errors import plural
 from cuconform.upgrade import absences, survey
 from cuconform.upgrade.diff import Diff, KnownChanges, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
+from cuconform.upgrade.nodelist import NodeList
 from cuconform.upgrade.survey import Group, Note, Section, Survey
 from cuconform.upgrade.terms import Terms
 
@@ -64,14 +65,13 @@ def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     yield from survey.driver_notes(folder.members, terms)
     failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
     yield from map(Note, known.advice(failures))
-    yield from absences.short_of_gpus(folder)
     yield from map(Note, known.left_out(member.run for member in folder.members))
     if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         yield Note("warning: more than one record", twice)
     yield from survey.skipped_notes(folder)
 
 
-def survey_fleet(top: Path, terms: Terms, nodes: list[str]) -> Survey:
+def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
     """`nodes` are those that must have a record."""
     folder = read_folder(top, terms.expected)
     models = alike_by_model(folder.members)
@@ -83,8 +83,8 @@ def survey_fleet(top: Path, terms: Terms, nodes: list[str]) -> Survey:
         )
         for model, alike in models.items()
     ]
-    present = absences.call(top, folder, nodes)
-    notes = [*_notes(folder, terms), *present.notes]
+    absent = absences.find(folder, nodes)
+    notes = [*_notes(folder, terms), *absent.notes]
     hosts = {member.run.host.name for member in folder.members}
 
     groups = [group for section in sections for group in section.groups]
@@ -95,7 +95,7 @@ def survey_fleet(top: Path, terms: Terms, nodes: list[str]) -> Survey:
     stragglers = survey.off_driver(folder.members, terms)
     counts = f"{failing:,} failing, {odd:,} odd, {len(folder.unreadable):,} unreadable"
     counts += f"; {len(stragglers):,} not on {terms.want_driver}" if terms.want_driver else ""
-    counts += present.tally
+    counts += absent.tally
     return Survey(
         code,
         ("All is well", "Not all is well", "No verdict")[code],

@@ -14,6 +14,7 @@ from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import failures_of
 from cuconform.upgrade.listing import list_folder
+from cuconform.upgrade.nodelist import NodeList
 from cuconform.upgrade.repeats import RepeatParser, remember
 from cuconform.upgrade.variants import comparable_programs
 
@@ -49,6 +50,7 @@ class Folder:
     members: list[Member] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
     skipped: list[str] = field(default_factory=list)
+    listed: NodeList = field(default_factory=NodeList)  # by its own lists
 
 
 def _without_racy_values(observation: Any) -> Any:
@@ -138,6 +140,8 @@ def read_folder(top: Path, expected: Expected | None = None) -> Folder:
     folder = Folder([], listing.unreadable, listing.skipped)
     if not listing.records and not folder.unreadable:
         raise CannotJudge(f"{top}: the folder holds no record (*.json)")
+    for path in listing.node_lists:
+        folder.listed.add_file(path)
     for path in listing.records:
         try:
             folder.members.append(Member(path, record.read(path, decoder)))

@@ -16,12 +16,13 @@ UNTESTED = ".untested"  # holds the reason why `run --device all` has no record 
 _RECORD_TEXT = re.compile(r'\s*\{\s*"(format|cases|driver|summary)"')
 # An editor's or a copy's leavings, which would count a GPU twice.
 _LEFTOVER = re.compile(r"\._.*|.*(~|\.(bak|old|orig|tmp|swp))", re.I | re.S)
-_FROM_THE_JOB = re.compile(r"nodes\.txt|.*\.(log|unjudged)")
+NODES_FILE = "nodes.txt"  # the scripts for Slurm and Kubernetes leave it beside the records
 
 
 @dataclass
 class Listing:
     records: list[Path] = field(default_factory=list)
+    node_lists: list[Path] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
     skipped: list[str] = field(default_factory=list)  # plainly no record of this folder's
 
@@ -36,9 +37,11 @@ class Listing:
         elif path.suffix == UNTESTED:
             why = reading.opening(path).partition("\n")[0]
             raise CannotJudge(f"{path}: this GPU could not be tested: {why}")
-        elif named or (path.suffix != ".unjudged" and _RECORD_TEXT.match(reading.opening(path))):
+        elif path.name.lower() == NODES_FILE:
+            self.node_lists.append(path)
+        elif named or _RECORD_TEXT.match(reading.opening(path)):
             self.records.append(path)
-        elif not _FROM_THE_JOB.fullmatch(path.name):
+        elif path.suffix != ".log":
             self.skipped.append(str(path))
 
 

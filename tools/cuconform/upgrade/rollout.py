@@ -80,14 +80,13 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
         pairs = pairing.of_folders(before, after)
     groups = _groups(pairs, terms)
     failures = (f for g in groups for m in g.members for f in counted_failures(m.run, g.diff))
-    present = absences.call(new, after, [])
+    absent = absences.find(after, earlier=() if approved else {m.node for m in before.members})
     notes = [
         *survey.driver_notes(after.members, terms),
         *map(Note, known.advice(failures)),
         *map(Note, known.left_out(member.run for member in after.members)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
-        *(absences.short_of_gpus(after) if approved else ()),
-        *present.notes,
+        *absent.notes,
         *survey.skipped_notes(before, after),
     ]
 
@@ -103,7 +102,7 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     counts += f"; {sum(lost for _, lost in pairs.vanished):,} vanished"
     counts += f"; {len(pairs.strangers):,} not compared" if pairs.strangers else ""
     counts += f"; {len(stragglers):,} not on {terms.want_driver}" if terms.want_driver else ""
-    counts += present.tally
+    counts += absent.tally
     return Survey(
         code,
         ("No regression", failure, "No verdict")[code],

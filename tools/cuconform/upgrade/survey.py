@@ -80,6 +80,7 @@ class Note:
     code: int = 0  # the exit code that it calls for
     style: str = "yellow"
     whole: bool = False  # its names are never cut short
+    nodes: set[str] = field(default_factory=set)  # those that it leaves with no verdict
 
     def line(self, *, verbose: bool) -> Line:
         names = wording.some(self.names, verbose=verbose or self.whole)
@@ -137,7 +138,7 @@ def driver_notes(members: list[Member], terms: Terms) -> list[Note]:
     notes: list[Note] = []
     for release, alike in sorted(releases.items(), key=lambda each: -len(each[1])):
         text, names = f"{plural(len(alike), 'GPU')} on {release}", gpu_names(alike)
-        if not terms.wants(alike[0].run.driver.version):
+        if not terms.wants(alike[0].run.driver):
             unknown = "" if alike[0].run.driver.version else ", of no known version"
             text = f"wrong driver: {text}{unknown}, not {terms.want_driver}"
             notes.append(Note(text, names, 1, "red", whole=True))
@@ -148,7 +149,7 @@ def driver_notes(members: list[Member], terms: Terms) -> list[Note]:
 
 
 def off_driver(members: list[Member], terms: Terms) -> list[Member]:
-    return [member for member in members if not terms.wants(member.run.driver.version)]
+    return [member for member in members if not terms.wants(member.run.driver)]
 
 
 def skipped_notes(*folders: Folder) -> list[Note]:

@@ -28,14 +28,18 @@ class Terms:
         self.expected.mark(run.driver, run.cases)
         return run
 
-    def wants(self, version: str) -> bool:
-        return not self.want_driver or known.in_range(version, self.want_driver)
+    def wants(self, driver: Driver) -> bool:
+        """A new library over the old kernel module is half an upgrade."""
+        versions = {driver.version, driver.kernel_version or driver.version}
+        return not self.want_driver or all(known.in_range(v, self.want_driver) for v in versions)
 
     def wrong_driver(self, run: Record) -> str:
-        if self.wants(run.driver.version):
+        if self.wants(run.driver):
             return ""
         gpu = f"{run.host.name}:{run.gpu.ordinal}" if run.host.name else "the GPU"
-        return f"{gpu} is on {wording.version_name(run)}, not {self.want_driver}"
+        apart = run.driver.kernel_version not in ("", run.driver.version)
+        module = f" with kernel module {run.driver.kernel_version}" if apart else ""
+        return f"{gpu} is on {wording.version_name(run)}{module}, not {self.want_driver}"
 
     def changes(self, old: Record, new: Record, cache: KnownChanges | None = None) -> Diff:
         """Leaves out what a fleet says once for all its GPUs."""

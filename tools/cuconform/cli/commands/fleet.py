@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    nodes = [] if args.nodes is None else nodelist.read(args.nodes)
+    nodes = None if args.nodes is None else nodelist.read(args.nodes)
     found = survey_fleet(args.folder, terms.terms_from(args), nodes)
     terminal.show(survey.lines(found, verbose=args.verbose))
     return found.code

@@ -60,7 +60,7 @@ def write(subject: Overview | Survey, out: Path, name: str | None = None) -> Non
 def _subject(args: argparse.Namespace) -> Overview | Survey:
     paths, held_to = args.records, terms.terms_from(args)
     if len(paths) == 1 and paths[0].is_dir():
-        nodes = [] if args.nodes is None else nodelist.read(args.nodes)
+        nodes = None if args.nodes is None else nodelist.read(args.nodes)
         return survey_fleet(paths[0], held_to, nodes)
     if args.nodes is not None:
         raise CannotJudge("--nodes is for the report of one folder")

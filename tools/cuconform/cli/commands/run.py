@@ -85,7 +85,12 @@ def conclude(result: record.Record, lines: list[display.Line], args: argparse.Na
     code = suite.exit_code(result, allow_inconclusive=args.allow_inconclusive)
     try:
         if args.out:
-            lines.append(keep(result, _record_path(args.out, result)))
+            path = _record_path(args.out, result)
+            lines.append(keep(result, path))
+            earlier = outputs.incomplete_beside(path)  # `fleet` would go on counting it
+            finished = not (result.incomplete or result.gave_up)
+            if finished and args.out.is_dir() and outputs.RECORD.is_in(earlier):
+                earlier.unlink()
     finally:
         if code == 2:
             why = suite.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
