@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import os
+import shlex
 
 import pytest
 from hypothesis import given, settings
@@ -28,15 +29,13 @@ def node(workspace, name, case=None, folder="fleet", **fields):
 
 
 @pytest.fixture
-def fleet(workspace):
+def fleet(workspace, says):
     for name in ("n1", "n2.example.org", "n3"):
         node(workspace, name)
     node(workspace, "other", a_case(observe="2"), model="Another model")
 
     def check(code, *words, flags=()):
-        done = workspace.cuconform("fleet", "fleet", *flags)
-        assert done.returncode == code, done.stdout
-        assert all(each in done.stdout for each in words), done.stdout
+        says(shlex.join(["fleet", "fleet", *flags]), code, *words)
 
     return check
 
@@ -106,13 +105,13 @@ def test_a_record_is_read_however_it_was_saved(tmp_path, name):
     [
         (gzip.compress(b"{" * 999)[:-9], "cannot decompress"),
         (gzip.compress(b" " * 5000), "too much"),
-        (b"PK\x03\x04", "zip archive"),
-        (b"\x28\xb5\x2f\xfd", "zstd"),
-        (gzip.compress(bytes(257) + b"ustar\0"), "tar archive"),
+        (b"PK\x03\x04", "not a record"),
+        (b"\x28\xb5\x2f\xfd", "not a record"),
+        (gzip.compress(bytes(257) + b"ustar\0"), "not a record"),
     ],
     ids=range(5),
 )
-def test_a_packing_that_cannot_be_read_is_named(tmp_path, monkeypatch, data, cause):
+def test_a_packing_that_cannot_be_read_is_refused(tmp_path, monkeypatch, data, cause):
     monkeypatch.setattr(reading, "MOST_BYTES", 4096)
     (tmp_path / "r.json").write_bytes(data)
     with pytest.raises(CannotJudge, match=cause):
@@ -171,7 +170,7 @@ def test_a_long_list_of_missing_nodes_is_folded(fleet):
 
 
 @pytest.mark.parametrize("breaker", ["\n", "\r", "\x85", "\u2028", "\x1b[1E"])
-def test_no_name_can_forge_a_line(workspace, breaker):
+def test_no_name_can_forge_a_line(workspace, says, breaker):
     forged = f"a{breaker}FORGED"
     for side, status in (("old", "pass"), ("new", "fail")):
         case = a_case(f"x/{forged}", status, observe=forged + side, sizes=[forged, "1"])
@@ -182,7 +181,7 @@ def test_no_name_can_forge_a_line(workspace, breaker):
         ("report", *records, "--format", f, "--out", "/dev/stdout") for f in ("markdown", "junit")
     ]
     for command in [("fleet", "new"), ("diff", "old", "new"), ("diff", *records), *reports]:
-        text = workspace.cuconform(*command).stdout
+        text = says(shlex.join(command), int(command[0] != "report"))
         assert "FORGED" in text and "\x1b" not in text
         assert [line for line in text.splitlines() if line.startswith("FORGED")] == []
 

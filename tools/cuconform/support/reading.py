@@ -8,6 +8,7 @@ import json
 import os
 import select
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from cuconform.support.errors import CannotJudge
@@ -17,7 +18,6 @@ MOST_BYTES = 256 * MIB  # hundreds of times a record of the whole suite
 PIPE_SECONDS = 5.0
 # The standard library's module for each signature. Not every Python is built with all of them.
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
-_PACKINGS = {b"\x28\xb5\x2f\xfd": "compressed with zstd", b"PK\x03\x04": "a zip archive"}
 
 
 def has_suffix(name: str, suffix: str) -> bool:
@@ -29,17 +29,22 @@ def _unreadable(error: OSError) -> None:
     raise CannotJudge(f"{error.filename}: cannot read it: {error.strerror}")
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Follows links, each folder once, and leaves out what is hidden."""
-    found, seen = [], set()
-    for parent, folders, names in os.walk(folder, onerror=_unreadable, followlinks=True):
+def files_under(
+    folder: Path,
+    wanted: Callable[[Path], bool] = lambda path: not path.name.startswith("."),
+    unreadable: Callable[[OSError], None] = _unreadable,
+) -> list[Path]:
+    """Follows links, and enters each wanted folder once."""
+    found: list[Path] = []
+    seen = set()
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here = Path(parent)
         if (real := here.resolve()) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [here / name for name in names if not name.startswith(".")]
+        folders[:] = sorted(name for name in folders if wanted(here / name))
+        found += filter(wanted, map(here.joinpath, names))
     return sorted(found)
 
 
@@ -92,7 +97,7 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 
 def is_compressed(data: bytes) -> bool:
-    return data.startswith((*_COMPRESSIONS, *_PACKINGS))
+    return data.startswith(tuple(_COMPRESSIONS))
 
 
 def encoding_of(data: bytes) -> str:
@@ -104,11 +109,6 @@ def read_text(path: Path, errors: str = "strict", most: int = 0) -> str:
     """Goes by the contents, never by the name. Raises ValueError if it is no text."""
     most = most or MOST_BYTES
     data = _within(path, _unpacked(path, read_bytes(path, most), most + 1), most)
-    for signature, what in _PACKINGS.items():
-        if data.startswith(signature):
-            raise CannotJudge(f"{path}: it is {what}; unpack it first")
-    if data.startswith((b"ustar\0", b"ustar  \0"), 257):
-        raise CannotJudge(f"{path}: it is a tar archive; unpack it first")
     return data.decode(encoding_of(data), errors)
 
 

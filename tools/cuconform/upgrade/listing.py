@@ -26,9 +26,9 @@ class Listing:
     unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
     skipped: list[str] = field(default_factory=list)  # plainly no record of this folder's
 
-    def add_file(self, path: Path, mode: int) -> None:
+    def add_file(self, path: Path) -> None:
         named = RECORD_NAME.fullmatch(path.name)
-        if not stat.S_ISREG(mode):
+        if not stat.S_ISREG(path.stat().st_mode):
             if named:
                 raise CannotJudge(f"{path}: it is a pipe, a socket or a device, and no file")
             self.skipped.append(str(path))
@@ -46,28 +46,24 @@ class Listing:
 
 
 def list_folder(top: Path) -> Listing:
-    """Follows links. What several of them lead to is listed once."""
-    listing, seen = Listing(), set()
-    above = set(top.resolve().parents)
-    waiting = [top]
-    while waiting:
-        path = waiting.pop()
+    """Follows links. A record that several of them lead to is listed once."""
+    listing, above = Listing(), {str(folder) for folder in top.resolve().parents}
+
+    def wanted(path: Path) -> bool:
+        if leads_up := path.is_symlink() and os.path.realpath(path) in above:
+            listing.skipped.append(str(path))  # it would bring in the folders beside this one
+        return not leads_up
+
+    def unreadable(error: OSError) -> None:
+        listing.unreadable.append(f"{error.filename}: cannot read it: {error.strerror}")
+
+    for path in reading.files_under(top, wanted, unreadable):
         try:
-            facts = path.stat()
-            place = os.path.realpath(path)
-            if place in seen:
-                continue
-            if not stat.S_ISDIR(facts.st_mode):
-                listing.add_file(path, facts.st_mode)
-                if listing.records[-1:] == [path]:
-                    seen.add(place)
-            elif Path(place) in above:  # it would bring in the folders beside this one
-                listing.skipped.append(str(path))
-            else:
-                seen.add(place)
-                waiting += sorted(path.iterdir(), reverse=True)
+            listing.add_file(path)
         except OSError as error:
-            listing.unreadable.append(f"{path}: cannot read it: {error.strerror}")
+            unreadable(error)
         except CannotJudge as error:
             listing.unreadable.append(str(error))
+    listing.records = list({path.resolve(): path for path in listing.records}.values())
+    listing.skipped.sort()
     return listing
