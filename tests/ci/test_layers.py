@@ -11,7 +11,7 @@ from project import ROOT
 PYTHON = [
     "support",
     "record",
-    "options checking",
+    "order options checking",
     "runner",
     "cases",
     "judging",

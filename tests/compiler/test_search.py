@@ -66,7 +66,7 @@ def test_a_kernel_that_crashes_the_compiler_is_found_in_its_batch(workspace):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--kind", "kernels", "--avoid", "absent"], "cannot read absent"),
+        (["--kind", "kernels", "--avoid", "absent"], "absent: cannot read it"),
         (["--kind", "kernels", "--avoid", "."], "holds no finding"),
         (["--avoid", "."], "--avoid is for --kind kernels"),
         (["--all-inputs", "popc.b33"], "popc.b32"),

@@ -31,9 +31,9 @@ def fuzz(workspace, *args, **options):
 
 def test_a_seed_gives_the_same_programs_on_every_python():
     """A change to a generator changes this digest, and what every user's seeds mean."""
-    kinds = "arguments", "order"  # test_history.py holds the histories to their shipped text
-    everything = "".join(text for kind in kinds for text in texts(kind, 20, seed=7))
-    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "751f494b682a32af"
+    counts = {"arguments": 20, "order": 20, "history": 1}
+    everything = "".join(text for each in counts.items() for text in texts(*each, seed=7))
+    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "f3ec5639bca9bec7"
 
 
 @pytest.mark.parametrize("kind", ["arguments", "order"])

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from cuconform.fuzz import campaign, kernels
+from cuconform.fuzz.history.program import History
+from cuconform.fuzz.history.world import Setup
 from cuconform.fuzz.program import COMPUTED_ADDRESSES, FAULTING, case_text
 from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
@@ -28,11 +30,11 @@ def program(text, *simpler):
 def search(tmp_path, monkeypatch):
     """Gives the record, and how many times the GPU faulted."""
 
-    def run(generate, *, allowed, kind="arguments"):
+    def run(generate, *, allowed):
         seen, real = [], supervisor.outcome_of
         monkeypatch.setattr(supervisor, "outcome_of", lambda e: seen.append(e.restart) or real(e))
-        monkeypatch.setitem(campaign.GENERATORS, kind, generate)
-        plan = Plan(programs=2, kinds=(kind,), findings=tmp_path)
+        monkeypatch.setitem(campaign.GENERATORS, "arguments", generate)
+        plan = Plan(programs=2, kinds=("arguments",), findings=tmp_path)
         options = RunOptions(driver="reference", gpu_faults=allowed)
         return campaign.run_campaign(options, plan), sum(seen)
 
@@ -56,19 +58,10 @@ def test_a_search_that_may_fault_goes_on(search):
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-def test_programs_are_steered_unless_faults_are_allowed(search, allowed):
-    class Passes:
-        def text(self):
-            return IS_WRONG.replace("out = 2", "out = 1")
-
-        def without(self, traits):
-            avoided.append(traits)
-            return self
-
-        simpler = suspect = text
-
-    avoided = []
-    search(lambda _: Passes(), allowed=allowed)
+def test_programs_are_steered_unless_faults_are_allowed(search, monkeypatch, allowed):
+    avoided, real = [], History.without
+    monkeypatch.setattr(History, "without", lambda *given: avoided.append(given[1]) or real(*given))
+    search(lambda _: History(Setup(), ()), allowed=allowed)
     assert avoided == [frozenset() if allowed else FAULTING] * 2
 
 

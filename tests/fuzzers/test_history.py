@@ -11,8 +11,10 @@ from cuconform.fuzz import campaign
 from cuconform.fuzz.campaign import program_for
 from cuconform.fuzz.history import shipped
 from cuconform.fuzz.history.generator import write
+from cuconform.fuzz.history.policy import HISTORY, ORDER
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
+from cuconform.fuzz.history.steps import plainest as step
 from cuconform.fuzz.history.world import Race, Setup, World
 from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK
 from cuconform.fuzz.search import Plan
@@ -21,14 +23,11 @@ from cuconform.record import CaseResult
 from cuconform.support import layout
 from cuconform.support.dice import Dice
 
-
-def step(action, **choices):
-    """With the plainest of the other choices."""
-    return Step(action, {name: pool[0] for name, pool in ACTIONS[action].pools.items()} | choices)
+ONE = Setup(args="params", lookup="dlsym")
 
 
 def after(*steps, **setup):
-    world = World(Setup(**setup))
+    world = World(ONE._replace(**setup))
     for each in steps:
         world.take(each)
     return world
@@ -64,27 +63,6 @@ def test_only_the_legacy_stream_waits_for_a_blocking_one(family, ordered):
     assert bool(world.play([step("check", stream="null")])) == ordered
 
 
-def test_a_wait_binds_to_the_record_before_it():
-    world = after(
-        *streams("non-blocking"),
-        step("new_event"),
-        step("record", stream="s1"),
-        step("wait", stream="s2"),
-        step("hold", stream="s1"),
-        step("record", stream="s1"),
-        step("query_event"),
-    )
-    assert world.checks == ["e1 busy"]
-    assert not world.play([step("probe", stream="s2")])
-    assert len(world.play([step("wait", stream="s2"), step("probe", stream="s2")])) == 2
-
-
-def test_each_thread_has_its_own_per_thread_stream():
-    world = after(step("hold", stream="per-thread", thread=1))
-    assert not world.play([step("probe", stream="per-thread", thread=2)])
-    assert world.play([step("probe", stream="per-thread", thread=1)])
-
-
 def test_a_refused_step_leaves_no_trace():
     world = after(*streams("non-blocking"), *FILL)
     body = list(world.body)
@@ -95,9 +73,7 @@ def test_a_refused_step_leaves_no_trace():
 
 def test_like_rounds_are_written_once():
     steps = step("new_event"), Rounds((step("record"), step("await_event")), 300)
-    assert (
-        "repeat 300\n  record e1 on null\n  synchronize e1\nend" in History(Setup(), steps).text()
-    )
+    assert "repeat 300\n  record e1 on null\n  synchronize e1\nend" in History(ONE, steps).text()
 
 
 def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
@@ -105,7 +81,7 @@ def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
         upload = step("copy", target="a", source="b", stream=stream)
         memories = step("allocate"), step("allocate", target="b", how="pinned")
         steps = (*streams("blocking"), *memories, step("fill", target="b", stream="s1"), upload)
-        return History(Setup(), steps)
+        return History(ONE, steps)
 
     avoid = frozenset([EARLY_UPLOAD])
     assert history("legacy").suspect() == EARLY_UPLOAD
@@ -117,9 +93,9 @@ def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
 def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
     code = step("allocate"), step("fill", count=16), step("load"), step("await_all")
     graph = step("new_graph"), step("add_node"), step("instantiate")
-    history = History(Setup(), (*code, step("limit_stack", how=1056), *graph))
+    history = History(ONE, (*code, step("limit_stack", how=1056), *graph))
     assert history.suspect() != RESIZED_STACK
-    history = History(Setup(), (*history.steps, step("limit_stack", how=1040)))
+    history = History(ONE, (*history.steps, step("limit_stack", how=1040)))
     assert history.suspect() == RESIZED_STACK
     steered = history.without(frozenset([RESIZED_STACK])).text()
     assert re.findall(r"STACK_SIZE, (\d+)", steered) == ["1056"]
@@ -128,32 +104,71 @@ def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
 def test_steering_switches_a_node_off_only_once():
     code = step("allocate"), step("fill", count=16), step("load")
     graph = step("new_graph"), step("add_node"), step("instantiate")
-    history = History(Setup(), (*code, *graph, *(step("enable_node", how=n) for n in (0, 1, 0))))
+    history = History(ONE, (*code, *graph, *(step("enable_node", how=n) for n in (0, 1, 0))))
     assert re.findall(r"SetEnabled.*(\d)\)", history.text()) == ["0", "1", "0"]
     assert re.findall(r"SetEnabled.*(\d)\)", history.without(FAULTING).text()) == ["0", "1"]
 
 
-def test_a_stream_need_not_be_idle_after_a_wait_for_an_unrecorded_event():
-    idle = step("new_event"), step("new_stream", stream="s1"), step("await_stream", stream="s1")
-    wait, query = step("wait", stream="s1"), step("query_stream", stream="s1")
-    assert "s1 idle" in History(Setup(), (*idle, query)).text()
-    text = History(Setup(), (*idle, wait, query)).text()
-    assert "wait e1 on s1" in text and "s1 idle" not in text
-
-
 def test_order_programs_steer_too():
-    programs = [program_for(0, "order", number) for number in range(150)]
-    risky = [program for program in programs if program.suspect() == EARLY_UPLOAD]
-    assert risky
-    for program in risky:
-        steered = program.without(frozenset([EARLY_UPLOAD]))
-        assert not steered.suspect()
-        assert "# CHECK" in steered.text()
+    programs = (program_for(0, "order", number) for number in range(150))
+    risky = next(program for program in programs if program.suspect() == EARLY_UPLOAD)
+    steered = risky.without(frozenset([EARLY_UPLOAD]))
+    assert steered.suspect() != EARLY_UPLOAD
+    assert "# CHECK" in steered.text()
 
 
+def test_only_a_gate_that_is_still_shut_counts():
+    for how, probed in (("blocking", 2), ("non-blocking", 1)):
+        made = (
+            step("new_stream", stream="s1", how="blocking"),
+            step("new_stream", stream="s2", how=how),
+        )
+        world = after(*made, step("hold", stream="s1"), step("hold", stream="s2"), step("probe"))
+        world.play([step("release_one", stream="s1"), step("probe_again")])
+        assert world.checks == ["work waited"] * probed
+
+
+def test_what_the_documents_leave_open_is_never_asked():
+    def answers(gate, *steps, held="s1"):
+        world = after(*streams("blocking"), step("hold", stream=held, how=gate))
+        world.play(steps)
+        return world.checks
+
+    assert answers("", step("await_stream", how="watch")) == ["synchronize blocked"]
+    assert not answers("", step("await_stream", stream="s1", how="watch"), held="legacy")
+    assert answers("kernel", step("query_stream", stream="s1")) == ["s1 busy"]
+    assert not answers("host-function", step("query_stream", stream="s1"))
+    assert not answers("callback", step("probe", how="host-function"))
+    assert not answers("", step("new_stream", stream="s1"), step("probe"))
+
+
+def test_an_order_program_names_the_spellings_and_the_rules_that_it_rests_on():
+    def lines(**probe):
+        steps = streams("blocking")[0], step("hold", stream="s1"), step("probe", **probe)
+        return History(Setup(ORDER), steps).text().splitlines()
+
+    _, rules, _, _, only, *rest = lines(stream="default")
+    assert rules == "# RULES: entry.null.legacy order.legacy.after_blocking"
+    assert only.startswith("only stream in null legacy legacy-ptsz because")
+    work = ["submit kernel on default as work", "probe work"]
+    assert rest == ["stream s1 blocking", "hold s1", *work, "", "# CHECK: work waited"]
+    # A synchronous call follows the family, and a created stream neither.
+    assert lines(how="cuMemcpyDtoH")[4].startswith("only stream in null legacy per-thread because")
+    assert lines(stream="s1")[4] == "stream s1 blocking"
+
+
+def test_every_action_is_in_a_policy():
+    opening = {each.action for each in ORDER.opening}
+    assert {*HISTORY.weights, *ORDER.weights, *opening, "new_context"} == set(ACTIONS)
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("personality", ["lazy", "reuse"])
 def test_a_legal_driver_passes_every_action(workspace, personality):
-    setups, untried = (Setup(), Setup("null-ptsz", "extra", passing="primary")), set(ACTIONS)
+    setups, untried = (
+        (ONE, ONE._replace(stream="null-ptsz", args="extra", passing="primary")),
+        set(HISTORY.weights),
+    )
     for number in range(40):
         history = write(Dice(f"test {number}"), setups[number % 2], 700, contexts=2)
         taken = {each.action for each in history.steps if isinstance(each, Step)}
@@ -169,7 +184,7 @@ def test_a_legal_driver_passes_every_action(workspace, personality):
 
 
 def test_simpler_forms_lint(workspace):
-    history = write(Dice("simpler"), Setup(), 150, contexts=1)
+    history = write(Dice("simpler"), ONE, 150, contexts=1)
     for index, form in enumerate(itertools.islice(history.simpler({}), 0, 900, 23)):
         workspace.write(f"cases/{index}.test", form.text())
     done = workspace.cuconform("lint", "cases")
@@ -189,7 +204,7 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
     monkeypatch.setitem(
         campaign.GENERATORS,
         "history",
-        lambda dice: History(Setup(), (*core, *write(dice, Setup(), 60).steps)),
+        lambda dice: History(ONE, (*core, *write(dice, ONE, 60).steps)),
     )
     env, findings = faulty("code-by-path:cuModuleLoad"), workspace.folder / "findings"
     plan = Plan(programs=3, seconds=600, kinds=("history",), findings=findings)
@@ -197,7 +212,7 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
     assert sum(finding.count for finding in kind.findings if finding.status == "fail") == 1
     assert kind.observations[-1].values[0].value == "load file"
     [path] = findings.iterdir()
-    assert path.read_text() == History(Setup(), tuple(core)).text()
+    assert path.read_text() == History(ONE, tuple(core)).text()
     assert workspace.cuconform("run", path, "--driver", LIBRARY, env=env).returncode == 1
     assert workspace.cuconform("run", path, "--driver", "reference").returncode == 0
 

@@ -74,7 +74,9 @@ def main() -> int:
         library = FaultLibrary(scratch, threading.Event())
         faults = Choice(library.faults, args.faults or [PICKED], None, 0).faults()
         if not args.faults:
-            faults = [f for f in faults if f.effect != "legal" and f.rules[0].startswith(AREAS)]
+            faults = [
+                f for f in faults if f.effect != "legal" and "".join(f.rules).startswith(AREAS)
+            ]
         plan = Plan(args.seed, args.seconds, findings=args.keep or scratch, max_findings=1)
         caught = 0
         for fault in faults:

@@ -8,14 +8,15 @@ import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Callable, NamedTuple
 
 from cuconform import suite
 from cuconform.cases.loader import Loader
-from cuconform.fuzz import inputs, kernels, signatures, streams
-from cuconform.fuzz.history import generator as histories
+from cuconform.fuzz import inputs, kernels, signatures
+from cuconform.fuzz.history import generator, policy
 from cuconform.fuzz.history.program import History
-from cuconform.fuzz.program import FAULTING, TRAITS, Program, Steerable
+from cuconform.fuzz.program import FAULTING, TRAITS, Program
 from cuconform.fuzz.search import GpuFaulted, Listener, Plan, Search
 from cuconform.fuzz.shrink import Shrinker, failures
 from cuconform.judging.session import Session
@@ -30,8 +31,8 @@ Steps = Generator[None, None, None]
 
 GENERATORS: dict[str, Callable[[Dice], Program]] = {
     "arguments": signatures.generate,
-    "order": streams.generate,
-    "history": histories.generate,
+    "order": partial(generator.generate, policy.ORDER),
+    "history": partial(generator.generate, policy.HISTORY),
 }
 
 
@@ -49,7 +50,7 @@ def _one_by_one(search: Search, kind: str) -> Steps:
             search.avoid(trait, f"{name} is known to fail")
     for number in itertools.count():
         program = program_for(search.plan.seed, kind, number)
-        if isinstance(program, Steerable):
+        if isinstance(program, History):
             program = program.without(search.avoided)
         result = search.trial(program.text(), {})
         assert result
@@ -67,7 +68,7 @@ def _shrink(search: Search, kind: str, number: int, program: Program, result: Ca
     try:
         shrinker.run(search.shrink_seconds)
         # A driver that remembers may have failed the shrunk case for an earlier one's sake.
-        if isinstance(program, History) and not failures(search.trial_afresh(shrinker.text, {})):
+        if kind == "history" and not failures(search.trial_afresh(shrinker.text, {})):
             shrinker = Shrinker(program, result, search.trial_afresh)
             shrinker.run(search.shrink_seconds)
         # Under every variant, to learn which axes matter.
@@ -77,7 +78,7 @@ def _shrink(search: Search, kind: str, number: int, program: Program, result: Ca
     finally:  # an interrupted run keeps what it has
         notes = [f"{kind} program {number} of seed {search.plan.seed}", shrinker.caveat]
         search.keep(kind, shrinker.text, shrinker.result, "; ".join(filter(None, notes)))
-    if isinstance(shrinker.program, Steerable):
+    if isinstance(shrinker.program, History):
         search.avoid(shrinker.program.suspect(), "a finding has that")
 
 

@@ -10,6 +10,7 @@ from cuconform.compiler import kernel as k
 from cuconform.compiler.assembly import Assembly, header
 from cuconform.compiler.oracle import defined_results
 from cuconform.fuzz.program import case_text
+from cuconform.support import reading
 from cuconform.support.errors import CannotJudge
 
 Cause = frozenset[str]
@@ -60,11 +61,9 @@ def causes_in(paths: Iterable[Path]) -> list[Cause]:
     """Those of the findings in some files and folders."""
     causes = []
     for path in paths:
-        try:
-            files = sorted(path.rglob("*.test")) if path.is_dir() else [path]
-            lines = [line for file in files for line in file.read_text("utf-8").splitlines()]
-        except (OSError, UnicodeError) as error:
-            raise CannotJudge(f"--avoid: cannot read {path}: {error}") from error
+        files = reading.files_under(path) if path.is_dir() else [path]
+        cases = (file for file in files if file == path or reading.has_suffix(file.name, ".test"))
+        lines = [line for case in cases for line in reading.read_text(case, "replace").splitlines()]
         found = [frozenset(line.split(_OPENING)[1].split()) for line in lines if _OPENING in line]
         if not found:
             raise CannotJudge(f"--avoid: {path} holds no finding of --kind kernels")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar
 
 from cuconform.cases.directives import STOCK_RUN
 from cuconform.record import Axes
@@ -24,6 +25,7 @@ FAULTING = frozenset([RESIZED_STACK, SWITCHED_OFF_TWICE, COMPUTED_ADDRESSES])
 TRAITS = {
     "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,
     "graph/stack-limit.test": RESIZED_STACK,
+    "graph/enable-twice.test": SWITCHED_OFF_TWICE,
 }
 
 
@@ -35,19 +37,10 @@ class Program(Protocol):
         """Programs that still have this variant, boldest first. No chain of them is endless."""
 
 
-@runtime_checkable
-class Steerable(Program, Protocol):
-    """A program that can do without the traits that are known to fail."""
-
-    def without(self, traits: frozenset[str]) -> Program: ...
-
-    def suspect(self) -> str:
-        """Of a shrunk program, the trait that is likely to make it fail; empty if there is none."""
-
-
 def case_text(purpose: str, rules: Iterable[str], body: list[str], checks: list[str]) -> str:
     head = [f"# {purpose}", f"# RULES: {' '.join(sorted(set(rules)))}", f"# RUN: {STOCK_RUN}"]
-    tail = [f"# CHECK: {check}" for check in checks]
+    runs = ((check, len(list(like))) for check, like in itertools.groupby(checks))
+    tail = [f"# CHECK{f'-COUNT-{times}' * (times > 1)}: {check}" for check, times in runs]
     gap = [] if SHORT_CASE - 2 < len(head + body + tail) <= SHORT_CASE else [""]
     return "\n".join([*head, *gap, *body, *gap, *tail, ""])
 

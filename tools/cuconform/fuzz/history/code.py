@@ -18,7 +18,7 @@ from cuconform.fuzz.history.things import (
     Work,
 )
 from cuconform.fuzz.history.world import World
-from cuconform.fuzz.program import via
+from cuconform.fuzz.program import ROUTES, inline_ptx, via
 
 # Each edition's kernels multiply by other factors. The first two are of one length and start alike.
 # The last one swaps the kernels' names, so a name says nothing of the parameters.
@@ -27,6 +27,12 @@ _SWAPPED = 2
 _IMAGE_BYTES = 8192
 _TYPES = ("CUdeviceptr", "CUdeviceptr", "u32", "u32")  # of the arguments
 _ROLES = ("narrow", "wide")
+_ADD = (
+    ".entry add(.param .u64 to, .param .u64 from, .param .u32 amount) {"
+    " .reg .b64 %to, %from; .reg .b32 %v, %amount;",
+    "  ld.param.u64 %to, [to]; ld.param.u64 %from, [from]; ld.param.u32 %amount, [amount];",
+    "  ld.u32 %v, [%from]; add.u32 %v, %v, %amount; st.u32 [%to], %v; }",
+)
 
 
 def _name(edition: int, wide: bool) -> str:
@@ -74,7 +80,7 @@ def _module(edition: int, digit: str, pad: int) -> Iterator[str]:
 
 
 def _instance(slot: str, name: str, edition: int) -> Instance:
-    words = [Word(10 + edition), *(Word(0) for _ in range(WHOLE - 1))]
+    words = [Word(value=0 if at else 10 + edition) for at in range(WHOLE)]
     return Instance(edition, Memory(slot, name, "variable", WHOLE, words=words))
 
 
@@ -123,7 +129,6 @@ def _install(w: World, slot: str, code: Code) -> None:
 
 
 @action(
-    3,
     "history.code.contents history.code.instances",
     how=("data", "buffer", "ex", "file", "linked"),
     essential=True,
@@ -145,7 +150,7 @@ def load(w: World, module: str, edition: int, how: str) -> None:
     _install(w, module, Code(name, _instance(module, f"{name}_data", edition)))
 
 
-@action(1, "history.code.contents", how=("data", "buffer", "file"))
+@action("history.code.contents", how=("data", "buffer", "file"))
 def load_library(w: World, library: str, edition: int, how: str) -> None:
     w.need_open()
     if old := w.libraries.get(library):
@@ -164,7 +169,7 @@ def load_library(w: World, library: str, edition: int, how: str) -> None:
     w.libraries[library] = Library(edition)
 
 
-@action(2, "history.code.instances launch.kernel_handle", how=("function", "kernel"))
+@action("history.code.instances launch.kernel_handle", how=("function", "kernel"))
 def use_library(w: World, module: str, library: str, how: str) -> None:
     loaded = w.found(w.libraries.get(library), hint("load_library"))
     _vacate(w, module)
@@ -177,7 +182,7 @@ def _code(w: World, module: str) -> Code:
     return w.found(w.context.codes.get(module), hint("load"))
 
 
-@action(2, "history.code.names")
+@action("history.code.names")
 def find_again(w: World, module: str, wide: bool) -> None:
     code = _code(w, module)
     w.need_open()
@@ -187,7 +192,7 @@ def find_again(w: World, module: str, wide: bool) -> None:
     _find_variable(w, code)
 
 
-@action(2, "history.object.fresh", how=(0, 2048, 0, 4096))
+@action(how=(0, 2048, 4096))
 def limit_shared(w: World, module: str, wide: bool, how: int) -> None:
     """Sets a kernel's limit or, with 0, asks for it."""
     code = _code(w, module)
@@ -294,9 +299,8 @@ def kernel(
 
 
 @action(
-    16,
-    "history.call.each param.array.values",
-    how=("kernel", "ex", "cuLaunchKernel", "kernel", "cuLaunchKernelEx", "cooperative"),
+    "param.array.values",
+    how=("kernel", "ex", "cuLaunchKernel", "cuLaunchKernelEx", "cooperative"),
     capturable=True,
     essential=True,
     choices_of=kernel,
@@ -328,3 +332,16 @@ def launch(w: World, stream: str, times: int, how: str, **choices: Any) -> None:
     padding = f" bytes[{made.pad}] 0 align 4," * bool(made.pad)
     call = f"{_name(0, bool(made.pad))}({to}, {origin}, u32 {first},{padding} u32 {last})"
     w.write(f"launch {call} using {made.handle} from {storage}{given}{via(how)}", times=times)
+
+
+@action("param.copy.at_call", how=ROUTES, plainer="probe fill copy")
+def add(w: World, target: str, source: str, value: int, stream: str, times: int, how: str) -> None:
+    """A kernel that the runner loads, so that it costs a finding only five lines."""
+    to, origin = Span(w.memory(target), 0, 1), Span(w.memory(source), 0, 1)
+    need("pageable" not in (to.memory.kind, origin.memory.kind) and w.context.name != "passing")
+    need(times == 1 or how in ("kernel", "ex"))
+    work = Work("kernel", to, [origin], lambda turn, old: [old[0] + (turn if times > 1 else value)])
+    w.submit(stream, [work], times)
+    w.declare("\n".join(inline_ptx(_ADD)))
+    call = f"add({to.address()}, {origin.address()}, u32 {'i' if times > 1 else value})"
+    w.write_prepared(f"launch {call} on {w.handle(stream)}{via(how)}", times)

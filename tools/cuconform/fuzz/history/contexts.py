@@ -8,39 +8,37 @@ from cuconform.fuzz.history.things import Context
 from cuconform.fuzz.history.world import World
 from cuconform.fuzz.program import RESIZED_STACK
 
-_DEEPEST = 4
 
-
-@action(3, "context.stack", how=("set", "push"), essential=True)
+@action("context.stack", how=("set", "push"), essential=True)
 def enter(w: World, context: str, how: str) -> None:
     entered = w.found(w.contexts.get(context))
-    need(how == "set" or len(w.stacks.get(w.thread, ())) < _DEEPEST)
+    need(how == "set" or len(w.stacks.get(w.thread, ())) < w.policy.deepest_stack)
     w.write(f"cuCtx{how.capitalize()}Current({w.handle_of(entered)})")
     stack = w.stacks[w.thread]
     stack[len(stack) - (how == "set") :] = [entered]
 
 
-@action(3, "context.stack")
+@action("context.stack")
 def pop(w: World) -> None:
     need(len(w.stacks.get(w.thread, ())) > 1)
     w.write("cuCtxPopCurrent(&popped)")
     w.confirm(f"popped == {w.handle_of(w.stacks[w.thread].pop())}")
 
 
-@action(1, "context.stack")
+@action("context.stack")
 def visit(w: World, context: str, times: int) -> None:
     visited = w.handle_of(w.found(w.contexts.get(context)))
     need(times == 1 or not w.gates)
     w.write(f"cuCtxPushCurrent({visited})", "cuCtxPopCurrent(&popped)", times=times)
 
 
-@action(2, "context.stack")
+@action("context.stack")
 def ask_current(w: World) -> None:
     w.write("cuCtxGetCurrent(&current)")
     w.confirm(f"current == {w.handle_of(w.context)}")
 
 
-@action(2, "context.cache", how=("", "PREFER_L1", "", "PREFER_SHARED"))
+@action("context.cache", how=("", "PREFER_L1", "PREFER_SHARED"))
 def prefer_cache(w: World, how: str) -> None:
     """Sets what the context prefers or, without `how`, asks for it."""
     w.need_open()
@@ -53,7 +51,7 @@ def prefer_cache(w: World, how: str) -> None:
         w.confirm(f"preference == {w.context.preference}")
 
 
-@action(1, "context.limits", how=(0, 1040, 0, 1056))
+@action("context.limits", how=(0, 1040, 1056))
 def limit_stack(w: World, how: int) -> None:
     """Sets the limit or, with 0, sees that it is still what it was. A driver may round it."""
     need(how or w.context.stack_asked)
@@ -68,7 +66,7 @@ def limit_stack(w: World, how: int) -> None:
         w.confirm(f"stack == {kept}")
 
 
-@action(1, "context.primary", how=(1, 3, 300))
+@action("context.primary", how=(1, 3, 300))
 def retain_primary(w: World, how: int) -> None:
     """It stays active, since it was held before."""
     need(w.setup.passing != "primary" or "passing" in w.contexts)
@@ -79,7 +77,7 @@ def retain_primary(w: World, how: int) -> None:
     w.confirm("active == 1")
 
 
-@action(1, "graph.capture.mode", how=("RELAXED", "GLOBAL", "THREAD_LOCAL"))
+@action("graph.capture.mode", how=("RELAXED", "GLOBAL", "THREAD_LOCAL"))
 def exchange_mode(w: World, how: str) -> None:
     """No capture of a history forbids a call, so the mode changes nothing else."""
     w.write(f"cuThreadExchangeStreamCaptureMode(&mode = {how})")
@@ -87,25 +85,24 @@ def exchange_mode(w: World, how: str) -> None:
     w.capture_modes[w.thread] = how
 
 
-@action(1, "order.per_thread.identity", essential=True)
+@action("order.per_thread.identity", essential=True)
 def exit_thread(w: World) -> None:
     """The slot's next step starts a new one."""
     thread = w.thread
     need(thread in w.thread_names)
-    queues = [q for c in w.contexts.values() for q in c.queues.values() if q.thread == thread]
+    queues = [q for c in w.contexts.values() for q in c.blocking if q.thread == thread]
     for queue in queues:  # a driver may drop what is pending there
-        w.need_before(queue.tail, w.known)
+        w.need_before(queue.past, w.order.known)
     w.need_open()
     for queue in queues:
-        queue.alive = False
-        del queue.context.queues["per-thread", thread]
+        queue.context.destroy(queue)
     w.thread = 0
     w.write(f"join {w.thread_names.pop(thread)}")
     del w.stacks[thread]
     w.capture_modes.pop(thread, None)
 
 
-@action(0, "history.object.fresh context.lifetime")
+@action("context.lifetime")
 def new_context(w: World) -> None:
     """In the place of the last one. It takes a real driver a quarter of a second."""
     w.thread, primary = 0, w.setup.passing == "primary"

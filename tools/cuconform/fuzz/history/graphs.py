@@ -35,10 +35,10 @@ def _other(graph: str) -> str:
     return str(next(slot for slot in POOLS["graph"] if slot != graph))
 
 
-def _append(chain: Graph, work: Work) -> str:
+def _append(w: World, chain: Graph, work: Work) -> str:
     """Returns the arguments that every call which adds a node starts with."""
     name, index = chain.name, len(chain.nodes)
-    need(chain.named and index in POOLS["node"])
+    need(chain.named and index < w.policy.most_nodes)
     chain.nodes.append(work)
     return f"&{name}_{index}, {name}, " + (f"{{{name}_{index - 1}}}, 1" if index else "null, 0")
 
@@ -50,35 +50,35 @@ def _kernel_node(chain: Graph | None, nodes: list[Work], choice: int) -> tuple[i
     return choice % len(nodes), f"{chain.name}_{choice % len(nodes)}"
 
 
-@action(2, "history.object.fresh", essential=True)
+@action(essential=True)
 def new_graph(w: World, graph: str) -> None:
     w.write(f"graph {_replace_graph(w, graph, []).name}")
 
 
-@action(1)
+@action()
 def destroy_graph(w: World, graph: str) -> None:
     old = w.found(w.context.graphs.pop(graph, None))
     old.alive = False
     w.write(f"destroy {old.name}")
 
 
-@action(3, "graph.node.params", essential=True, choices_of=kernel)
+@action("graph.node.params", essential=True, choices_of=kernel)
 def add_node(w: World, graph: str, **choices: Any) -> None:
     chain, made = _usable_graph(w, graph), kernel(w, **choices)
-    opening = _append(chain, made.work)
+    opening = _append(w, chain, made.work)
     w.write(*made.variables, f"cuGraphAddKernelNode({opening}, {made.node})")
 
 
-@action(1, "graph.snapshot")
+@action("graph.snapshot")
 def embed(w: World, graph: str) -> None:
     """Adds a copy of the graph in the other slot as a child."""
     chain, child = _usable_graph(w, graph), _usable_graph(w, _other(graph))
     need([node.form for node in child.nodes] == ["kernel"])
-    opening = _append(chain, child.nodes[0]._replace(form="child"))
+    opening = _append(w, chain, child.nodes[0]._replace(form="child"))
     w.write(f"cuGraphAddChildGraphNode({opening}, {child.name})")
 
 
-@action(3, "graph.node.params graph.snapshot", choices_of=kernel)
+@action("graph.node.params graph.snapshot", choices_of=kernel)
 def change_node(w: World, graph: str, node: int, **choices: Any) -> None:
     chain, made = _usable_graph(w, graph), kernel(w, **choices)
     node, name = _kernel_node(chain, chain.nodes, node)
@@ -86,14 +86,14 @@ def change_node(w: World, graph: str, node: int, **choices: Any) -> None:
     w.write(*made.variables, f"cuGraphKernelNodeSetParams({name}, {made.node})")
 
 
-@action(1, "graph.snapshot history.object.fresh")
+@action("graph.snapshot")
 def count_nodes(w: World, graph: str) -> None:
     chain = w.graph(graph)
     nodes = len(chain.nodes)
     w.expect(f"count {chain.name}", f"{chain.name}: nodes {nodes}, edges {max(nodes - 1, 0)}")
 
 
-@action(1, "graph.edit graph.structure")
+@action("graph.edit graph.structure")
 def rejoin(w: World, graph: str, node: int) -> None:
     """Takes the edge before a node away, and puts it back."""
     chain = w.graph(graph)
@@ -106,7 +106,7 @@ def rejoin(w: World, graph: str, node: int) -> None:
         w.expect(f"count {name}", f"{name}: nodes {nodes}, edges {edges}")
 
 
-@action(2, "graph.snapshot")
+@action("graph.snapshot")
 def clone(w: World, graph: str) -> None:
     """Of the graph in the other slot."""
     original = _usable_graph(w, _other(graph))
@@ -116,7 +116,7 @@ def clone(w: World, graph: str) -> None:
         w.write(f"cuGraphNodeFindInClone(&{name}_{index}, {original.name}_{index}, {name})")
 
 
-@action(1, "graph.capture.deferred")
+@action("graph.capture.deferred")
 def begin_capture(w: World, stream: str) -> None:
     queue = w.queue(stream)
     need(queue.kind != "legacy")
@@ -124,7 +124,7 @@ def begin_capture(w: World, stream: str) -> None:
     w.capture = Capture(queue, w.thread, [])
 
 
-@action(1, capturable=True, essential=True)
+@action(capturable=True, essential=True)
 def end_capture(w: World, graph: str) -> None:
     capture = w.found(w.capture)
     w.capture = None
@@ -132,7 +132,7 @@ def end_capture(w: World, graph: str) -> None:
     w.write(f"let {_replace_graph(w, graph, capture.nodes, named=False).name} = captured")
 
 
-@action(3, "graph.snapshot sync.destroy.pending", essential=True)
+@action("graph.snapshot sync.destroy.pending", essential=True)
 def instantiate(w: World, executable: str, graph: str) -> None:
     chain = _usable_graph(w, graph)
     need(chain.nodes, hint("add_node" if chain.named else "new_graph"))
@@ -144,12 +144,12 @@ def instantiate(w: World, executable: str, graph: str) -> None:
     w.write(f"instantiate {name} from {chain.name}")
 
 
-@action(1, "sync.destroy.pending")
+@action("sync.destroy.pending")
 def destroy_executable(w: World, executable: str) -> None:
     w.write(f"destroy {w.found(w.context.executables.pop(executable, None)).name}")
 
 
-@action(3, "graph.exec.update")
+@action("graph.exec.update")
 def update(w: World, executable: str, graph: str) -> None:
     made, chain = _executable(w, executable), _usable_graph(w, graph)
     need([node.form for node in made.nodes] == [node.form for node in chain.nodes])
@@ -159,7 +159,7 @@ def update(w: World, executable: str, graph: str) -> None:
     w.write(f"update {made.name} from {chain.name}")
 
 
-@action(4, "graph.exec.update", choices_of=kernel)
+@action("graph.exec.update", choices_of=kernel)
 def update_node(w: World, executable: str, node: int, times: int, **choices: Any) -> None:
     made, new = _executable(w, executable), kernel(w, **choices)
     node, name = _kernel_node(made.origin, made.nodes, node)
@@ -169,7 +169,7 @@ def update_node(w: World, executable: str, node: int, times: int, **choices: Any
     w.write(*new.variables, call, times=times)
 
 
-@action(1, "graph.exec.update", how=(1, 0))
+@action("graph.exec.update", how=(1, 0))
 def enable_node(w: World, executable: str, node: int, how: int) -> None:
     made = _executable(w, executable)
     node, name = _kernel_node(made.origin, made.nodes, node)
@@ -180,12 +180,12 @@ def enable_node(w: World, executable: str, node: int, how: int) -> None:
     w.write(f"cuGraphNodeSetEnabled({made.name}, {name}, {how})")
 
 
-@action(8, "graph.launch.order history.call.each", essential=True)
+@action("graph.launch.order", essential=True)
 def replay(w: World, executable: str, stream: str, times: int) -> None:
     made = _executable(w, executable)
     enabled = (node for index, node in enumerate(made.nodes) if index not in made.disabled)
     works = [node._replace(load=4 * node.load) for node in enabled]
     need(works)  # or else no rule says that it orders anything
     w.submit(stream, works, times, made.launches)
-    made.launches = w.queue(stream).tail
+    made.launches = w.queue(stream).past
     w.write(f"replay {made.name} on {w.handle(stream)}", times=times)

@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from cuconform.fuzz.history.steps import MEMORIES, action, need
-from cuconform.fuzz.history.things import HALF, ON_DEVICE, PAGE_LOCKED, WHOLE, Memory, Span, Work
+from cuconform.fuzz.history.things import (
+    HALF,
+    ON_DEVICE,
+    PAGE_LOCKED,
+    WHOLE,
+    Memory,
+    Span,
+    Word,
+    Work,
+)
 from cuconform.fuzz.history.world import World
 
 _MARGIN = 1024  # words round a range that is registered, so that no two share a page
@@ -23,7 +32,7 @@ def _give_up(w: World, slot: str, stream: str) -> None:
         return
     if memory.kind == "pool":
         queue = w.queue(stream)
-        w.need_writable(Span(memory, 0, WHOLE), w.past_of(queue), queue)
+        w.need_writable(Span(memory, 0, WHOLE), w.order.past_of(queue), queue)
         w.enqueue(queue, device=False)
         w.write(f"cuMemFreeAsync({memory.name}, {w.handle(stream)})")
     else:
@@ -48,27 +57,25 @@ def _map(w: World, name: str) -> None:
     )
 
 
-@action(1)
+@action()
 def free(w: World, target: str, stream: str) -> None:
     need(target in w.context.memories)
     _give_up(w, target, stream)
 
 
+@action(how=("device", "mapped", "pinned", "registered", "pageable"), essential=True)
+def declare(w: World, target: str, how: str) -> None:
+    """A buffer that the runner makes before the first statement, and which is never freed."""
+    need(target in MEMORIES and target not in w.context.memories and w.context.name == "own")
+    value = 1 + MEMORIES.index(target)
+    words = [Word(value=value) for _ in range(WHOLE)]
+    view = target * (how != "device")
+    w.context.memories[target] = Memory(target, target, how, WHOLE, view=view, words=words)
+    w.declare(f"{how} {target} u32[{WHOLE}] = {value}")
+
+
 @action(
-    4,
-    "history.object.fresh",
-    how=(
-        "device",
-        "pinned",
-        "device",
-        "pageable",
-        "registered",
-        "device",
-        "managed",
-        "pool",
-        "virtual",
-    ),
-    essential=True,
+    how=("device", "pinned", "pageable", "registered", "managed", "pool", "virtual"), essential=True
 )
 def allocate(w: World, target: str, large: bool, stream: str, how: str) -> None:
     """In the place of what the slot held, and so often at its address."""
@@ -92,7 +99,7 @@ def allocate(w: World, target: str, large: bool, stream: str, how: str) -> None:
     elif how == "pool":
         item = w.enqueue(queue, device=False)
         for word in memory.words:
-            word.written = item
+            word.written = word.used = item
         w.write(f"cuMemAllocAsync(&{name}, {4 * size}, {w.handle(stream)})")
     elif how == "virtual":
         _map(w, name)
@@ -108,7 +115,7 @@ def allocate(w: World, target: str, large: bool, stream: str, how: str) -> None:
         )
 
 
-@action(2, "history.pointer.interior", how=("type", "managed", "start", "size", "context"))
+@action("history.pointer.interior", how=("type", "managed", "start", "size", "context"))
 def ask_pointer(w: World, target: str, at: int, how: str) -> None:
     memory = w.memory(target)
     plain = memory.kind == "device"
@@ -125,7 +132,7 @@ def ask_pointer(w: World, target: str, at: int, how: str) -> None:
     w.confirm(f"its_{how} == {answer}")
 
 
-@action(1, "memory.pointer.id")
+@action("memory.pointer.id")
 def ask_id(w: World, target: str, at: int) -> None:
     """An allocation keeps its id, and the last one that the slot held had another."""
     memory = w.memory(target)
@@ -138,7 +145,7 @@ def ask_id(w: World, target: str, at: int) -> None:
     w.context.asked_ids[target] = memory
 
 
-@action(1, "history.pointer.interior")
+@action("history.pointer.interior")
 def ask_range(w: World, target: str, at: int) -> None:
     memory = w.memory(target)
     need(memory.kind == "device")
@@ -147,21 +154,21 @@ def ask_range(w: World, target: str, at: int) -> None:
     w.confirm(f"extent == {4 * memory.size}")
 
 
-@action(4, "vis.host.before_launch", essential=True)
+@action("vis.host.before_launch", essential=True)
 def store(w: World, target: str, at: int, count: int, value: int) -> None:
     span = Span.within(w.memory(target), at, count)
     need(span.memory.view)
-    w.need_writable(span, w.known)
+    w.need_writable(span, w.order.known)
     for word in span.words:
         word.value = value
     w.write(f"set {span.place()} = {value}")
 
 
 @action(
-    6,
-    "copy.async.stream_order history.call.each",
+    "copy.async.stream_order",
     how=("D32", "D8", "D16", "D2D32", "value"),
     capturable=True,
+    plainer="probe",
     essential=True,
 )
 def fill(
@@ -182,7 +189,7 @@ def fill(
     value %= 1 << bits
     stream = stream if queued else "null"
     if how == "value":
-        need(queued and not w.capture and kind in ("device", "pinned"))
+        need(queued and not w.capture and kind in ("device", "pinned", "mapped"))
         call = f"cuStreamWriteValue32({w.handle(stream)}, {address}, {value}, 0)"
     else:
         length = span.size * 32 // bits
@@ -209,9 +216,7 @@ def _copy_call(to: Span, origin: Span, how: str) -> tuple[str, str]:
     return "cuMemcpy2D", f"{{{', '.join(fields)}, WidthInBytes {size}, Height 1}}"
 
 
-@action(
-    10, "copy.async.stream_order history.call.each", how=("typed", "generic", "2D"), capturable=True
-)
+@action("copy.async.stream_order", how=("typed", "generic", "2D"), capturable=True, plainer="probe")
 def copy(
     w: World,
     target: str,
@@ -239,31 +244,32 @@ def copy(
         here, there = w.handle_of(w.context), w.handle_of(w.home(foreign))
         function = "cuMemcpyPeer"
         arguments = f"{to.address()}, {here}, {origin.address()}, {there}, {4 * to.size}"
+    stream = stream if queued else "null"
+    completes = not queued and kinds[1] in ("pageable", *PAGE_LOCKED)
+    watched = completes and times == 1 and w.can_watch(w.order.past_of(w.queue(stream)))
     if staged or across or not queued:
         need(not w.capture)
-        if across or not set(kinds).issubset(ON_DEVICE):
+        if across or not (watched or set(kinds).issubset(ON_DEVICE)):
             w.need_open()
     if staged and kinds[0] not in ON_DEVICE:
-        w.need_readable(origin, w.known)
+        w.need_readable(origin, w.order.known)
     elif staged:
-        w.need_writable(to, w.known)
-    stream = stream if queued else "null"
-    readers = [word.read for word in origin.words]
+        w.need_writable(to, w.order.known)
+    readers = [word.used for word in origin.words]
     form = f"copy {how} {to.size} {origin.memory.name} {to.memory.name} {kinds}"
     w.submit(stream, [Work(form, to, [origin], lambda _, values: values)], times)
-    w.write(
-        f"{function}{'Async' * queued}({arguments}{f', {w.handle(stream)}' * queued})", times=times
-    )
-    if not queued and kinds[1] in ("pageable", *PAGE_LOCKED):
-        w.known |= w.queue(stream).tail
+    call = f"{function}{'Async' * queued}({arguments}{f', {w.handle(stream)}' * queued})"
+    w.watch(call) if watched else w.write(call, times=times)
+    if completes:
+        w.order.known |= w.queue(stream).past
         w.rules.add("copy.dtoh.complete")
     elif not queued and kinds[0] == "pageable":
         for word, read in zip(origin.words, readers):
-            word.read = read
+            word.used = read
         w.rules.add("copy.htod.pageable.source")
 
 
-@action(4, "order.hostfn.position", how=("increment", "copy-word", "callback"), capturable=True)
+@action("order.hostfn.position", how=("increment", "copy-word", "callback"), capturable=True)
 def host_function(w: World, target: str, at: int, stream: str, times: int, how: str) -> None:
     first = Span.within(w.memory(target), at, 2)._replace(length=1)
     need(first.memory.view and (how != "callback" or not w.capture))
@@ -278,17 +284,17 @@ def host_function(w: World, target: str, at: int, stream: str, times: int, how: 
     w.write(call.format(w.handle(stream), first.address()), times=times)
 
 
-@action(6, "vis.host.after_sync", essential=True)
+@action("vis.host.after_sync", essential=True)
 def check(w: World, source: str, start: int, count: int, stream: str, queued: bool) -> None:
     span = Span.within(w.memory(source), start, count)
     queue = w.queue(stream if queued and not span.memory.view else "null")
     if span.memory.view:
-        w.need_readable(span, w.known)
+        w.need_readable(span, w.order.known)
     else:
         w.need_open()
-        w.need_readable(span, w.past_of(queue), queue)
+        w.need_readable(span, w.order.past_of(queue), queue)
         w.enqueue(queue, device=True)
-        w.known |= queue.tail
+        w.order.known |= queue.past
         w.declare(f"portable seen u32[{HALF}]")
     for end in span.ends():
         place, arguments = end.place(), f"seen, {end.address()}, {4 * end.length}"

@@ -39,7 +39,7 @@ def _two_values(slot: str) -> str:
     )
 
 
-PHRASES = [
+_OF_STREAMS = [
     _phrase(text)
     for text in (
         _HELD_EVENT,
@@ -49,6 +49,32 @@ PHRASES = [
         "hold; record; new_event; query_event",
         "hold how=ex stream=per-thread thread=1; await_stream thread=2 how=synchronize;"
         " query_stream thread=1; await_stream how=watch",
+    )
+]
+
+ORDER_OPENING = _phrase(
+    "declare target=a how=device; declare target=b how=device; declare target=c how=*;"
+    " declare target=d how=*; new_stream stream=s1 how=blocking thread=0;"
+    " new_stream stream=s2 how=non-blocking priority=*; new_stream stream=s3 how=* priority=*;"
+    " new_event event=e1; new_event event=e2 how=*"
+)
+OF_ORDER = _OF_STREAMS + [
+    _phrase(text)
+    for text in (
+        "hold how=* stream=*" + "; probe how=*" * 4,
+        "hold how=* stream=s2" + "; probe how=*" * 4,
+        "hold how=*" + "; probe stream=* how=*" * 3,
+        "hold how=*; record stream=*; wait stream=*; probe how=*; probe stream=*",
+        "hold; record; wait stream=*; probe; record stream=*; probe_again",
+        "hold; hold stream=*; probe; release_one stream=*; probe_again",
+        "hold; add how=* source=a target=c; copy source=c target=b; check source=b",
+        "hold; fill target=a how=*; copy source=a target=d stream=*; await_stream how=watch;"
+        " check source=d",
+    )
+]
+OF_HISTORY = _OF_STREAMS + [
+    _phrase(text)
+    for text in (
         f"{_HELD_BENEATH}; await_stream how=synchronize; pop; query_stream; await_stream how=watch",
         f"{_HELD_BENEATH}; await_context how=synchronize; pop; await_context how=watch",
         "launch thread=1; enter how=push; exit_thread; ask_current; launch",

@@ -12,18 +12,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuconform.fuzz.history.generator import write
+from cuconform.fuzz.history.policy import HISTORY
 from cuconform.fuzz.history.world import Setup
-from cuconform.fuzz.program import FAULTING, TRAITS
+from cuconform.fuzz.program import TRAITS
 from cuconform.support import files, layout
 from cuconform.support.dice import Dice
 
 # They leave out what is known to fail, since `--expect` could not tell that from anything new.
-_AVOID = FAULTING.union(TRAITS.values())
+_AVOID = frozenset(TRAITS.values())
 _SETUPS = (
-    Setup("null", "params", "getproc", size=1040, pad=300, avoid=_AVOID),
-    Setup("null-ptsz", "extra", "dlsym", size=24, pad=8, avoid=_AVOID),
-    Setup("null", "extra", "dlsym", size=20000, pad=4000, avoid=_AVOID),
-    Setup("null-ptsz", "params", "getproc", size=1040, pad=1100, avoid=_AVOID),
+    Setup(HISTORY, "null", "params", "getproc", size=1040, pad=300, avoid=_AVOID),
+    Setup(HISTORY, "null-ptsz", "extra", "dlsym", size=24, pad=8, avoid=_AVOID),
+    Setup(HISTORY, "null", "extra", "dlsym", size=20000, pad=4000, avoid=_AVOID),
+    Setup(HISTORY, "null-ptsz", "params", "getproc", size=1040, pad=1100, avoid=_AVOID),
 )
 _STEPS = 250
 

@@ -9,13 +9,25 @@ from typing import Any, Callable, NamedTuple, TypeVar
 MEMORIES = ("a", "b", "c", "d")
 MODULES = ("m1", "m2")  # as a source or a target, a module stands for its variable
 CREATED_STREAMS = ("s1", "s2", "s3")
+SPELLINGS = ("null", "legacy", "per-thread", "null-ptsz", "legacy-ptsz", "per-thread-ptsz")
+# Spelt out rather than asked of the runner, so that a new row there changes no seed's programs.
+_TRANSFERS = (
+    *(f"cuMemcpy{form}" for form in ("DtoH", "HtoD", "DtoD", "", "2D", "3D")),
+    *(f"cuMemset{shape}D{bits}" for shape in ("", "D2") for bits in (8, 16, 32)),
+)
+IMPLIED_WORK = (*_TRANSFERS, "cuMemcpy2DUnaligned")  # which takes no stream
+QUEUED_WORK = (
+    *("kernel", "cuLaunchKernelEx", "graph", "host-function", "callback", "event"),
+    *("cuEventRecordWithFlags", "value-write", "cuStreamWriteValue64"),
+    *(f"{function}Async" for function in _TRANSFERS),
+)
 
 # An action's parameter draws from the pool of its name. The plainest choice comes first.
 POOLS: dict[str, tuple[Any, ...]] = {
     "thread": (0, 1, 2),
     "context": ("own", "other", "passing"),
     "foreign": ("", "own", "other", "passing"),  # whose event or source is meant
-    "stream": ("null", "legacy", "per-thread", *CREATED_STREAMS),
+    "stream": ("null", "legacy", "per-thread", "default", *CREATED_STREAMS),
     "event": ("e1", "e2"),
     "earlier": ("e1", "e2"),
     "target": MEMORIES + MODULES[:1],
@@ -30,7 +42,7 @@ POOLS: dict[str, tuple[Any, ...]] = {
     "sharing": (False, True),
     "module": MODULES,
     "library": ("l1", "l2"),
-    "edition": (0, 1, 0, 1, 2),
+    "edition": (0, 1, 2),
     "wide": (False, True),
     "blocks": (False, True),  # a block for each word, rather than a thread
     "tall": (False, True),  # along y, rather than x
@@ -56,6 +68,12 @@ def hint(action: str, **choices: Any) -> Step:
     return Step(action, choices)
 
 
+def plainest(action: str, **choices: Any) -> Step:
+    """A step with those of the choices that it takes, and the plainest of the others."""
+    pools = ACTIONS[action].pools
+    return Step(action, {name: choices.get(name, pool[0]) for name, pool in pools.items()})
+
+
 class Rounds(NamedTuple):
     steps: tuple[Step, ...]
     times: int
@@ -78,11 +96,11 @@ class Action(NamedTuple):
     """`take` raises Unsettled before it changes anything, or else changes the world."""
 
     take: Callable[..., None]
-    weight: int
     rules: tuple[str, ...]
     pools: dict[str, tuple[Any, ...]]
     capturable: bool
     essential: bool  # other actions depend on it, so it is never steered round
+    plainer: tuple[str, ...]  # actions that the shrinker tries in its place
 
 
 ACTIONS: dict[str, Action] = {}
@@ -90,12 +108,12 @@ Take = TypeVar("Take", bound=Callable[..., None])
 
 
 def action(
-    weight: int,
     rules: str = "",
     *,
     how: tuple[Any, ...] = (),
     capturable: bool = False,
     essential: bool = False,
+    plainer: str = "",
     choices_of: Callable[..., object] | None = None,
 ) -> Callable[[Take], Take]:
     """Adds a function of a world and some choices to ACTIONS.
@@ -112,7 +130,7 @@ def action(
             ]
         pools = {name: how if name == "how" else POOLS[name] for name in names}
         ACTIONS[take.__name__] = Action(
-            take, weight, tuple(rules.split()), pools, capturable, essential
+            take, tuple(rules.split()), pools, capturable, essential, tuple(plainer.split())
         )
         return take
 

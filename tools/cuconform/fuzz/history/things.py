@@ -1,7 +1,4 @@
-"""What the model knows of each object.
-
-Every queued item has one bit. A *past* is the set of items that must be complete by some point.
-"""
+"""What a history knows of each object, beside its place in the order."""
 
 from __future__ import annotations
 
@@ -9,38 +6,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Callable, NamedTuple
 
+from cuconform import order
+
 HALF = 8  # an allocation is modelled by this many words at each of its ends
 WHOLE = 2 * HALF
 ON_DEVICE = ("device", "pool", "virtual", "variable")
-PAGE_LOCKED = ("pinned", "registered")
+PAGE_LOCKED = ("pinned", "mapped", "registered")
 
 
 @dataclass(eq=False)
-class Queue:
-    """A stream. Several handles may mean the same one."""
-
-    name: str
-    kind: str  # legacy, per-thread, blocking or non-blocking
-    context: Context
-    thread: int | None = None  # the owner of a per-thread stream
-    priority: str = ""
-    alive: bool = True
-    tail: int = 0  # the past of its last item
-    device_tail: int = 0  # the same, of the last item that a query must count
+class Event(order.Event):
+    name: str = ""
+    timed: bool = True
 
 
 @dataclass(eq=False)
-class Event:
-    name: str
-    timed: bool
-    past: int = 0
-
-
-@dataclass(eq=False)
-class Word:
+class Word(order.Place):
     value: int | None = None
-    written: int = 0  # the item that last wrote it
-    read: int = 0  # the items that have read it since
 
 
 @dataclass(eq=False)
@@ -156,25 +138,26 @@ class Executable:
     origin: Graph | None  # whose nodes stand for its own
     disabled: set[int] = field(default_factory=set)
     once_disabled: set[int] = field(default_factory=set)
-    launches: int = 0  # the past of its last one
+    launches: order.Items = 0  # the past of its last one
 
 
-@dataclass(eq=False)
-class Context:
+class Context(order.Context):
     """Each has a whole pool of objects, under the same slots."""
 
-    name: str
-    items: int = 0
-    preference: str = ""  # its cache configuration, once that is set
-    stack_asked: bool = False  # NAME_stack then holds its limit
-    asked_ids: dict[str, Memory] = field(default_factory=dict)  # by slot
-    reserved: set[str] = field(default_factory=set)  # the slots that have a range of addresses
-    queues: dict[tuple[str, int | None], Queue] = field(default_factory=dict)
-    events: dict[str, Event] = field(default_factory=dict)
-    memories: dict[str, Memory] = field(default_factory=dict)
-    codes: dict[str, Code] = field(default_factory=dict)
-    graphs: dict[str, Graph] = field(default_factory=dict)
-    executables: dict[str, Executable] = field(default_factory=dict)
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self.preference = ""  # its cache configuration, once that is set
+        self.stack_asked = False  # NAME_stack then holds its limit
+        self.asked_ids: dict[str, Memory] = {}
+        self.reserved: set[str] = set()  # the slots that have a range of addresses
+        self.streams: dict[str, order.Stream] = {}
+        self.priorities: dict[str, str] = {}
+        self.events: dict[str, Event] = {}
+        self.memories: dict[str, Memory] = {}
+        self.codes: dict[str, Code] = {}
+        self.graphs: dict[str, Graph] = {}
+        self.executables: dict[str, Executable] = {}
 
     def named(self, slot: str) -> str:
         return slot if self.name == "own" else f"{slot}_{self.name}"

@@ -1,8 +1,4 @@
-"""The state of a history: what happens before what, what each word holds, and the text so far.
-
-It follows the `must` rules and knows nothing of the reference driver. Host threads take turns, so
-the host has one order. Nothing here concludes that one item may overtake another.
-"""
+"""The state of a history: its objects, their order, what each word holds, and the text so far."""
 
 from __future__ import annotations
 
@@ -10,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
+from cuconform.fuzz.history.policy import HISTORY, Policy
 from cuconform.fuzz.history.steps import (
     ACTIONS,
     CREATED_STREAMS,
@@ -28,25 +25,31 @@ from cuconform.fuzz.history.things import (
     Graph,
     Library,
     Memory,
-    Queue,
     Span,
     Work,
 )
 from cuconform.fuzz.program import EARLY_UPLOAD
+from cuconform.order import Items, Order, Stream
 
 T = TypeVar("T")
 
 RELEASE = hint("release")
-# A driver may block once its queue is full, and behind a gate that would never end.
-MOST_HELD = 320
+# The rules that some choices of `how` test.
+_RULES = {
+    **dict.fromkeys(("host-function", "callback"), "order.hostfn.position"),
+    **dict.fromkeys(("value-wait", "wide-value-wait", "batch"), "order.value.wait"),
+    **dict.fromkeys(("value", "value-write", "cuStreamWriteValue64"), "order.value.write"),
+    **dict.fromkeys(("graph", "capture"), "graph.launch.order"),
+}
 
 
 class Setup(NamedTuple):
     """What holds for a whole history. The defaults are the plainest."""
 
-    stream: str = "null"
-    args: str = "params"
-    lookup: str = "getproc"
+    policy: Policy = HISTORY
+    stream: str = "null"  # the value of that axis for which the steps are settled
+    args: str = ""  # with these two, it runs in one variant, and otherwise in all that it can
+    lookup: str = ""
     passing: str = "created"  # the context that comes and goes; if "primary", there is no `other`
     size: int = 24  # of a large allocation, in words
     pad: int = 8  # bytes before the wide kernel's last argument
@@ -56,7 +59,7 @@ class Setup(NamedTuple):
 class Race(Unsettled):
     """An access in `waiter`, or by the host, is not ordered after one in `other`."""
 
-    def __init__(self, other: Queue, waiter: Queue | None) -> None:
+    def __init__(self, other: Stream, waiter: Stream | None) -> None:
         super().__init__()
         self.other, self.waiter = other, waiter
 
@@ -66,8 +69,17 @@ class Gate(NamedTuple):
     on_host: bool
 
 
+class Job(NamedTuple):
+    """The work that was probed last."""
+
+    queue: Stream
+    thread: int
+    past: Items
+    on_host: bool
+
+
 class Capture(NamedTuple):
-    queue: Queue
+    queue: Stream
     thread: int
     nodes: list[Work]
 
@@ -78,7 +90,7 @@ def trait_of(step: Step) -> str:
 
 class World:
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+        self.setup, self.policy, self.order = setup, setup.policy, Order()
         self.contexts = {"own": Context("own")}
         if setup.passing != "primary":
             self.contexts["other"] = Context("other")
@@ -88,21 +100,18 @@ class World:
         self.capture_modes: dict[int, str] = {}  # by thread
         self.thread = 0
         self.capture: Capture | None = None
-        self.known = 0  # the items that the host has seen complete
-        self.gates: dict[int, Gate] = {}  # those that are shut, by their items
+        self.gates: dict[Items, Gate] = {}  # those that are shut, by their items
         self.held_load = 0
-        self.doubtful = False  # a gate may hold more than the rules say
-        self.just_awaited: list[Queue | Context] = []
+        self.job: Job | None = None
         self.probes = 0
         self.serial = itertools.count(1)
-        self._items: list[Queue] = []
 
         self.declarations: dict[str, None] = {}
         self.needs_reference = False
         self.editions: set[int] = set()
         self.body: list[str] = []
         self.checks: list[str] = []
-        self.rules = {"order.stream.fifo"}
+        self.rules = set(setup.policy.rules)
         self._block = 0  # the thread whose lines were written last
         self._prepared = self._prepared_in_block = "own"
 
@@ -118,6 +127,8 @@ class World:
             self.thread = self.capture.thread
         action.take(self, **choices)
         self.rules.update(action.rules)
+        if rule := _RULES.get(choices.get("how", "")):
+            self.rules.add(rule)
 
     def play(self, steps: Iterable[Step | Rounds]) -> list[Step | Rounds]:
         """Takes the steps that are settled, and returns those."""
@@ -148,7 +159,10 @@ class World:
     # Text
 
     def close_block(self) -> None:
-        self.body += ["end"] * bool(self._block)
+        if self._block and not self.body[-2].startswith(" "):  # it has one line
+            self.body[-2:] = [f"{self.body[-2]}: {self.body[-1].lstrip()}"]
+        elif self._block:
+            self.body.append("end")
         self._block = 0
 
     def write(self, *lines: str, times: int = 1) -> None:
@@ -181,7 +195,7 @@ class World:
             self.declare(f"let {context.name} = {context.name}-context")
         return context.name
 
-    def write_prepared(self, line: str) -> None:
+    def write_prepared(self, line: str, times: int = 1) -> None:
         """For a verb that the runner makes ready beforehand, in the context last named to it."""
         self.write()
         name = self.context.name
@@ -189,7 +203,14 @@ class World:
             self.write(f"context {name}")
             self._prepared_in_block = name
             self._prepared = self._prepared if self._block else name
-        self.write(line)
+        self.write(line, times=times)
+
+    def watch(self, line: str) -> None:
+        """For a call that must block behind a gate. All gates open."""
+        self.probes += 1
+        self.write_prepared(f"watch {line}")
+        self.checks.append(f"{line.replace('(', ' ').split()[0]} blocked")
+        self.release()
 
     # Objects
 
@@ -206,14 +227,15 @@ class World:
             raise Unsettled(*remedies)
         return thing
 
-    def queue(self, stream: str) -> Queue:
-        context = self.context
+    def queue(self, stream: str) -> Stream:
+        """The stream that a word stands for. Several words may stand for one."""
         if stream in CREATED_STREAMS:
-            return self.found(context.queues.get((stream, None)), hint("new_stream", stream=stream))
-        if stream == "null":
-            stream = "per-thread" if self.setup.stream.endswith("ptsz") else "legacy"
-        owner = self.thread if stream == "per-thread" else None
-        return context.queues.setdefault((stream, owner), Queue(stream, stream, context, owner))
+            return self.found(self.context.streams.get(stream), hint("new_stream", stream=stream))
+        default, ptsz = self.setup.stream.removesuffix("-ptsz"), self.setup.stream.endswith("ptsz")
+        handle = default if stream == "default" else stream
+        if handle == "null":
+            self.rules.add("entry.null.per_thread" if ptsz else "entry.null.legacy")
+        return self.context.special(handle, self.thread, ptsz=ptsz)
 
     def handle(self, stream: str) -> str:
         return self.context.named(stream) if stream in CREATED_STREAMS else stream
@@ -237,78 +259,67 @@ class World:
         """For a call that may wait for any stream."""
         need(not self.gates, RELEASE)
 
-    def is_held(self, past: int) -> bool:
+    def is_held(self, past: Items) -> bool:
         return any(gate & past for gate in self.gates)
 
-    def open_gates(self, handle: str = "") -> None:
+    def can_watch(self, past: Items) -> bool:
+        """Gates and probes are made ready before the first statement, which `passing` is not."""
+        room = self.probes < self.policy.most_probes
+        return room and self.context.name != "passing" and self.is_held(past)
+
+    def release(self, handle: str = "") -> None:
+        self.write(f"release {handle}".rstrip())
         self.gates = {
-            bit: gate for bit, gate in self.gates.items() if handle not in ("", gate.handle)
+            at: gate for at, gate in self.gates.items() if handle not in ("", gate.handle)
         }
-        if not self.gates:
-            self.held_load, self.doubtful = 0, False
+        self.held_load *= bool(self.gates)
 
-    def barrier(self, queue: Queue, *, device: bool = False) -> int:
-        """What the legacy stream's implicit order puts before new work in `queue`."""
-        past = 0
-        for other in queue.context.queues.values():
-            kinds = queue.kind, other.kind
-            if other is not queue and "legacy" in kinds and "non-blocking" not in kinds:
-                past |= other.device_tail if device else other.tail
-        return past
-
-    def past_of(self, queue: Queue) -> int:
-        return self.known | queue.tail | self.barrier(queue)
-
-    def enqueue(self, queue: Queue, *, device: bool, after: int = 0, load: int = 1) -> int:
-        """Returns the new item."""
+    def make_room(self, load: int) -> None:
+        """In the driver's queues, for work that is about to be added to the order."""
         need(not self.capture, hint("end_capture"))
         if self.gates:
-            need(self.held_load + load <= MOST_HELD, RELEASE)
+            need(self.held_load + load <= self.policy.most_held, RELEASE)
             self.held_load += load
-        if self.barrier(queue) & ~(self.known | queue.tail):
-            self.rules.update(["order.legacy.after_blocking", "order.legacy.before_blocking"])
-        item = 1 << len(self._items)
-        self._items.append(queue)
-        queue.tail = self.past_of(queue) | after | item
-        queue.device_tail = queue.tail if device else queue.device_tail
-        queue.context.items |= item
-        self.just_awaited.clear()
-        return item
 
-    def need_before(self, items: int, past: int, waiter: Queue | None = None) -> None:
-        if missing := items & ~past:
-            raise Race(self._items[missing.bit_length() - 1], waiter)
+    def enqueue(self, queue: Stream, *, device: bool, after: Items = 0, load: int = 1) -> Items:
+        self.make_room(load)
+        return self.order.enqueue(queue, device=device, after=after)
+
+    def need_before(self, items: Items, past: Items, waiter: Stream | None = None) -> None:
+        if other := self.order.unordered(items, past):
+            raise Race(other, waiter)
 
     # Memory
 
-    def need_readable(self, span: Span, past: int, waiter: Queue | None = None) -> None:
+    def need_readable(self, span: Span, past: Items, waiter: Stream | None = None) -> None:
         memory = span.memory
         start = hint("store" if memory.view else "fill", target=memory.slot, count=WHOLE)
         need(all(word.value is not None for word in span.words), start)
         for word in span.words:
             self.need_before(word.written, past, waiter)
 
-    def need_writable(self, span: Span, past: int, waiter: Queue | None = None) -> None:
+    def need_writable(self, span: Span, past: Items, waiter: Stream | None = None) -> None:
         for word in span.words:
-            self.need_before(word.written | word.read, past, waiter)
+            self.need_before(word.used, past, waiter)
 
     def need_unused(self, memory: Memory) -> None:
         self.need_open()
-        self.need_writable(Span(memory, 0, WHOLE), self.known)
+        self.need_writable(Span(memory, 0, WHOLE), self.order.known)
 
-    def submit(self, stream: str, works: Sequence[Work], times: int = 1, after: int = 0) -> None:
+    def submit(self, stream: str, works: Sequence[Work], times: int = 1, after: Items = 0) -> None:
         """Queues the works as one item that runs them in order, `times` over."""
         queue = self.queue(stream)
         if self.capture:
-            need(queue is self.capture.queue and times == 1 and len(self.capture.nodes) < 3)
+            need(queue is self.capture.queue and times == 1)
+            need(len(self.capture.nodes) < self.policy.most_nodes)
             self.capture.nodes.extend(works)
             return
-        past = self.past_of(queue) | after
+        past = self.order.past_of(queue) | after
         for work in works:
             for span in work.reads:
                 uploads = work.form.startswith("copy") and span.memory.kind in PAGE_LOCKED
                 steered = uploads and EARLY_UPLOAD in self.setup.avoid
-                self.need_readable(span, self.known | queue.tail if steered else past, queue)
+                self.need_readable(span, self.order.known | queue.past if steered else past, queue)
             self.need_writable(work.target, past, queue)
         device = any(work.form != "host" for work in works)
         load = times * sum(work.load for work in works)
@@ -320,7 +331,7 @@ class World:
                 word.value = value % 2**32
         for work in works:
             for word in itertools.chain.from_iterable(span.words for span in work.reads):
-                word.read |= item
+                word.used |= item
             for word in work.target.words:
-                word.written, word.read = item, 0
+                word.written = word.used = item
             work.target.memory.unchecked = True
