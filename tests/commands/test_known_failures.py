@@ -124,7 +124,14 @@ def test_a_written_entry_excuses_no_other_failure_of_its_variants(workspace):
     excuses = written(workspace, a_record(a_case(status="fail", why="[a] at 0x7f001000")))
     assert excuses(a_case(status="fail", why="[a] at 0x7f552000"))
     assert not excuses(a_case(status="fail", why="wrong bytes"))
+    assert not excuses(a_case(status="fail", why="a at 0x7f001000"))
     assert not excuses(a_case(status="crash", why="[a] at 0x7f001000"))
+
+
+def test_what_a_driver_prints_is_no_wildcard(workspace):
+    excuses = written(workspace, a_record(a_case(status="fail", why="[*] * ?")))
+    tried = ("[*] * ?", "[*] x ?", "[*] * x", "* * ?")
+    assert [excuses(a_case(status="fail", why=why)) for why in tried] == [True] + [False] * 3
 
 
 def test_no_entries_are_written_from_a_run_that_did_not_finish(workspace):
@@ -142,6 +149,22 @@ def test_the_files_of_the_first_release_keep_their_meaning(name):
         case = a_case("sync/callback-after-fault.test", status, why=why)
         known.apply(released, run.driver, case)
         assert case.failed != excused
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "excused"),
+    [
+        ("params/scalars.test", 'line = 12\ncause = "it broke"', True),
+        ("params/scalars.test", 'line = 14\ncause = "it broke"', False),
+        ("params/scalars.test", "line = 12", False),
+        ("mine.test", 'line = 12\ncause = "it broke"', False),
+    ],
+)
+def test_an_entry_outlasts_our_own_small_edits_of_a_case(workspace, name, keys, excused):
+    case = a_case(name, "fail")
+    case.findings[0].line = 10
+    known.apply(entries(workspace, f'case = "*"\n{keys}\nreason = "r"'), a_record().driver, case)
+    assert case.failed != excused
 
 
 def test_a_known_failure_keeps_a_run_green_until_it_spreads(mocked):

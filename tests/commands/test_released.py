@@ -59,3 +59,9 @@ def test_a_run_line_that_failed_then_has_the_same_failure_now(workspace):
     workspace.case("# CHECK: ok", "program.test", f"{loads} && false && echo ok | %check %s")
     done = workspace.run("program.test", "--driver", "reference", "--expect", "known.toml")
     assert (done.returncode, bool(done.record.cases[0].expected_failure)) == (0, True), done.stdout
+
+
+def test_a_result_that_had_only_a_number_has_its_name():
+    cases = record.read(BASELINES[0].with_name("h200-590.48.01.json")).cases
+    [case] = [each for each in cases if each.name == "context/green-destroyed.test"]
+    assert "STREAM_DETACHED" in repr(case.observations) and "ERROR_917" not in repr(case)

@@ -37,6 +37,7 @@ SHIPPED = layout.KNOWN_FAILURES
 SHIPPED_ANY = SHIPPED / "any driver"  # that file, whatever releases it names
 NONE = SHIPPED / "none"  # not even by default
 FORMAT = 1
+_DRIFT = 3  # lines by which a shipped case's statements may move between releases
 # Gravest first.
 HARMS = {
     "wrong-data": "wrong data with no error",
@@ -69,6 +70,15 @@ def in_range(version: str, bounds: str) -> bool:
         limit = _parts(found[2])
         holds &= _COMPARISONS[found[1] or "=="]((parts + [0] * len(limit))[: len(limit)], limit)
     return holds
+
+
+def as_pattern(text: str) -> str:
+    return text.replace("*", "[*]")
+
+
+def _matches(text: str, pattern: str) -> bool:
+    """Only a star is special, since lines are full of brackets."""
+    return fnmatchcase(text, re.sub(r"\[(?!\*\])|\?", r"[\g<0>]", pattern))
 
 
 @dataclass
@@ -112,33 +122,35 @@ class KnownFailure:
             return True
         if "error" in symptom.unknown:
             known = symptom.error
-            error = self.error.startswith(known) or fnmatchcase(known, self.error)
+            error = self.error.startswith(known) or _matches(known, self.error)
         else:
-            error = fnmatchcase(symptom.error, self.error)
+            error = _matches(symptom.error, self.error)
         if self.prints is None or "prints" in symptom.unknown:
             return error
         same_length = len(symptom.prints) == len(self.prints)
-        return error and same_length and all(map(fnmatchcase, symptom.prints, self.prints))
+        return error and same_length and all(map(_matches, symptom.prints, self.prints))
 
-    def _has_finding(self, finding: Finding) -> bool:
+    def _has_finding(self, case: CaseResult, finding: Finding) -> bool:
+        moved = abs(self.line - finding.line) if self.line else 0
+        has_text = bool(self.cause or self.actual or self.error)
+        if moved and not (moved <= _DRIFT and has_text and (layout.CASES / case.name).is_file()):
+            return False
         is_literal = not re.search(r"(?<!\[)[*?]", self.actual)
         if self.actual and not self.example and is_literal and finding.texts > 1:
             return False
         # A finding keeps the actual text of its first variant alone.
         comparable = self.actual and self.example in ({}, finding.example)
-        return (
-            (not self.cause or fnmatchcase(finding.cause, self.cause))
-            and self.line in (0, finding.line)
-            and (not comparable or fnmatchcase(actual_of(finding), self.actual))
+        return (not self.cause or fnmatchcase(finding.cause, self.cause)) and (
+            not comparable or fnmatchcase(actual_of(finding), self.actual)
         )
 
-    def describes(self, failure: tuple[Finding, Symptom] | None) -> bool:
+    def describes(self, case: CaseResult, failure: tuple[Finding, Symptom] | None) -> bool:
         if failure and failure[0].symptoms:
-            return self._has_finding(failure[0]) and self._has_symptom(failure[1])
+            return self._has_finding(case, failure[0]) and self._has_symptom(failure[1])
         if self.prints is not None or self.error:  # the record does not tell
             return False
         if failure:
-            return self._has_finding(failure[0])
+            return self._has_finding(case, failure[0])
         return not (self.cause or self.line or self.actual)
 
     def concerns(self, driver: Driver, case: CaseResult) -> bool:
@@ -304,7 +316,9 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
         covering = [entry for entry in entries if entry.covers(case, axes)]
         if status in FAILING:
             excuses = [
-                e for e in covering if status in (e.status or FAILING) and e.describes(failure)
+                e
+                for e in covering
+                if status in (e.status or FAILING) and e.describes(case, failure)
             ]
             excusing += excuses
             unknown += not excuses

@@ -11,11 +11,24 @@ from cuconform.record.symptoms import is_worded_anew, steady, symptom_of
 _PROGRAM_FAILED = re.compile(r"the RUN line at line \d+ failed: ([^%].*)")
 _MOST_LINES = 200  # that a finding keeps whole
 
+# Results that had only a number in the cuda.h of the time.
+_NAMED = {
+    "ERROR_47": "MULTICAST_RESOURCE_FULL",
+    "ERROR_227": "INSUFFICIENT_LOADER_VERSION",
+    "ERROR_917": "STREAM_DETACHED",
+    "ERROR_918": "GRAPH_RECAPTURE_FAILURE",
+    "ERROR_919": "FABRIC_NOT_READY",
+}
+
+
+def _with_names(text: str) -> str:
+    return re.sub(r"\bERROR_\d+", lambda found: _NAMED.get(found[0], found[0]), text)
+
 
 def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
     """Such a record has the lines of a finding's first variant alone."""
     differs, of_program = bool(finding.expected or finding.actual), case.matrix == [{}]
-    error = "" if differs else steady(finding.cause)
+    error = "" if differs else steady(_with_names(finding.cause))
     if ending := _PROGRAM_FAILED.fullmatch(finding.message):
         error += f": {ending[1]}."
     cells = cells_mask(finding.cells, len(case.verdicts))
@@ -29,13 +42,15 @@ def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
     told = finding.checks if differs else finding.line and not finding.not_run
     if not (told and cells) or len(finding.transcript) > _MOST_LINES:
         return [rest]
-    first = symptom_of(finding.transcript, finding.checks, error)
+    first = symptom_of(list(map(_with_names, finding.transcript)), finding.checks, error)
     first.cells, rest.cells = format_cells(cells & -cells), format_cells(cells & (cells - 1))
     first.unknown = ["error"] if of_program else []
     return [first, rest] if rest.cells else [first]
 
 
 def bring_up_to_date(case: CaseResult) -> None:
+    for seen in (each for observation in case.observations for each in observation.values):
+        seen.value = _with_names(seen.value)
     for finding in case.findings:
         case.needs_gpu_faults |= finding.cause.startswith("requires gpu-faults: ")
         if finding.status in FAILING and finding.cells and not finding.symptoms:

@@ -62,10 +62,10 @@ def _tied_to(entry: KnownFailure, finding: Finding, symptom: Symptom) -> KnownFa
     """To all that the record holds of how these variants failed."""
     if not finding.symptoms:
         return replace(entry, cause=glob.escape(finding.cause))
-    entry.error = glob.escape(symptom.error) + "*" * ("error" in symptom.unknown)
+    entry.error = known.as_pattern(symptom.error) + "*" * ("error" in symptom.unknown)
     entry.line = finding.line if finding.call or "prints" in symptom.unknown else 0
     if "prints" not in symptom.unknown:
-        entry.prints = list(map(glob.escape, symptom.prints))
+        entry.prints = list(map(known.as_pattern, symptom.prints))
     elif finding.texts == 1 and finding.actual:
         entry.actual = glob.escape(steady(finding.actual)).replace(ADDRESS, "*")
     return entry
