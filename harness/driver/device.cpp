@@ -105,10 +105,7 @@ const Device& choose_device(const std::vector<Device>& devices,
                             const std::string& ordinal_or_uuid) {
   Words choices;
   for (const Device& device : devices) {
-    // Older records name a slice GPU-…, so that spelling finds it too.
-    const bool as_gpu = !device.uuid.empty() && ordinal_or_uuid == "GPU" + device.uuid.substr(3);
-    if (ordinal_or_uuid == std::to_string(device.ordinal) || ordinal_or_uuid == device.uuid ||
-        as_gpu) {
+    if (ordinal_or_uuid == std::to_string(device.ordinal) || ordinal_or_uuid == device.uuid) {
       return device;
     }
     choices.push_back(text("{} ({})", device.ordinal, device.uuid));

@@ -69,6 +69,7 @@ class Server {
                        {"cause", unusable.cause},
                        {"call", unusable.call},
                        {"code", driver::result_name(unusable.result)},
+                       {"devices", session_ ? session_->devices().size() : 0},
                        {"message", unusable.what()}});
       }
     }

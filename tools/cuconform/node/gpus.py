@@ -29,7 +29,6 @@ from cuconform.support.errors import CannotJudge
 OUT_OF_TIME = "the time limit was reached"
 _POLL_SECONDS = 0.05
 _MOST_GRACE_SECONDS = 2.0
-_MOST_DEVICES = 64
 
 
 @dataclass
@@ -76,6 +75,7 @@ def _work(options: RunOptions, one_of_all: bool, parent: Connection) -> None:
         outcome.record.host.gpus = reporter.uuids if one_of_all else []
     except CannotStart as error:
         outcome.problem, outcome.unusable = str(error), error.event
+        parent.send(("counted", error.event.devices))  # one unusable GPU must not hide the others
     except (CannotJudge, OSError) as error:
         outcome.problem = str(error)
     except Exception:
@@ -121,8 +121,7 @@ class _Node:
 
     def __init__(self, options: RunOptions, note: Callable[[str], None]) -> None:
         self._options, self._note, self._said = options, note, set[str]()
-        self._all = options.device == "all"
-        self._counted, self._started = not self._all, 0
+        self._all, self._started = options.device == "all", 0
         self._promised = _promised() if self._all else []
         self.workers: deque[_Worker] = deque()
         self.stopping = False
@@ -143,22 +142,12 @@ class _Node:
         if kind == "note" and content not in self._said:
             self._said.add(content)
             self._note(content)
-        elif kind == "counted" and not self._counted:
-            self._counted = True
+        elif kind == "counted" and self._all:
             self._start_up_to(content)
         elif kind == "waiting":
             worker.waiting = True
         elif kind == "done":
             worker.end(replace(content, promised=worker.device in self._promised))
-            if content.unusable and not (self._counted or self._promised):
-                self._look_past(worker, content.unusable)
-
-    def _look_past(self, worker: _Worker, why: Unusable) -> None:
-        """The runner lists the devices only once it has a context, which one GPU may refuse."""
-        if why.call.startswith("cuDevicePrimaryCtxRetain") and not self.stopping:
-            self._start_up_to(min(self._started + 1, _MOST_DEVICES))
-        elif why.cause == "no-device" and self._started > 1:
-            self.workers.remove(worker)
 
     def step(self) -> None:
         ready = wait([worker.pipe for worker in self.running], _POLL_SECONDS)

@@ -16,14 +16,14 @@ import rattler
 
 
 async def install(prefix: Path, platform: str, specs: list[str]) -> None:
-    records = await rattler.solve(
+    packages = await rattler.solve(
         ["conda-forge"],
         specs,
         platforms=[platform, "noarch"],
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     with tempfile.TemporaryDirectory(dir=prefix.parent) as cache:
-        await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
+        await rattler.install(packages, prefix, cache_dir=cache, show_progress=False)
         for licences in Path(cache).glob("*/info/licenses"):
             shutil.copytree(licences, prefix / "share" / "licenses" / licences.parts[-3])
 

@@ -23,6 +23,7 @@ class Unusable:
     cause: str = ""
     call: str = ""
     code: str = ""
+    devices: int = 0
 
 
 class CannotStart(CannotJudge):

@@ -13,8 +13,7 @@ from cuconform.judging.known import Expected
 from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import failures_of
-from cuconform.upgrade.listing import list_folder
-from cuconform.upgrade.nodelist import NodeList
+from cuconform.upgrade.listing import Listing, list_folder
 from cuconform.upgrade.repeats import RepeatParser, remember
 from cuconform.upgrade.variants import comparable_programs
 
@@ -46,11 +45,8 @@ class Member(NamedTuple):
 
 
 @dataclass
-class Folder:
+class Folder(Listing):
     members: list[Member] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
-    skipped: list[str] = field(default_factory=list)
-    listed: NodeList = field(default_factory=NodeList)  # by its own lists
 
 
 def _without_racy_values(observation: Any) -> Any:
@@ -136,13 +132,10 @@ def read_folder(top: Path, expected: Expected | None = None) -> Folder:
     """Every record below `top`, stripped to what a diff needs."""
     if not top.is_dir():
         raise CannotJudge(f"{top}: it is not a folder of records")
-    listing, decoder = list_folder(top), _SharingDecoder(expected or Expected())
-    folder = Folder([], listing.unreadable, listing.skipped)
-    if not listing.records and not folder.unreadable:
+    folder, decoder = Folder(**vars(list_folder(top))), _SharingDecoder(expected or Expected())
+    if not folder.records and not folder.unreadable:
         raise CannotJudge(f"{top}: the folder holds no record (*.json)")
-    for path in listing.node_lists:
-        folder.listed.add_file(path)
-    for path in listing.records:
+    for path in folder.records:
         try:
             folder.members.append(Member(path, record.read(path, decoder)))
         except CannotJudge as error:

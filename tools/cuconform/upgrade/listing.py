@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cuconform.support import reading
 from cuconform.support.errors import CannotJudge
+from cuconform.upgrade.nodelist import NodeList
 
 RECORD_NAME = re.compile(r".*\.json(\.(gz|bz2|xz|zst|zip))?", re.I | re.S)
 UNTESTED = ".untested"  # holds the reason why `run --device all` has no record of a GPU
@@ -22,7 +23,7 @@ NODES_FILE = "nodes.txt"  # the scripts for Slurm and Kubernetes leave it beside
 @dataclass
 class Listing:
     records: list[Path] = field(default_factory=list)
-    node_lists: list[Path] = field(default_factory=list)
+    listed: NodeList = field(default_factory=NodeList)  # by the folder's own lists
     unreadable: list[str] = field(default_factory=list)  # each names the file and the cause
     skipped: list[str] = field(default_factory=list)  # plainly no record of this folder's
 
@@ -38,7 +39,7 @@ class Listing:
             why = reading.opening(path).partition("\n")[0]
             raise CannotJudge(f"{path}: this GPU could not be tested: {why}")
         elif path.name.lower() == NODES_FILE:
-            self.node_lists.append(path)
+            self.listed.add_file(path)
         elif named or _RECORD_TEXT.match(reading.opening(path)):
             self.records.append(path)
         elif path.suffix != ".log":

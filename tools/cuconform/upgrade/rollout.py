@@ -70,9 +70,10 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
         problem = "is a file" if new.exists() else "does not exist"
         raise CannotJudge(f"{old} is a folder and {new} {problem}; the new side needs a folder too")
     approved = not old.is_dir()
-    before = (
-        Folder([Member(old, terms.read(old))]) if approved else read_folder(old, terms.expected)
-    )
+    if approved:
+        before = Folder(members=[Member(old, terms.read(old))])
+    else:
+        before = read_folder(old, terms.expected)
     after = read_folder(new, terms.expected)
     if approved:
         pairs = pairing.with_approved(before.members[0], after)

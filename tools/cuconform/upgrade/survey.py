@@ -13,7 +13,7 @@ from cuconform.upgrade import nodelist, wording
 from cuconform.upgrade.changes import Kind, background_of
 from cuconform.upgrade.diff import Diff
 from cuconform.upgrade.folders import Folder, Member
-from cuconform.upgrade.terms import Terms
+from cuconform.upgrade.terms import Terms, other_module
 
 MOST_NAMED = 64  # more names than this are folded into ranges
 _MOST_DETAILED = 10
@@ -124,17 +124,11 @@ def drivers_of(members: list[Member]) -> str:
     return ", ".join(f"{plural(count, 'GPU')} on {name}" for name, count in counts.most_common())
 
 
-def _release(member: Member) -> str:
-    driver, name = member.run.driver, wording.driver_name(member.run)
-    apart = driver.kernel_version not in ("", driver.version)
-    return f"{name} with kernel module {driver.kernel_version}" if apart else name
-
-
 def driver_notes(members: list[Member], terms: Terms) -> list[Note]:
     """Names the GPUs of each driver, the commonest first."""
     releases: dict[str, list[Member]] = defaultdict(list)
     for member in members:
-        releases[_release(member)].append(member)
+        releases[wording.driver_name(member.run) + other_module(member.run)].append(member)
     notes: list[Note] = []
     for release, alike in sorted(releases.items(), key=lambda each: -len(each[1])):
         text, names = f"{plural(len(alike), 'GPU')} on {release}", gpu_names(alike)

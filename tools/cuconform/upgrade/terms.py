@@ -16,6 +16,11 @@ from cuconform.upgrade.diff import Diff, KnownChanges, diff_records
 SAME_MODULE = "stayed the same: only user-mode code was compared"
 
 
+def other_module(run: Record) -> str:
+    module = run.driver.kernel_version
+    return "" if module in ("", run.driver.version) else f" with kernel module {module}"
+
+
 @dataclass
 class Terms:
     strict: bool = False
@@ -37,9 +42,7 @@ class Terms:
         if self.wants(run.driver):
             return ""
         gpu = f"{run.host.name}:{run.gpu.ordinal}" if run.host.name else "the GPU"
-        apart = run.driver.kernel_version not in ("", run.driver.version)
-        module = f" with kernel module {run.driver.kernel_version}" if apart else ""
-        return f"{gpu} is on {wording.version_name(run)}{module}, not {self.want_driver}"
+        return f"{gpu} is on {wording.version_name(run)}{other_module(run)}, not {self.want_driver}"
 
     def changes(self, old: Record, new: Record, cache: KnownChanges | None = None) -> Diff:
         """Leaves out what a fleet says once for all its GPUs."""
