@@ -29,6 +29,24 @@ script = declare_dependency(
   dependencies: [api, fmt],
 )
 
+# One log of calls, and its views.
+log_sources = files(
+  'log/file.cpp',
+  'log/logger.cpp',
+  'log/table.cpp',
+  'log/views/program.cpp',
+  'log/views/spelling.cpp',
+  'log/views/spelling_bytes.cpp',
+  'log/views/spelling_host.cpp',
+  'log/views/symbols.cpp',
+  'log/views/trace.cpp',
+  'log/walker.cpp',
+)
+log = declare_dependency(
+  link_with: static_library('log', log_sources, dependencies: script),
+  dependencies: script,
+)
+
 exec_sources = files(
   'driver/activity.cpp',
   'driver/api.cpp',
@@ -36,12 +54,7 @@ exec_sources = files(
   'driver/errors.cpp',
   'driver/first_calls.cpp',
   'driver/library.cpp',
-  'driver/recording.cpp',
-  'driver/spelling.cpp',
-  'driver/spelling_bytes.cpp',
   'driver/surface.cpp',
-  'driver/symbols.cpp',
-  'driver/trace.cpp',
   'exec/calls/built_ins.cpp',
   'exec/calls/evaluation.cpp',
   'exec/calls/lasting.cpp',
@@ -107,7 +120,7 @@ exec_sources = files(
   'exec/verbs/values.cpp',
   'exec/verbs/waits.cpp',
 )
-exec_needs = [api, script, dl, json, threads]
+exec_needs = [api, script, log, dl, json, threads]
 exec = declare_dependency(
   link_with: static_library('exec', exec_sources, dependencies: exec_needs),
   dependencies: exec_needs,

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
 #include "api/pointers.hpp"
 
@@ -36,10 +35,6 @@ const Field* length_of(const Field& list, std::span<const Field> beside);
 
 // Takes from `text` what comes before the first of `marks`, and that mark.
 std::string_view take_word(std::string_view& text, std::string_view marks);
-
-// The fields that are not zero, with one for each union. Where that leaves a choice, it is the
-// member most like `tag`, the enumerator that came last.
-std::vector<const Field*> fields_in_use(const Type& type, const void* data, std::string_view tag);
 
 // False for null, for poison, and for the small numbers that options pass as pointers.
 bool can_follow(std::uint64_t pointer);

@@ -116,6 +116,14 @@ std::optional<Id> find_function(std::string_view name) {
   return std::nullopt;
 }
 
+std::string result_name(CUresult result) {
+  static const Type& results = type_named("CUresult");
+  if (result == CUDA_SUCCESS) return "SUCCESS";
+  const std::string_view name = results.enumerator(result);
+  if (name.empty()) return "ERROR_" + std::to_string(static_cast<int>(result));
+  return std::string(name.substr(sizeof "CUDA_ERROR"));
+}
+
 CUresult call_through(Id id, void* function, const void* const* arguments) {
 #define CU_PLAIN(name, revision, ...) Caller<Pointer<Id::name##revision>>::call,
 #define CU_TWIN CU_PLAIN

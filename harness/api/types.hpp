@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "api/functions.hpp"
@@ -75,6 +76,9 @@ std::span<const Constant> macro_constants();
 // A name means what it does in cuda.h. An exported symbol means itself, and NAME_v1 the first
 // revision.
 std::optional<Id> find_function(std::string_view name);
+
+// INVALID_VALUE for CUDA_ERROR_INVALID_VALUE. No driver is asked.
+std::string result_name(CUresult result);
 
 // Calls `function`, whose type is that of `id`, with the values that `arguments` point to.
 CUresult call_through(Id id, void* function, const void* const* arguments);

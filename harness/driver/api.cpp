@@ -3,7 +3,7 @@
 #include <array>
 
 #include "api/types.hpp"
-#include "driver/recording.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::driver {
 
@@ -13,14 +13,14 @@ void Api::check(Id id, CUresult result) const {
 
 CUresult Api::invoke(Id id, const void* const* arguments) const {
   void* function = library_.resolve(id, family_, lookup_);
-  RecordedCall recorded({id, family_, lookup_, is_under_test}, arguments);
+  log::OpenCall logged(
+      {id, family_ == Family::PerThread, lookup_ == Lookup::GetProc, is_under_test}, arguments);
   CUresult result = CUDA_SUCCESS;
   {
     const Activity activity = begin(id, arguments);
     result = api::call_through(id, function, arguments);
   }
-  recorded.returned(result);
-  if (trace_ != nullptr) trace_->add_call(id, symbol_of(id, family_), arguments, result);
+  logged.returned(result);
   if (const char* lack = result == CUDA_ERROR_NOT_SUPPORTED ? library_.last_lack() : nullptr) {
     throw Unsupported(text("the reference driver lacks {}", lack));
   }

@@ -8,7 +8,6 @@
 #include "driver/activity.hpp"
 #include "driver/errors.hpp"
 #include "driver/library.hpp"
-#include "driver/trace.hpp"
 
 namespace cuconform::driver {
 
@@ -17,13 +16,11 @@ using api::Id;
 class Api {
  public:
   // `circumstances` ends up in each call's label, as in "lookup=dlsym args=extra".
-  Api(const Library& library, Family family, Lookup lookup, std::string circumstances,
-      Trace* trace = nullptr)
+  Api(const Library& library, Family family, Lookup lookup, std::string circumstances)
       : library_(library),
         family_(family),
         lookup_(lookup),
-        circumstances_(std::move(circumstances)),
-        trace_(trace) {}
+        circumstances_(std::move(circumstances)) {}
 
   // Returns whatever the driver does.
   template <Id id, class... Types>
@@ -53,7 +50,6 @@ class Api {
   [[nodiscard]] const Library& library() const { return library_; }
   [[nodiscard]] Family family() const { return family_; }
   [[nodiscard]] Lookup lookup() const { return lookup_; }
-  [[nodiscard]] Trace* trace() const { return trace_; }
 
   // Its calls are the case's own, so an exported program keeps them even if nothing uses a result.
   bool is_under_test = false;
@@ -72,7 +68,6 @@ class Api {
   Family family_;
   Lookup lookup_;
   std::string circumstances_;
-  Trace* trace_;
 };
 
 }  // namespace cuconform::driver

@@ -1,15 +1,14 @@
 // The ways in which a variant can stop early.
 #pragma once
 
-#include <cuda.h>
-
 #include <stdexcept>
 #include <string>
 
+#include "api/types.hpp"
+
 namespace cuconform::driver {
 
-// INVALID_VALUE for CUDA_ERROR_INVALID_VALUE. The driver under test is not asked.
-std::string result_name(CUresult result);
+using api::result_name;
 
 // The driver broke a promise.
 struct Failure : std::runtime_error {

@@ -1,5 +1,11 @@
 #include "exec/run.hpp"
 
+#include <sys/mman.h>
+
+#include <fstream>
+
+#include "log/views/trace.hpp"
+
 namespace cuconform::exec {
 namespace {
 
@@ -19,8 +25,7 @@ Run::Run(Session& session, const Case& test, CaseState& state, const Request& re
       program_(test.programs[test.variants[request.variant].program]),
       setting_(matrix()[test.variants[request.variant].setting]),
       cu_(session.library, setting_.family, setting_.lookup,
-          text("lookup={} args={}", setting_.axes.at("lookup"), setting_.axes.at("args")),
-          request.trace ? &trace_ : nullptr),
+          text("lookup={} args={}", setting_.axes.at("lookup"), setting_.axes.at("args"))),
       gates_(session.scaled(is_hurried(state, request) ? 100ms : 1000ms),
              session.scaled(is_hurried(state, request) ? 5ms : 150ms)),
       parts_{test,       test.language, program_, setting_,         request_,
@@ -36,8 +41,13 @@ Outcome Run::execute() {
 }
 
 Outcome Run::execute(const Step& prepare, const Step& perform) {
-  std::optional<driver::Recording> recording;
-  if (request_.record) recording.emplace();
+  // A trace is read from a log that no folder lists.
+  const FileDescriptor unlisted(
+      request_.trace && request_.log.empty() ? memfd_create("log", MFD_CLOEXEC) : -1);
+  const std::string path =
+      unlisted.get() < 0 ? request_.log : text("/proc/self/fd/{}", unlisted.get());
+  std::optional<log::Logger> logger;
+  if (!path.empty()) logger.emplace(path, !request_.log.empty());
   guarded([&] {
     session_.library.require_version(program_.newest_name, program_.newest_version);
     Frame frame(parts_, outcome_.transcript);
@@ -47,11 +57,14 @@ Outcome Run::execute(const Step& prepare, const Step& perform) {
     }
     perform(frame);
   });
-  driver::begin_statement(0);
+  log::note(Op::Statement, 0);
   finish();
-  if (recording) outcome_.program = recording->finish();
-  const Words calls = trace_.take();
-  outcome_.trace.insert(outcome_.trace.begin(), calls.begin(), calls.end());
+  logger.reset();
+  if (request_.trace && !path.empty()) {
+    std::ifstream file(path, std::ios::binary);
+    const Words calls = log::trace_of(log::Reader(file));
+    outcome_.trace.insert(outcome_.trace.begin(), calls.begin(), calls.end());
+  }
   return std::move(outcome_);
 }
 
@@ -60,7 +73,7 @@ void Run::get_ready(const Step& prepare) {
   Frame frame(parts_, outcome_.transcript);
   frame.switch_to("own");
   prepare(frame);
-  driver::begin_statement(0);
+  log::note(Op::Statement, 0);
   for (const Ending::Tasks& tasks : ending_.all()) {
     session_.make_current(tasks.context);
     tasks.context->scratch.upload();
@@ -75,7 +88,7 @@ void Run::finish() {
   guarded([this] { ledger_.end_captures(session_.plumbing); });
   const std::vector<Ending::Tasks> all = ending_.all();
   for (const Ending::Tasks& tasks : all) {
-    const driver::Aside aside;
+    const log::Aside aside;
     for (const auto& action : tasks.at_end) guarded(action);
   }
   guarded([&] {

@@ -33,7 +33,6 @@ class Run {
   const Request request_;
   const script::Program& program_;
   const Setting& setting_;
-  driver::Trace trace_;
   driver::Api cu_;
   Variables variables_;
   Objects objects_;

@@ -60,19 +60,6 @@ json launch_json(const exec::LaunchRecord& launch) {
           {"wrong", launch.wrong}};
 }
 
-json program_json(const driver::ExportedProgram& program, const exec::Transcript& transcript) {
-  json made{{"refusal", program.refusal}};
-  for (const auto& [name, type, definition] : program.symbols) {
-    made["symbols"].push_back({{"name", name}, {"type", type}, {"definition", definition}});
-  }
-  for (const driver::Step& step : program.steps)
-    made["steps"].push_back({{"code", step.code}, {"line", step.line}});
-  for (const exec::Said& said : transcript) {
-    made["checks"].push_back({{"number", said.check}, {"only_as_recorded", said.only_as_recorded}});
-  }
-  return made;
-}
-
 }  // namespace
 
 json description_event(const exec::Case& test, bool with_ptx) {
@@ -152,6 +139,22 @@ json driver_event(exec::Session& session) {
   return event;
 }
 
+json program_event(const log::Program& program) {
+  const auto step_json = [](const log::Step& step) {
+    return json{{"code", step.code},
+                {"line", step.line},
+                {"what", step.what},
+                {"says", step.says ? json(*step.says) : json()},
+                {"as_before", step.as_before}};
+  };
+  json event{{"event", "program"}, {"refusal", program.refusal}};
+  for (const auto& [name, type, definition] : program.symbols)
+    event["symbols"].push_back({{"name", name}, {"type", type}, {"definition", definition}});
+  for (const log::Step& step : program.steps) event["steps"].push_back(step_json(step));
+  if (program.failed) event["failed"] = step_json(*program.failed);
+  return event;
+}
+
 json variant_event(std::size_t index, const exec::Outcome& outcome) {
   json event{{"event", "variant"}, {"index", index}, {"lines", json::array()}};
   for (std::size_t line = 0; line < outcome.transcript.size(); ++line) {
@@ -180,7 +183,6 @@ json variant_event(std::size_t index, const exec::Outcome& outcome) {
   if (!outcome.avoided.empty()) event["avoided"] = outcome.avoided;
   if (outcome.abandoned) event["abandoned"] = true;
   if (outcome.restart) event["restart"] = true;
-  if (outcome.program) event["program"] = program_json(*outcome.program, outcome.transcript);
   if (!outcome.trace.empty()) event["trace"] = outcome.trace;
   for (const exec::LaunchRecord& launch : outcome.launches)
     event["arguments"].push_back(launch_json(launch));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -85,6 +86,9 @@ class Server {
       channel_.send(driver_event(session(request)));
     } else if (op == "initialize") {
       session(request).find_devices();
+    } else if (op == "program") {
+      std::ifstream file(request.at("log").get<std::string>(), std::ios::binary);
+      channel_.send(program_event(log::program_of(log::Reader(file))));
     } else if (op == "run") {
       run(request);
     } else {
@@ -112,7 +116,7 @@ class Server {
         exec::Run variant(
             opened, test, state,
             {index, std::clamp(request.value("patience", 0), 0, 2), request.value("trace", false),
-             request.value("peer", -1), request.value("record", false)});
+             request.value("peer", -1), request.value("log", "")});
         const exec::Outcome outcome = variant.execute();
         if (!outcome.restart && !test.isolated) variant.clean_up();
         json event = variant_event(index, outcome);

@@ -22,7 +22,7 @@ PYTHON = [
     "cli",
     "__main__",
 ]
-LIBRARIES = ["api support", "script driver reference layer", "exec faults", "runner"]
+LIBRARIES = ["api support", "log", "script driver reference layer", "exec faults", "runner"]
 # "." is the files that lie directly in the folder.
 EXECUTOR = [
     "plan",

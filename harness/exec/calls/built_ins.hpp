@@ -9,7 +9,7 @@ struct BuiltIn {
   std::string_view name;
   std::string_view type;
   std::uint64_t (*value)(Frame&);
-  std::string_view code = {};  // a function's name in an exported program
+  Op function = Op::None;  // what a host function is to the log
 };
 
 std::span<const BuiltIn> built_ins();

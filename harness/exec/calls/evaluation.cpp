@@ -72,8 +72,11 @@ std::uint64_t Evaluation::built_in(const Term& term) {
     return row.name == term.name && row.type == term.type->name;
   });
   const std::uint64_t value = found.value(frame_);
-  if (!found.code.empty())
-    driver::spell_pointer(reinterpret_cast<const void*>(value), std::string(found.code));
+  if (found.function != Op::None) {
+    log::note(Op::Means, value,
+              found.type == "CUstreamCallback" ? log::term(Op::AsCallback, found.function)
+                                               : log::Value{found.function});
+  }
   return value;
 }
 
@@ -92,7 +95,7 @@ std::uint64_t Evaluation::code(const Term& term) {
   if (term.form == Is::Module) {
     const auto& module = term.code->get<script::ModuleRef>("module");
     if (term.type->kind == Kind::Pointer) {
-      if (module->is_binary) driver::note_sizes(module->text.data(), {module->text.size()});
+      if (module->is_binary) log::add_sizes(module->text.data(), {module->text.size()});
       return address_bits(term.type->element->kind == Kind::Char ? module->path.c_str()
                                                                  : module->text.c_str());
     }
@@ -120,9 +123,7 @@ std::uint64_t Evaluation::pointer(const Term& term) {
   Variables& variables = frame_.variables;
   Value& value = term.form == Is::Pointer ? variables.borrow(type) : variables.make(type);
   if (!term.parts.empty()) write(term.parts[0], value.type, value.bytes().data());
-  driver::with_spelling([&](driver::Spelling& spelling) {
-    spelling.storage[address_bits(value.bytes().data())] = {&value.type, term.name};
-  });
+  log::add_variable(value.type, value.bytes().data(), term.name);
   if (term.form == Is::Pointer) {
     lent_.push_back(&value);
   } else {
@@ -191,48 +192,30 @@ script::Bytes Evaluation::bytes(const Term& term) {
   return value;
 }
 
-std::string Evaluation::spell(const Term& term) {
-  if (!driver::is_recording()) return "";
+log::Value Evaluation::describe(const Term& term) {
+  if (!log::is_exporting()) return {};
   if (term.form == Is::Operation) {
-    const bool is_aggregate = !term.parts[0].type->is_scalar();
-    return driver::spell(is_aggregate ? "(bytes({}) {} bytes({}))" : "({} {} {})",
-                         spell(term.parts[0]), term.name, spell(term.parts[1]));
+    const auto side = [&](const Term& part) {
+      return term.parts[0].type->is_scalar() ? describe(part)
+                                             : log::term(Op::BytesOf, describe(part));
+    };
+    return log::term(Op::Operation, side(term.parts[0]), log::word(term.name), side(term.parts[1]));
   }
-  const script::Bytes value = bytes(term);
-  std::string code;
-  driver::with_spelling([&](driver::Spelling& spelling) {
-    if (!term.is_stored()) return void(code = spelling.value(*term.type, value.data()));
-    const Stored stored = locate(term);
-    // A loop's counter, or a handle that a verb made, has not been seen yet.
-    spelling.storage.try_emplace(address_bits(stored.whole->bytes().data()),
-                                 driver::Storage{&stored.whole->type, stored.name});
-    code = spelling.stored(*term.type, stored.at);
-  });
-  // As here, everything but floats and structs is compared and added as a number.
-  if (!term.type->is_scalar()) return term.is_stored() ? code : std::string(term.type->name) + code;
-  return term.type->kind == Kind::Float ? code : text("number({})", code);
+  const log::Value value = log::read(*term.type, bytes(term).data());
+  if (!term.is_stored()) return log::term(Op::Read, value);
+  const auto& [name, whole, at] = locate(term);
+  const std::uint8_t* start = whole->bytes().data();
+  return log::term(Op::Read, value, log::variable(whole->type, start, name),
+                   address_bits(at) - address_bits(start));
 }
 
 void Evaluation::define(const Term& definition) {
-  const std::uint64_t address = number(definition);
-  if (driver::is_recording() && !definition.parts.empty()) {
+  const auto* start = reinterpret_cast<const void*>(number(definition));
+  if (log::is_exporting() && !definition.parts.empty()) {
     const Term& source = definition.parts[0];
-    // Otherwise the program would hold this driver's answer, and judge every driver by it.
-    bool from_driver = false;
-    driver::with_spelling([&](driver::Spelling& spelling) {
-      script::walk(source, [&](const Term& part) {
-        if (part.form != Is::Variable) return;
-        const auto found = spelling.storage.find(address_bits(locate(part).at));
-        from_driver |= found != spelling.storage.end() && !found->second.token.empty();
-      });
-    });
-    if (from_driver && (source.is_stored() || source.type->is_scalar())) {
-      const std::string code = spell(source);
-      std::string token;
-      driver::with_spelling([&](driver::Spelling& spelling) { token = spelling.declare(address); });
-      driver::note(source.type->is_scalar() ? "{0} = (decltype({0})){1};"
-                                            : "std::memcpy(&{0}, &{1}, sizeof {0});",
-                   token, code);
+    if (source.is_stored() || (source.form == Is::Operation && source.type->is_scalar())) {
+      log::note(Op::Define, log::variable(*definition.type->element, start, definition.name),
+                describe(source));
     }
   }
   name_new_variables();

@@ -22,8 +22,8 @@ class Evaluation {
   script::Bytes bytes(const Term& term);
   void write(const Term& term, const api::Type& type, std::uint8_t* to);
 
-  // The term in an exported program.
-  std::string spell(const Term& term);
+  // The term as the log has it.
+  log::Value describe(const Term& term);
 
   // For `let`.
   void define(const Term& definition);

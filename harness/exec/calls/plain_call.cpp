@@ -106,7 +106,7 @@ void make_plain_call(Frame& frame, const Term& call) {
   evaluation.name_new_variables();
   note_parts(frame, call, arguments.data());
   {
-    const driver::Aside aside;
+    const log::Aside aside;
     plan_restoration(frame, id, arguments.data());
   }
   Context* ending = context_ended_by(frame, id, arguments.data());

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "driver/recording.hpp"
 #include "exec/plan/table.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -60,11 +60,11 @@ ArgumentStorage::ArgumentStorage(const std::vector<script::Datum>& arguments, sc
   }
   packed_ = take(layout_.size, widest);
   std::vector<std::size_t> sizes;
-  for (std::size_t i = 0; driver::is_recording() && i < arguments.size(); ++i)
+  for (std::size_t i = 0; log::is_exporting() && i < arguments.size(); ++i)
     sizes.push_back(arguments[i].size);
-  driver::note_sizes(static_cast<const void*>(params_.data()), sizes);
-  driver::note_sizes(packed_, {layout_.size});
-  if (misaligned) driver::refuse_export("its arguments are misaligned on purpose");
+  log::add_sizes(static_cast<const void*>(params_.data()), sizes);
+  log::add_sizes(packed_, {layout_.size});
+  if (misaligned) log::note(log::Op::Refuse, "its arguments are misaligned on purpose");
   // The array has no terminator: a driver that counts its entries finds one too many.
   params_[arguments.size()] = packed_ + script::align_up(layout_.size, 16);
 }

@@ -18,7 +18,7 @@ const char* const library_home = "the context that keeps the libraries";
 
 // Otherwise a driver that does nothing would pass every case that only observes or expects errors.
 void see_that_kernels_run(Frame& frame) {
-  const driver::Aside aside;
+  const log::Aside aside;
   Session& session = frame.session;
   const Span word = frame.context().scratch.device(sizeof(std::uint32_t));
   frame.context().scratch.upload();
@@ -34,7 +34,7 @@ void see_that_kernels_run(Frame& frame) {
 }
 
 void flush_argument_storage(Frame& frame) {
-  const driver::Aside aside;
+  const log::Aside aside;
   const std::vector<Datum> poison{{"poison", 512, 8, {}}};
   auto& storage = frame.objects.keep<ArgumentStorage>(poison, script::lay_out(poison), false);
   Launch what;
@@ -215,8 +215,8 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
 
   auto& sent = frame.once<SentArguments>(statement);
   sent = {&call, storage.layout(), storage.packed(), 0};
-  if (driver::Trace* trace = frame.cu.trace()) {
-    trace->add(text("arguments of {}, as packed: {}", call.kernel->name, hex(sent.packed)));
+  if (frame.request.trace) {
+    log::remark(text("arguments of {}, as packed: {}", call.kernel->name, hex(sent.packed)));
     frame.report.record([&](Outcome& outcome) {
       sent.record = outcome.launches.size();
       outcome.launches.push_back(record_of(sent));

@@ -58,8 +58,7 @@ CUgraphNode add_poisoned_node(Frame& frame, driver::OwnedGraph& graph, const Lau
   static script::Bytes poison(most_bytes, script::poison);
   static std::vector<void*> params(most_bytes, poison.data());
   CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  parameters.kernelParams = params.data();
-  driver::spell_pointer(static_cast<const void*>(params.data()), "poisoned_params()");
+  parameters.kernelParams = log::meaning(params.data(), {Op::PoisonedArguments});
   parameters.extra = nullptr;
   graph.make<Id::GraphCreate>(0U);
   CUgraphNode node = nullptr;

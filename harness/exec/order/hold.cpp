@@ -53,7 +53,7 @@ void wait_in_batch(const Holding& gate) {
 }
 
 void run_on_host(const Holding& gate) {
-  driver::spell_pointer(reinterpret_cast<void*>(wait_on_host), "wait_on_host");
+  log::meaning(wait_on_host, {Op::WaitAtGate});
   gate.frame.cu.call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
 }
 
@@ -92,7 +92,7 @@ constexpr std::array<GateKind, 10> gate_kinds{{
        const CUstreamCallback callback = [](CUstream, CUresult, void* words) {
          wait_on_host(words);
        };
-       driver::spell_pointer(reinterpret_cast<void*>(callback), "as_callback<wait_on_host>");
+       log::meaning(callback, log::term(Op::AsCallback, Op::WaitAtGate));
        gate.frame.cu.call<Id::StreamAddCallback>(gate.stream, callback, gate.words, 0U);
      },
      false},
@@ -129,7 +129,7 @@ void add_gate(Frame& frame, const Gate& gate, bool needs_live_memory) {
 }
 
 GateTrial try_gate(Frame& frame, Clock::duration deadline) {
-  const driver::Aside aside;
+  const log::Aside aside;
   Session& session = frame.session;
   const driver::Api& cu = session.plumbing;
   Context& context = frame.context();
@@ -214,7 +214,7 @@ void prepare_gate(Frame& frame, std::string_view kind) {
   if (kind.empty() || !trial.mapped_memory_is_live || context.warmed.contains(warm)) return;
   const Holding open = new_holding(frame, context.control());
   open.words->open = 1;
-  driver::note("store({}, {{1}});", driver::Address(open.words));
+  log::note(Op::Preopen, Address(open.words));
   row_named(gate_kinds, kind).enqueue(open);
   session.plumbing.call<Id::CtxSynchronize>();
   context.warmed.insert(warm);

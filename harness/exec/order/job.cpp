@@ -85,8 +85,7 @@ TransferEnd Job::allocate(Frame& frame, Where where, Corner corner, const script
     end.host = span.host;
     end.device = span.device;
     if (where == Where::Device || content[0] != 0) {
-      driver::note(where == Where::Device ? "upload({}, {});" : "store({}, {});",
-                   driver::Address(span.device), content);
+      log::note(where == Where::Device ? Op::Upload : Op::Store, Address(span.device), content);
     }
   } else if (where == Where::Array) {
     end.type = CU_MEMORYTYPE_ARRAY;
@@ -102,7 +101,7 @@ bool Job::leaves_trace() const {
 
 void Job::submit(Frame& frame, CUstream stream) {
   stream_ = stream;
-  is_recorded_ = driver::is_recording() && !driver::Aside::is_on();
+  is_logged_ = log::is_exporting() && !log::Aside::is_on();
   thread_ = std::this_thread::get_id();
   behind_ = frame.is_per_thread(stream) ? frame.gates.held_by_this_thread() : nullptr;
   kind.submit(frame, *this, stream);
@@ -120,31 +119,30 @@ bool Job::landed_on_host() const {
   return to.type == CU_MEMORYTYPE_HOST && glance(to.host + to.offset()) != 0;
 }
 
-std::string Job::done_code(const Frame& frame, bool nudges) const {
-  if (!driver::is_recording()) return "";
-  const driver::Aside aside;
-  std::string code;
+log::Value Job::is_done(const Frame& frame, bool nudges) const {
+  if (!log::is_exporting()) return {};
+  const log::Aside aside;
   if (nudges && !(frame.is_per_thread(stream_) && thread_ != std::this_thread::get_id())) {
     nudge(frame);
-    code = driver::latest_query() + ", ";
+    return log::term(Op::Then, Op::StreamQuery, is_done(frame, false));
   }
-  const TransferEnd& to = transfer.to;
   if (!leaves_trace()) {
     (void)frame.cu.ready<Id::EventQuery>(event.get());
-    return code + driver::latest_query();
+    return {Op::Query};
   }
+  const TransferEnd& to = transfer.to;
   if (glimpse_ == nullptr)
-    return code + driver::spell("load({}, 1)[0] != 0", driver::Address(to.host + to.offset()));
-  const std::string place =
-      to.array != nullptr ? driver::spell("{}, {}", driver::Typed{"CUarray", to.array}, to.offset())
-                          : driver::spell("{}", driver::Address(target()));
-  return code + driver::spell("glimpse({}, {}, {}) != 0",
-                              driver::Typed{"CUstream", context_.observer()},
-                              driver::Address(glimpse_), place);
+    return log::term(Op::NonZero, log::term(Op::FirstByte, Address(to.pointer())));
+  CUstream observer = context_.observer();
+  return log::term(
+      Op::NonZero,
+      to.array != nullptr
+          ? log::term(Op::GlimpseArray, observer, Address(glimpse_), to.array, to.offset())
+          : log::term(Op::Glimpse, observer, Address(glimpse_), Address(target())));
 }
 
 Progress Job::progress(Frame& frame, Clock::duration limit) {
-  const driver::Aside aside;
+  const log::Aside aside;
   const auto as_progress = [](bool done) { return done ? Progress::Done : Progress::Pending; };
   if (!leaves_trace()) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
   if (glimpse_ == nullptr) return as_progress(landed_on_host());
@@ -162,28 +160,27 @@ Progress Job::progress(Frame& frame, Clock::duration limit) {
 
 void Job::verify(const driver::Api& cu) const {
   if (submitted_ && kind.verify != nullptr) {
-    if (is_recorded_)
-      driver::refuse_export(text("only the runner can check the effect of {}", kind.name));
+    if (is_logged_)
+      log::note(Op::Refuse, text("only the runner can check the effect of {}", kind.name));
     kind.verify(cu, *this);
   }
   if (!submitted_ || !leaves_trace()) return;
   const TransferEnd& to = transfer.to;
   script::Bytes actual(Box::bytes);
   if (to.array != nullptr) {
-    const driver::Aside aside;
+    const log::Aside aside;
     cu.call<Id::MemcpyAtoH_v2>(actual.data(), to.array, 0U, actual.size());
   } else {
     std::copy_n(to.host, actual.size(), actual.begin());
   }
   const script::Bytes expected = expected_content(kind.effect, transfer);
-  if (is_recorded_ && driver::is_recording() && !(behind_ != nullptr && behind_->orphaned)) {
-    const std::string read =
-        to.array != nullptr
-            ? driver::spell("download_array({}", driver::Typed{"CUarray", to.array})
-            : driver::spell(to.type == CU_MEMORYTYPE_HOST ? "load({}" : "download({}",
-                            driver::Address(to.device));
-    driver::note("insist({}, {}) == {}, {});", read, Box::bytes, expected,
-                 driver::Quoted{text("{} had a wrong effect", kind.name)});
+  if (is_logged_ && log::is_exporting() && !(behind_ != nullptr && behind_->orphaned)) {
+    const log::Value read = to.array != nullptr
+                                ? log::term(Op::DownloadArray, to.array, Box::bytes)
+                                : log::term(to.type == CU_MEMORYTYPE_HOST ? Op::Load : Op::Download,
+                                            Address(to.device), Box::bytes);
+    log::note(Op::Insist, log::term(Op::Equal, read, expected),
+              text("{} had a wrong effect", kind.name));
   }
   const auto [found, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
   if (found == actual.end()) return;

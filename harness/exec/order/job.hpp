@@ -66,8 +66,8 @@ class Job {
   void submit(Frame& frame, CUstream stream);
   // Unknown if device memory could not be looked at within `limit`.
   Progress progress(Frame& frame, Clock::duration limit);
-  // The same test in an exported program.
-  [[nodiscard]] std::string done_code(const Frame& frame, bool nudges) const;
+  // The same test as a term of the log.
+  [[nodiscard]] log::Value is_done(const Frame& frame, bool nudges) const;
   // Makes no driver call, and so is false unless the destination is host memory.
   [[nodiscard]] bool landed_on_host() const;
   // Queries the job's stream, since nothing else obliges a driver to start it.
@@ -93,7 +93,7 @@ class Job {
   Context& context_;
   std::uint8_t* glimpse_ = nullptr;  // where a look at device memory lands
   std::atomic<bool> submitted_ = false;
-  bool is_recorded_ = false;
+  bool is_logged_ = false;
   CUstream stream_ = nullptr;
   std::thread::id thread_;
   const Gate* behind_ = nullptr;  // only in a per-thread stream

@@ -39,7 +39,7 @@ bool control_is_done(Frame& frame, const Control& control, Clock::duration limit
 }  // namespace
 
 Said probe(Frame& frame, const Subject& subject, const Control& control) {
-  const driver::Aside aside;
+  const log::Aside aside;
   Gates& gates = frame.gates;
   const Clock::duration limit = stall_limit(frame);
   Progress seen = Progress::Pending;
@@ -87,7 +87,7 @@ std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
   // not. So the control is queued now, behind a gate of its own, and let go once the call blocks.
   const GateTrial& trial = gate_trial(frame);
   if (control.job != nullptr && trial.mapped_memory_is_live && trial.streams_overlap) {
-    const driver::Aside aside;
+    const log::Aside aside;
     control.gate = text("control {}", static_cast<void*>(control.job));
     hold(frame, control.gate, "kernel", frame.context().control());
     control.job->submit(frame, frame.context().control());
@@ -129,7 +129,7 @@ std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
   ++gates.calls_watched;
   entered = true;
   try {
-    const driver::Nested watched("watch(");
+    const log::Block watched(Op::Watch);
     call();
   } catch (const std::exception&) {
     thrown = std::current_exception();

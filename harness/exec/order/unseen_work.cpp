@@ -103,7 +103,7 @@ void prepare_graph(Frame& frame, Job& job) {
   CUdeviceptr word = job.transfer.from.address();
   std::uint64_t zero = 0;
   std::array<void*, 2> arguments{&word, &zero};
-  driver::note_sizes(static_cast<const void*>(arguments.data()), {sizeof word, sizeof zero});
+  log::add_sizes(static_cast<const void*>(arguments.data()), {sizeof word, sizeof zero});
   Launch what;
   what.function = frame.own_kernel("mark", "mark");
   what.arguments.params = arguments.data();

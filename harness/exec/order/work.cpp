@@ -75,13 +75,13 @@ const std::vector<WorkKind> work_kinds{
   {"cuGraphLaunch", "graph", "async launchers", mark, [](Frame& f, Job& j, CUstream s) { launch_mark(f, "graph", j, s); }},
   {"cuLaunchHostFunc", "host-function", "async", host_mark,
    [](Frame& f, Job& j, CUstream s) {
-     driver::spell_pointer(reinterpret_cast<void*>(mark_from_host), "mark_from_host");
+     log::meaning(mark_from_host, {Op::Mark});
      f.cu.call<Id::LaunchHostFunc>(s, mark_from_host, j.host_target());
    }},
   {"cuStreamAddCallback", "callback", "async", host_mark,
    [](Frame& f, Job& j, CUstream s) {
      const CUstreamCallback callback = [](CUstream, CUresult, void* word) { mark_from_host(word); };
-     driver::spell_pointer(reinterpret_cast<void*>(callback), "as_callback<mark_from_host>");
+     log::meaning(callback, log::term(Op::AsCallback, Op::Mark));
      f.cu.call<Id::StreamAddCallback>(s, callback, j.host_target(), 0U);
    }},
   {"cuEventRecord", "event", "async", none,

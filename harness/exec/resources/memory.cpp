@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "driver/recording.hpp"
 #include "exec/plan/table.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -27,11 +27,7 @@ void allocate_pageable(const Api& /*cu*/, Buffer& buffer) {
   if (pages == nullptr) throw std::bad_alloc();
   buffer.pages = {static_cast<std::uint8_t*>(pages), std::free};
   set_host(buffer, pages);
-  driver::with_spelling([&](driver::Spelling& spelling) {
-    const std::string token = driver::declare("pages", "void*");
-    spelling.symbols.add_region(buffer.device, buffer.size, token, false);
-    driver::note("{} = aligned_alloc({}, {});", token, page, script::align_up(buffer.size, page));
-  });
+  log::add_pages(pages, buffer.size, page, script::align_up(buffer.size, page));
 }
 
 void adopt_pinned(Buffer& buffer, const char* allocator) {

@@ -5,8 +5,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "driver/recording.hpp"
 #include "exec/plan/table.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -101,7 +101,7 @@ LoadedModule::LoadedModule(const Api& cu, const driver::Device& device,
                            const script::Module& source, std::string_view load)
     : cu_(cu), module_(cu), library_(cu) {
   try {
-    if (source.is_binary) driver::note_sizes(source.text.data(), {source.text.size()});
+    if (source.is_binary) log::add_sizes(source.text.data(), {source.text.size()});
     // A binary is linked already.
     row_named(loaders, source.is_binary && load == "cubin" ? "ptx" : load)
         .load({cu, source.text, module_, library_});
@@ -135,7 +135,7 @@ CUfunction LoadedModule::function(const std::string& name) {
   } else {
     cu_.call<Id::ModuleGetFunction>(&function, module_.get(), name.c_str());
   }
-  driver::name_in_export(name, driver::Address(function).bits);
+  log::note(log::Op::Name, name, log::Address(function));
   return functions_[name] = function;
 }
 

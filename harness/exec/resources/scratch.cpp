@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "driver/recording.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -28,9 +28,9 @@ Span Scratch::pinned(std::size_t size) {
   if (pinned_.get() == nullptr) {
     pinned_.make<Id::MemHostAlloc>(scratch_bytes,
                                    CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE);
-    driver::name_in_export("scratch", driver::Address(pinned_.get()).bits);
-    const driver::Aside kept(false);
-    driver::note("memset({}, 0, {});", driver::Address(pinned_.get()), scratch_bytes);
+    log::note(log::Op::Name, "scratch", log::Address(pinned_.get()));
+    const log::Aside kept(false);
+    log::note(log::Op::Zero, log::Address(pinned_.get()), scratch_bytes);
   }
   if (pinned_on_device_ == 0) pinned_on_device_ = mapped_address(cu_, pinned_.get());
   const std::size_t offset = take(pinned_used_, size);
@@ -43,7 +43,7 @@ Span Scratch::device(std::size_t size) {
   if (device_.get() == 0) {
     device_.make<Id::MemAlloc_v2>(scratch_bytes);
     staging_.resize(scratch_bytes);
-    driver::name_in_export("device_scratch", device_.get());
+    log::note(log::Op::Name, "device_scratch", device_.get());
   }
   const std::size_t offset = take(device_used_, size);
   std::memset(&staging_[offset], 0, size);
@@ -61,14 +61,14 @@ CUarray Scratch::array(std::size_t size) {
 }
 
 void Scratch::upload(std::size_t from) const {
-  const driver::Aside aside;  // an exported program fills each span by itself
+  const log::Aside aside;  // an exported program fills each span by itself
   if (const std::size_t used = device_used_; used > from) {
     cu_.call<Id::MemcpyHtoD_v2>(device_.get() + from, &staging_[from], used - from);
   }
 }
 
 void Scratch::download() {
-  const driver::Aside aside;
+  const log::Aside aside;
   if (const std::size_t used = device_used_; used != 0) {
     cu_.call<Id::MemcpyDtoH_v2>(staging_.data(), device_.get(), used);
   }

@@ -8,7 +8,7 @@
 namespace cuconform::exec {
 
 void Frame::apply(Action action, const Statement& statement) {
-  driver::begin_statement(statement.location.line);
+  log::note(Op::Statement, statement.location.line);
   try {
     action(*this, statement);
   } catch (const std::exception&) {
@@ -29,36 +29,23 @@ void Frame::prepare(const script::Block& block) {
   }
 }
 
-void Frame::tell(Said said, const std::string& code) const {
-  static std::atomic<int> checks = 0;
-  if (observing) {
-    if (!code.empty()) driver::note("observe({});", code);
-  } else if (!code.empty()) {
-    driver::note("check({}, \3{}\3);", code, said.check = ++checks);
-  } else if (driver::is_recording()) {
-    driver::refuse_export(text("only the runner can tell '{}'", said.text));
+void Frame::tell(Said said, const log::Value& how) const {
+  if (how.op != Op::None) {
+    observing ? log::note(Op::Observe, how) : log::note(Op::Say, said.text, how);
+  } else if (!observing) {
+    log::note(Op::Say, said.text);
   }
   out->push_back(std::move(said));
 }
 
-std::string Frame::either(std::string_view subject, const std::string& test, std::string_view yes,
-                          std::string_view no) {
-  if (test.empty()) return "";
-  return text("{} ? {} : {}", test, driver::quote(text("{} {}", subject, yes)),
-              driver::quote(text("{} {}", subject, no)));
-}
-
-void Frame::say_from_answers(std::string line) const {
-  const std::string same = driver::same_answers();
-  const std::string code =
-      same.empty() ? "" : text("{} ? {} : \"another answer\"", same, driver::quote(line));
-  tell({.text = std::move(line), .only_as_recorded = true}, code);
+void Frame::say_from_answers(const std::string& line) const {
+  say(line, log::term(Op::AsBefore, Op::SameAnswers, line, "another answer"));
 }
 
 void Frame::say_undecided(const std::string& subject, Words answers,
                           const std::string& reason) const {
   report.doubt(reason);
-  tell({subject + " undecided", false, std::move(answers)}, "");
+  tell({subject + " undecided", false, std::move(answers)}, {});
 }
 
 Context& Frame::context() const {
@@ -137,7 +124,7 @@ Buffer& Frame::buffer(const script::Place& place) const {
 void Frame::fill(const Buffer& buffer, const script::Bytes& content) const {
   if (buffer.on_device())
     return plumbing.call<Id::MemcpyHtoD_v2>(buffer.device, content.data(), content.size());
-  driver::note("store({}, {});", driver::Address(buffer.host), content);
+  log::note(Op::Store, Address(buffer.host), content);
   std::copy_n(content.data(), content.size(), buffer.host);
   drain_stores();
 }
@@ -152,28 +139,24 @@ script::Bytes Frame::read(const script::Place& place) const {
   if (gates.any_held_here()) {
     throw std::logic_error(text("reading '{}' waits for the device; 'release' first", place.text));
   }
-  const driver::Aside aside;
+  const log::Aside aside;
   plumbing.call<Id::CtxSynchronize>();
   plumbing.call<Id::MemcpyDtoH_v2>(bytes.data(), address(place), bytes.size());
   return bytes;
 }
 
-std::string Frame::read_code(const script::Place& place) const {
-  if (buffer(place).on_device())
-    return driver::spell("download({}, {})", driver::Address(address(place)), place.shape.size());
-  return driver::spell("load({}, {})", driver::Address(host(place)), place.shape.size());
+log::Value Frame::reading(const script::Place& place) const {
+  return buffer(place).on_device()
+             ? log::term(Op::Download, Address(address(place)), place.shape.size())
+             : log::term(Op::Load, Address(host(place)), place.shape.size());
 }
 
 script::Surroundings Frame::surroundings() const {
   return {[this](const script::Place& place) { return address(place); }, request.variant,
           session.options.time_scale,
           [this](const script::Term& term) { return language.evaluate(*this, term); },
-          [](driver::ByteView bytes, std::uint64_t state) {
-            driver::with_spelling([&](driver::Spelling& spelling) {
-              if (bytes.size() > 16)
-                spelling.known_bytes.emplace_back(script::Bytes(bytes.begin(), bytes.end()),
-                                                  text("pattern({}, {:#x})", bytes.size(), state));
-            });
+          [](log::ByteView bytes, std::uint64_t state) {
+            if (bytes.size() > 16) log::note(Op::Pattern, bytes, state);
           }};
 }
 

@@ -12,11 +12,14 @@
 #include "exec/state/report.hpp"
 #include "exec/state/session.hpp"
 #include "exec/state/variables.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 
 using driver::Clock;
 using driver::Id;
+using log::Address;
+using log::Op;
 using namespace std::chrono_literals;
 
 // What the variants of one request share.
@@ -36,8 +39,8 @@ struct Request {
   std::size_t variant = 0;
   int patience = 0;
   bool trace = false;
-  int peer = -1;        // the ordinal of a second device, if the run has one
-  bool record = false;  // for export; nothing may have run in this process
+  int peer = -1;         // the ordinal of a second device, if the run has one
+  std::string log = {};  // the file to write for export; nothing may have run in this process
 };
 
 // The parts of one variant, which all of its threads share.
@@ -66,14 +69,11 @@ class Frame : public Parts {
   void perform(const script::Block& block);
   void prepare(const script::Block& block);
 
-  // `code` gives the line in an exported program. A variant that says one without it has none.
-  void say(std::string line, const std::string& code = "") const { tell({std::move(line)}, code); }
-  void tell(Said said, const std::string& code) const;
-  // The code for a line that is "SUBJECT YES" if `test` holds, and "SUBJECT NO" otherwise.
-  static std::string either(std::string_view subject, const std::string& test, std::string_view yes,
-                            std::string_view no);
+  // `how` gives the line in an exported program. A variant that says one without it has none.
+  void say(std::string line, const log::Value& how = {}) const { tell({std::move(line)}, how); }
+  void tell(Said said, const log::Value& how) const;
   // For a line that follows from what the statement's calls wrote, and from nothing else.
-  void say_from_answers(std::string line) const;
+  void say_from_answers(const std::string& line) const;
   // Says "SUBJECT undecided", in the place of one of `answers`.
   void say_undecided(const std::string& subject, Words answers, const std::string& reason) const;
 
@@ -103,7 +103,7 @@ class Frame : public Parts {
     std::remove_pointer_t<api::Parameter<create, 0>> made{};
     cu.call<create>(&made, arguments...);
     ledger.own(create, made);
-    driver::name_in_export(name, reinterpret_cast<std::uint64_t>(made));
+    log::note(Op::Name, name, Address(made));
     variables.set(name, *api::parameters(create).front().type->element, &made);
   }
   // The handle that a field names. Throws if it has been destroyed.
@@ -135,8 +135,8 @@ class Frame : public Parts {
   void fill(const Buffer& buffer, const script::Bytes& content) const;
   // Host memory as it is now; device memory once the context is idle.
   [[nodiscard]] script::Bytes read(const script::Place& place) const;
-  // The same in an exported program.
-  [[nodiscard]] std::string read_code(const script::Place& place) const;
+  // The same as a term of the log.
+  [[nodiscard]] log::Value reading(const script::Place& place) const;
   [[nodiscard]] script::Surroundings surroundings() const;
   // Call it after touching memory that held work may use: past a lapse, that was a race.
   void require_sound_gates() const;

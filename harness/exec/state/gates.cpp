@@ -7,8 +7,8 @@
 #include <csignal>
 #include <thread>
 
-#include "driver/recording.hpp"
 #include "exec/resources/host_word.hpp"
+#include "log/logger.hpp"
 #include "support/text.hpp"
 
 namespace cuconform::exec {
@@ -71,9 +71,11 @@ void Gates::end_on_signals() {
 
 void Gates::add(const Gate& gate) {
   const std::lock_guard lock(mutex_);
-  gates_.emplace_back(gate).is_shut_in_export = !driver::Aside::is_on();
-  driver::note(gate.reports ? "shut({});" : "shut({}, {}, {});", driver::Address(gate.words),
-               text("{:#x}", gate.words->open), text("{:#x}", gate.key));
+  gates_.emplace_back(gate).is_shut_in_export = !log::Aside::is_on();
+  gate.reports
+      ? log::note(log::Op::Shut, log::Address(gate.words))
+      : log::note(log::Op::ShutAt, log::Address(gate.words),
+                  log::term(log::Op::Hex, gate.words->open), log::term(log::Op::Hex, gate.key));
   if (!lapse_.empty()) store_release(&gate.words->open, gate.key);
 }
 
@@ -83,8 +85,8 @@ std::deque<Gate> Gates::release(std::string_view name) {
   for (Gate& gate : gates_) {
     if (!name.empty() && gate.name != name) continue;
     // A call that blocked here, and had the gate opened, may not block in an exported program.
-    if (driver::is_recording() && std::exchange(gate.is_shut_in_export, false))
-      driver::note("release({});", driver::Address(gate.words));
+    if (log::is_exporting() && std::exchange(gate.is_shut_in_export, false))
+      log::note(log::Op::Release, log::Address(gate.words));
     if (gate.released) continue;
     gate.released = true;
     if (load_acquire(&gate.words->state) == GateWords::Running) running.push_back(gate);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "api/reading.hpp"
-#include "driver/recording.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -180,8 +180,7 @@ void Ledger::end_captures(const driver::Api& cu) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     (void)cu.attempt<Id::StreamIsCapturing>(stream, &status);
     if (status == CU_STREAM_CAPTURE_STATUS_NONE) continue;
-    driver::note("cuStreamEndCapture({}, lend<CUgraph>({{nullptr}}));",
-                 driver::Typed{"CUstream", stream});
+    log::note(log::Op::EndCapture, stream);
     CUgraph graph = nullptr;
     if (cu.attempt<Id::StreamEndCapture>(stream, &graph) == CUDA_SUCCESS) {
       own_captured(graph);

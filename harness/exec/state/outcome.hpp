@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "driver/recording.hpp"
 #include "script/data.hpp"
+#include "support/text.hpp"
 
 namespace cuconform::exec {
 
@@ -15,8 +15,6 @@ struct Said {
   std::string text;
   bool patient = false;  // says that something did not happen; a longer window could change it
   Words answers = {};    // if undecided, the words that could have stood last
-  int check = 0;         // the number of its check in an exported program, if it has one
-  bool only_as_recorded = false;  // that check knows no answer but the one given here
 };
 
 using Transcript = std::vector<Said>;
@@ -66,7 +64,6 @@ struct Outcome {
   bool abandoned = false;
   bool restart = false;
   Words trace;
-  std::optional<driver::ExportedProgram> program;
   std::vector<LaunchRecord> launches;
 };
 

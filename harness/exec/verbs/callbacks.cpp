@@ -20,7 +20,7 @@ struct Callback {
   driver::OwnedEvent event;  // for one that calls the driver to ask about
   CUstream created_stream = nullptr;
   bool is_host_function = false;
-  std::string token;  // of its Calls in an exported program
+  log::Value logged;
 
   // Written before `runs`.
   CUresult status = CUDA_SUCCESS;
@@ -36,18 +36,18 @@ void enqueue_callback(Frame& frame, const Statement& statement) {
   if (statement.has("calling-back")) callback.event.make<Id::EventCreate>(0U);
   CUstream stream = frame.stream(statement);
   callback.is_host_function = statement.word("kind") == "host-function";
-  if (statement.has("calling-back")) driver::refuse_export("its callback calls the driver");
-  callback.token = driver::declare(statement.word("name"), "Calls");
-  driver::spell_pointer(&callback, "&" + callback.token);
+  if (statement.has("calling-back")) log::note(Op::Refuse, "its callback calls the driver");
+  callback.logged = log::term(Op::Callback, statement.word("name"), Address(&callback));
+  log::meaning(&callback, log::term(Op::AddressOf, callback.logged));
   if (callback.is_host_function) {
     const CUhostFn function = [](void* self) { static_cast<Callback*>(self)->run(); };
-    driver::spell_pointer(reinterpret_cast<void*>(function), "Calls::host_function");
+    log::meaning(function, {Op::CountCall});
     return frame.cu.call<Id::LaunchHostFunc>(stream, function, &callback);
   }
   // A default stream has several spellings, and a driver may hand back any of them.
   if (!frame.is_built_in_stream(statement.word("stream", "default"))) {
     callback.created_stream = stream;
-    driver::note("{}.stream = {};", callback.token, driver::Typed{"CUstream", stream});
+    log::note(Op::ExpectStream, callback.logged, stream);
   }
   const CUstreamCallback function = [](CUstream given, CUresult status, void* pointer) {
     auto& self = *static_cast<Callback*>(pointer);
@@ -55,7 +55,7 @@ void enqueue_callback(Frame& frame, const Statement& statement) {
     self.given_other_stream = self.created_stream != nullptr && given != self.created_stream;
     self.run();
   };
-  driver::spell_pointer(reinterpret_cast<void*>(function), "Calls::callback");
+  log::meaning(function, {Op::CountCallback});
   frame.cu.call<Id::StreamAddCallback>(stream, function, &callback, 0U);
 }
 
@@ -65,18 +65,18 @@ void report_callback(Frame& frame, const Statement& statement) {
   // After a fault, a wait can return its error before the callbacks have been told.
   if (frame.report.saw_expected_error && !callback.is_host_function) {
     poll(frame.scaled(5s), [&] { return callback.runs > 0; });
-    driver::note("soon(5000, [] {{ return {}.count > 0; }});", callback.token);
+    log::note(Op::AwaitCallback, callback.logged);
   }
   const int runs = callback.runs;
   frame.require_sound_gates();
-  const std::string code = driver::spell("{} + {}.report()", driver::Quoted{name}, callback.token);
-  if (runs != 1) return frame.say(text("{} ran {} times", name, runs), code);
+  const log::Value how = log::term(Op::Joined, name, log::term(Op::Report, callback.logged));
+  if (runs != 1) return frame.say(text("{} ran {} times", name, runs), how);
   if (callback.thrown) std::rethrow_exception(callback.thrown);
   std::string line = name + " ran once";
   if (callback.status != CUDA_SUCCESS) line += ", with an error";
   if (callback.given_other_stream) line += ", for another stream";
   if (callback.answer) line += ", and was answered " + driver::result_name(*callback.answer);
-  frame.say(line, code);
+  frame.say(line, how);
 }
 
 }  // namespace

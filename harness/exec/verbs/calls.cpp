@@ -26,33 +26,16 @@ void define(Frame& frame, const Statement& statement) {
   Evaluation(frame, "").define(statement.get<Term>("definition"));
 }
 
-std::string_view text_in(const Bytes& value, std::size_t size) {
-  const auto* start = reinterpret_cast<const char*>(value.data());
-  return {start, strnlen(start, size)};
-}
-
 // An exported program cannot name an enumerator or lay out a struct, so it compares the value.
-void print_as_recorded(Frame& frame, const Term& term, const Bytes& value,
-                       const std::string& line) {
-  const bool is_comparable = term.is_stored() && term.type->kind != api::Kind::Pointer &&
-                             line.find(" set") == std::string::npos;
-  std::string test;
-  if (is_comparable && driver::is_recording()) {
-    const std::string code = Evaluation(frame).spell(term);
-    const bool is_number = term.type->is_scalar() && term.type->kind != api::Kind::Float;
-    // Text ends at its first zero, and a struct may have padding.
-    const bool is_text =
-        term.type->kind == api::Kind::Array && term.type->element->kind == api::Kind::Char;
-    if (is_number)
-      test = text("{} == {}", code, static_cast<std::int64_t>(term.type->load(value.data())));
-    else if (is_text)
-      test = driver::spell("std::strncmp(&{}[0], {}, {}) == 0", code,
-                           driver::Quoted{text_in(value, term.type->size)}, term.type->size);
-    else
-      test = driver::spell("bytes({}) == {}", code, driver::ByteView(value).first(term.type->size));
-  }
-  frame.tell({.text = line, .only_as_recorded = true},
-             test.empty() ? "" : text("{} ? {} : \"another value\"", test, driver::quote(line)));
+log::Value is_unchanged(const Term& term, const log::Value& read, const Bytes& value) {
+  const api::Type& type = *term.type;
+  if (type.is_scalar() && type.kind != api::Kind::Float)
+    return log::term(Op::Equal, read, log::term(Op::Signed, type.load(value.data())));
+  const auto* characters = reinterpret_cast<const char*>(value.data());
+  if (type.kind == api::Kind::Array && type.element->kind == api::Kind::Char)
+    return log::term(Op::SameText, read,
+                     std::string_view(characters, strnlen(characters, type.size)), type.size);
+  return log::term(Op::Equal, log::term(Op::BytesOf, read), log::ByteView(value).first(type.size));
 }
 
 void print_term(Frame& frame, const Statement& statement) {
@@ -62,17 +45,18 @@ void print_term(Frame& frame, const Statement& statement) {
   frame.require_sound_gates();
   const std::string shown = show(*term.type, value.data());
   const std::string line = text("{} = {}", term.text, shown);
-  const std::string code = evaluation.spell(term);
-  const bool is_opaque = shown == "set" || shown == "null";
-  if (code.empty() || !term.type->is_scalar() || shown == "poison" || shown.starts_with('"'))
-    return print_as_recorded(frame, term, value, line);
-  if (is_opaque)
-    return frame.say(line,
-                     Frame::either(term.text + " =", text("is_set({})", code), "set", "null"));
-  if (shown != std::to_string(static_cast<std::int64_t>(term.type->load(value.data()))))
-    return print_as_recorded(frame, term, value, line);
-  frame.say(line,
-            driver::spell("{} + std::to_string({})", driver::Quoted{term.text + " = "}, code));
+  const log::Value read = evaluation.describe(term);
+  log::Value how;
+  if (term.type->is_scalar() && (shown == "set" || shown == "null")) {
+    how = log::either(term.text + " =", log::term(Op::IsSet, read), "set", "null");
+  } else if (term.type->is_scalar() &&
+             shown == std::to_string(static_cast<std::int64_t>(term.type->load(value.data())))) {
+    how = log::term(Op::Joined, term.text + " = ", log::term(Op::Decimal, read));
+  } else if (term.is_stored() && term.type->kind != api::Kind::Pointer &&
+             line.find(" set") == std::string::npos) {
+    how = log::term(Op::AsBefore, is_unchanged(term, read, value), line, "another value");
+  }
+  frame.say(line, how);
 }
 
 std::string answer(Frame& frame, const Term& comparison) {
@@ -99,15 +83,15 @@ void say_whether(Frame& frame, const Statement& statement) {
   if (const std::string lapse = frame.gates.lapse_while_held(); !lapse.empty()) {
     return frame.say_undecided(comparison.text + ":", {"yes", "no"}, lapse);
   }
-  frame.say(text("{}: {}", comparison.text, holds),
-            Frame::either(comparison.text + ":", Evaluation(frame).spell(comparison), "yes", "no"));
+  frame.say(
+      text("{}: {}", comparison.text, holds),
+      log::either(comparison.text + ":", Evaluation(frame).describe(comparison), "yes", "no"));
 }
 
 void require_comparison(Frame& frame, const Statement& statement) {
   const Term& comparison = statement.get<Term>("comparison");
   const std::string holds = answer(frame, comparison);
-  driver::note("if (!{}) leave(2, {});", Evaluation(frame).spell(comparison),
-               driver::Quoted{statement.word("reason")});
+  log::note(Op::Require, Evaluation(frame).describe(comparison), statement.word("reason"));
   if (holds == "poison")
     throw driver::Failure(text("the driver did not write a value in '{}'", comparison.text));
   if (holds == "no") throw driver::Unsupported(statement.word("reason"));

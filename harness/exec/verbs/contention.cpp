@@ -25,7 +25,7 @@ void contend(Frame& frame, const std::function<bool()>& turn) {
 
 // Takes back what it added, so that the word is unchanged unless an update is lost.
 void add_and_take_back(Frame& frame, const Statement& statement) {
-  driver::refuse_export("only the runner can contend with a kernel");
+  log::note(Op::Refuse, "only the runner can contend with a kernel");
   auto* word = reinterpret_cast<std::uint32_t*>(frame.host(statement.place("word")));
   std::uint32_t added = 0;
   std::uint32_t expected = __atomic_load_n(word, __ATOMIC_RELAXED);

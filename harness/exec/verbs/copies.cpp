@@ -199,8 +199,8 @@ void copy_box(Frame& frame, const Statement& statement) {
   frame.say(wrong == actual.end()
                 ? to.text + " holds the box"
                 : text("{} is wrong from byte {} on", to.text, wrong - actual.begin()),
-            Frame::either(to.text, driver::spell("{} == {}", frame.read_code(to), expected),
-                          "holds the box", "is wrong"));
+            log::either(to.text, log::term(Op::Equal, frame.reading(to), expected), "holds the box",
+                        "is wrong"));
 }
 
 void check_box(const Statement& statement) {
@@ -219,14 +219,13 @@ void relay_on_host(void* transfer) {
 
 void relay(Frame& frame, const Statement& statement) {
   Transfer& transfer = frame.objects.keep<Transfer>(transfer_of(frame, statement));
-  driver::spell_pointer(&transfer,
-                        driver::spell("new Relay{{{}, {}, {}}}", driver::Address(transfer.to.host),
-                                      driver::Address(transfer.from.host), transfer.width));
-  driver::spell_pointer(reinterpret_cast<void*>(relay_on_host), "Relay::run");
+  log::meaning(&transfer, log::term(Op::Relay, Address(transfer.to.host),
+                                    Address(transfer.from.host), transfer.width));
+  log::meaning(relay_on_host, {Op::RunRelay});
   if (statement.word("route") != "callback")
     return frame.cu.call<Id::LaunchHostFunc>(frame.stream(statement), relay_on_host, &transfer);
   const CUstreamCallback callback = [](CUstream, CUresult, void* what) { relay_on_host(what); };
-  driver::spell_pointer(reinterpret_cast<void*>(callback), "as_callback<Relay::run>");
+  log::meaning(callback, log::term(Op::AsCallback, Op::RunRelay));
   frame.cu.call<Id::StreamAddCallback>(frame.stream(statement), callback, &transfer, 0U);
 }
 

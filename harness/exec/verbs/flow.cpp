@@ -28,7 +28,7 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
   CUresult result = CUDA_SUCCESS;
   const bool was_trying = std::exchange(frame.trying, true);
   try {
-    const driver::Nested tried("attempt(");
+    const log::Block tried(Op::Attempt);
     frame.perform(statement.get<script::Block>("body"));
   } catch (const driver::CallFailed& failed) {
     frame.report.blame(0);
@@ -51,7 +51,7 @@ void try_body(Frame& frame, const Statement& statement) {
     return frame.say_undecided(inner_verb(statement) + ":", {"SUCCESS", "NOT_READY"}, lapse);
   }
   frame.say(text("{}: {}", inner_verb(statement), driver::result_name(result)),
-            driver::spell("{} + name(status)", driver::Quoted{inner_verb(statement) + ": "}));
+            log::term(Op::Joined, inner_verb(statement) + ": ", Op::StatusName));
 }
 
 // For rules that promise an error and do not say which.
@@ -60,9 +60,8 @@ void expect_failure(Frame& frame, const Statement& statement) {
   if (const std::string lapse = doubt_about(frame, result); !lapse.empty()) {
     return frame.say_undecided(inner_verb(statement) + ":", {"failed", "SUCCESS"}, lapse);
   }
-  frame.say(
-      text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"),
-      Frame::either(inner_verb(statement) + ":", driver::spell("status"), "failed", "SUCCESS"));
+  frame.say(text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"),
+            log::either(inner_verb(statement) + ":", {Op::Status}, "failed", "SUCCESS"));
   frame.report.observe(statement.word("name"), driver::result_name(result));
 }
 
@@ -92,6 +91,7 @@ void observe_body(Frame& frame, const Statement& statement) {
   }
   if (decided) frame.report.observe(statement.word("name"), join(lines, "; "), racy);
   frame.out->push_back({"observed " + statement.word("name")});
+  if (!frame.observing) log::note(Op::Observed, frame.out->back().text);
 }
 
 void switch_context(Frame& frame, const Statement& statement) {

@@ -55,8 +55,8 @@ void launch_call(Frame& frame, const Statement& statement) {
   if (statement.has("null-function")) what.function = nullptr;
   const auto go = [&] { launch(frame, route, what, frame.stream(statement)); };
   if (!statement.has("page-end")) return go();
-  driver::refuse_export("its arguments end at unreadable pages");
-  const driver::Aside aside;
+  log::note(Op::Refuse, "its arguments end at unreadable pages");
+  const log::Aside aside;
   auto& pages = frame.objects.keep<PageEnds>();
   move_to_page_ends(pages, SentArguments::latest(frame), what.arguments);
   what.taken = [] {};  // the move changed the storage
@@ -195,9 +195,9 @@ void check_echo(Frame& frame, const Statement& statement) {
   const script::Place used{place.text, place.buffer, place.offset, {script::find_scalar("b8"), at}};
   frame.say(wrong.empty() ? place.text + " echoes the arguments"
                           : text("{} is wrong from {} on", place.text, first),
-            Frame::either(place.text, driver::spell("{} == {}", frame.read_code(used), expected),
-                          "echoes the arguments", "is wrong"));
-  if (frame.cu.trace() != nullptr) {
+            log::either(place.text, log::term(Op::Equal, frame.reading(used), expected),
+                        "echoes the arguments", "is wrong"));
+  if (frame.request.trace) {
     frame.report.record([&](Outcome& outcome) { outcome.launches.at(sent.record).wrong = wrong; });
   }
 }

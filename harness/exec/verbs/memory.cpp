@@ -21,7 +21,7 @@ void declare_buffer(Frame& frame, const Statement& statement) {
   Buffer& buffer = frame.state.buffers.get(frame.session.library, frame.setting.lookup,
                                            frame.context().handle, statement.verb, name, size);
   frame.objects.name(name, buffer);
-  driver::name_in_export(name, buffer.device);
+  log::note(Op::Name, name, buffer.device);
   Bytes content(size, script::poison);
   if (statement.has("values")) statement.get<Datum>("values").write(content, frame.surroundings());
   frame.fill(buffer, content);
@@ -37,7 +37,7 @@ void set_on_host(Frame& frame, const Statement& statement) {
   const Place& place = statement.place("place");
   Bytes content(place.shape.size());
   statement.get<Datum>("values").write(content, frame.surroundings());
-  driver::note("store({}, {});", driver::Address(frame.host(place)), content);
+  log::note(Op::Store, Address(frame.host(place)), content);
   std::copy(content.begin(), content.end(), frame.host(place));
   drain_stores();
   frame.require_sound_gates();
@@ -64,11 +64,11 @@ void print(Frame& frame, const Statement& statement) {
     line += statement.has("indexed") ? text(" {}:", place.offset / type.size + i) : " ";
     line += show_element(bytes, type, i);
   }
-  const std::string first = statement.has("indexed") ? text(", {}", place.offset / type.size) : "";
-  const bool in_hex = type.kind == script::Scalar::Kind::Bits;
-  frame.say(line,
-            driver::spell("{} + show<{}, {}>({}{})", driver::Quoted{place.text + " ="}, type.name,
-                          in_hex ? "true" : "false", frame.read_code(place), first));
+  const log::Value shown =
+      log::term(statement.has("indexed") ? Op::ShownFrom : Op::Shown, log::word(type.name),
+                type.kind == script::Scalar::Kind::Bits ? Op::Yes : Op::No, frame.reading(place),
+                place.offset / type.size);
+  frame.say(line, log::term(Op::Joined, place.text + " =", shown));
 }
 
 void check_printable(const Statement& statement) {
@@ -84,14 +84,13 @@ void compare(Frame& frame, const Statement& statement) {
   Bytes expected(actual.size());
   statement.get<Datum>("values").write(expected, frame.surroundings());
   const auto found = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
-  const std::string code =
-      Frame::either(place.text, driver::spell("{} == {}", frame.read_code(place), expected),
-                    "matches", "differs");
-  if (found == actual.end()) return frame.say(place.text + " matches", code);
+  const log::Value how = log::either(
+      place.text, log::term(Op::Equal, frame.reading(place), expected), "matches", "differs");
+  if (found == actual.end()) return frame.say(place.text + " matches", how);
   const script::Scalar& type = *place.shape.type;
   const std::size_t index = (found - actual.begin()) / type.size;
   frame.say(text("{} differs from element {} on", place.text, place.offset / type.size + index),
-            code);
+            how);
 }
 
 }  // namespace

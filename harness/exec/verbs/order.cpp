@@ -17,7 +17,7 @@ struct Rehearsal {
 };
 
 Job& make_control(Frame& frame, const WorkKind& subject) {
-  const driver::Aside aside;
+  const log::Aside aside;
   prepare_gate(frame);
   frame.context().control();
   return Job::make(frame, subject.control.empty() ? subject : work_kind(subject.control));
@@ -62,7 +62,7 @@ void submit(Frame& frame, const Statement& statement) {
 // Shows on streams of its own that such work can overtake a gate, and how long that takes. A
 // control beside the subject would stall with it if, say, the non-blocking flag were ignored.
 std::optional<Clock::duration> overtake_apart(Frame& frame, const WorkKind& kind) {
-  const driver::Aside aside;
+  const log::Aside aside;
   Job& control = make_control(frame, kind);
   frame.context().scratch.upload();
   frame.plumbing.call<Id::CtxSynchronize>();
@@ -92,9 +92,9 @@ void probe_work(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("work");
   Job& job = frame.objects.get<Job>(name);
   const auto tell = [&](Said said) {
-    const std::string test = driver::spell("overtakes({}, [] {{ return {}; }})",
-                                           said.patient ? 100 : 1000, job.done_code(frame, true));
-    frame.tell(std::move(said), Frame::either(name, test, "overtook", "waited"));
+    const log::Value test =
+        log::term(Op::Overtakes, said.patient ? 100 : 1000, job.is_done(frame, true));
+    frame.tell(std::move(said), log::either(name, test, "overtook", "waited"));
   };
   if (job.answer) {
     tell(*std::exchange(job.answer, std::nullopt));
@@ -120,7 +120,7 @@ void peek(Frame& frame, const Statement& statement) {
   if (seen == Progress::Unknown) doubt = "device memory could not be read";
   if (!doubt.empty()) return frame.say_undecided(name, {"done", "pending"}, doubt);
   frame.say(name + (seen == Progress::Done ? " done" : " pending"),
-            Frame::either(name, job.done_code(frame, false), "done", "pending"));
+            log::either(name, job.is_done(frame, false), "done", "pending"));
 }
 
 // The call is made once beforehand, so that being slow is not taken for being blocked.
@@ -148,7 +148,7 @@ Clock::duration blocking_threshold(const Frame& frame) {
 void watch_calls(Frame& frame, const Statement& statement) {
   Gates& gates = frame.gates;
   std::string doubt = gates.lapse_cause();
-  driver::refuse_export("only the runner can watch many calls");
+  log::note(Op::Refuse, "only the runner can watch many calls");
   frame.perform(statement.get<script::Block>("body"));
   const std::string blocked = gates.blocked_call();
   if (doubt.empty() && !blocked.empty()) {
@@ -178,11 +178,11 @@ void watch(Frame& frame, const Statement& statement) {
                                           : Control{&frame.pick_up<Job>(statement)};
   const std::optional<Said> said =
       probe_call(frame, {verb, "returned", "blocked"}, control, [&] { frame.perform(body); });
-  const std::string code = Frame::either(verb, driver::spell("blocked"), "blocked", "returned");
-  if (said) return frame.tell(*said, code);
+  const log::Value how = log::either(verb, {Op::Blocked}, "blocked", "returned");
+  if (said) return frame.tell(*said, how);
   const std::string lapse = frame.gates.lapse_cause();
   if (!lapse.empty()) return frame.say_undecided(verb, {"blocked", "returned"}, lapse);
-  frame.say(verb + " returned", code);
+  frame.say(verb + " returned", how);
 }
 
 // Catches gates that are misused in the order written, which is the order run outside `threads`.

@@ -128,7 +128,7 @@ Second& second_of(const Frame& frame) { return frame.objects.get<Second>(second_
 
 void start_second(Frame& frame, const Statement& statement) {
   if (frame.objects.find<Second>(second_key) != nullptr) return;
-  driver::refuse_export("it has a second process");
+  log::note(Op::Refuse, "it has a second process");
   if (frame.device().is_exclusive(frame.plumbing)) {
     throw driver::Unsupported("in exclusive-process mode the device refuses a second process");
   }

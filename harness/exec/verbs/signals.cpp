@@ -29,8 +29,7 @@ void check_awaited(const Statement& statement) {
 void prepare_raise(Frame& frame, const Statement& /*statement*/) { require_prompt_launches(frame); }
 
 void raise_flag(Frame& frame, const Statement& statement) {
-  driver::note("raise_flag({}, {});", driver::Address(flag_of(frame, statement)),
-               statement.number("value", 1));
+  log::note(Op::Raise, Address(flag_of(frame, statement)), statement.number("value", 1));
   drain_stores();
   store_release(flag_of(frame, statement),
                 static_cast<std::uint32_t>(statement.number("value", 1)));
@@ -47,7 +46,7 @@ void await_flag(Frame& frame, const Statement& statement) {
   Clock::time_point last = Clock::now();
   bool raised = false;
   poll(frame.time_to_finish(5s), [&] {
-    const driver::Aside aside;
+    const log::Aside aside;
     const bool idle = frame.cu.ready<Id::StreamQuery>(stream);
     raised = load_acquire(flag) == wanted;
     // A long gap means that this thread was descheduled, or that the query ran the kernel itself.
@@ -56,8 +55,8 @@ void await_flag(Frame& frame, const Statement& statement) {
     if (spins != nullptr && gap < frame.scaled(1ms)) spins->attentive += gap;
     return raised || idle;
   });
-  driver::note("until([] {{ return {}, word({}) == {}; }});", driver::latest_query(),
-               driver::Address(flag), wanted);
+  log::note(Op::Until, log::term(Op::Then, Op::Query,
+                                 log::term(Op::Equal, log::term(Op::Flag, Address(flag)), wanted)));
   if (raised) return;
   ++frame.state.expiries;
   if (spins != nullptr && spins->late)
@@ -73,6 +72,10 @@ void await_unaided(Frame& frame, const Statement& statement) {
     throw driver::Failure(text("'{}' stayed 0", statement.place("flag").text));
 }
 
+log::Value reading_word(const Frame& frame, const Statement& statement) {
+  return log::term(Op::FirstWord, frame.reading(statement.place("flag")));
+}
+
 std::uint32_t read_word(const Frame& frame, const Statement& statement) {
   std::uint32_t word = 0;
   std::memcpy(&word, frame.read(statement.place("flag")).data(), sizeof word);
@@ -82,10 +85,9 @@ std::uint32_t read_word(const Frame& frame, const Statement& statement) {
 void report_spin(Frame& frame, const Statement& statement) {
   const std::string& name = statement.place("flag").text;
   const std::uint32_t status = read_word(frame, statement);
-  const std::string code = Frame::either(
-      name, driver::spell("word({}.data()) == 1", frame.read_code(statement.place("flag"))),
-      "saw its flag", "expired");
-  if (status == 1) return frame.say(name + " saw its flag", code);
+  const log::Value how = log::either(name, log::term(Op::Equal, reading_word(frame, statement), 1),
+                                     "saw its flag", "expired");
+  if (status == 1) return frame.say(name + " saw its flag", how);
   if (status != 2)
     throw driver::Failure(text("the spin left {:#x} in '{}', not 1 or 2", status, name));
   const Spins* spins = Spins::latest(frame);
@@ -95,12 +97,12 @@ void report_spin(Frame& frame, const Statement& statement) {
     throw driver::Abandoned("a spin expired because the host was held up before it could answer");
   // A case cannot pass by expecting this line.
   if (!frame.observing) frame.report.doubt("a spin expired");
-  frame.say(name + " expired", code);
+  frame.say(name + " expired", how);
 }
 
 void assume(Frame& frame, const Statement& statement) {
-  driver::note("if (word({}.data()) != {}) leave(2, {});", frame.read_code(statement.place("flag")),
-               statement.number("value"), driver::Quoted{statement.word("reason")});
+  log::note(Op::Assume, reading_word(frame, statement), statement.number("value"),
+            statement.word("reason"));
   if (read_word(frame, statement) == statement.number("value")) return;
   ++frame.state.expiries;
   throw driver::Abandoned(statement.word("reason"));

@@ -51,15 +51,15 @@ void check_room(const Statement& statement) {
 }
 
 void place_text(Frame& frame, const Statement& statement, const std::string& content) {
-  const driver::ByteView bytes(reinterpret_cast<const std::uint8_t*>(content.c_str()),
-                               content.size() + 1);
-  driver::note("store({}, {});", driver::Address(frame.host(statement.place("place"))), bytes);
+  const log::ByteView bytes(reinterpret_cast<const std::uint8_t*>(content.c_str()),
+                            content.size() + 1);
+  log::note(Op::Store, Address(frame.host(statement.place("place"))), bytes);
   std::copy_n(content.c_str(), content.size() + 1, frame.host(statement.place("place")));
 }
 
 void save(Frame& frame, const Statement& statement) {
   const script::Place& place = statement.place("place");
-  driver::refuse_export("it writes a file");
+  log::note(Op::Refuse, "it writes a file");
   const std::string key = text("the file at {}+{}", place.buffer, place.offset);
   auto* file = frame.objects.find<TemporaryFile>(key);
   if (file == nullptr) file = &frame.objects.name(key, frame.objects.keep<TemporaryFile>());

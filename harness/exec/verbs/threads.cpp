@@ -12,11 +12,8 @@ HostThread& thread_named(Frame& frame, const std::string& name) {
   return frame.objects.name(name, frame.objects.keep<HostThread>());
 }
 
-// The thread's variable in an exported program.
-std::string token_of(Frame& frame, const std::string& name) {
-  if (!driver::is_recording()) return "";
-  if (auto* known = frame.objects.find<std::string>(name)) return *known;
-  return frame.objects.name(name, frame.objects.keep<std::string>(driver::declare(name, "Thread")));
+void note_thread(Op what, Frame& frame, const std::string& name) {
+  log::note(what, log::term(Op::Thread, name, Address(&thread_named(frame, name))));
 }
 
 // A change of context inside a thread's block ends with the block.
@@ -37,14 +34,12 @@ void run_on_thread(Frame& frame, const Statement& statement) {
     return frame.attach();
   }
   HostThread& thread = thread_named(frame, statement.word("name"));
-  const driver::Nested nested(driver::spell("{}.run(", token_of(frame, statement.word("name"))));
-  driver::Steps steps;
   thread.start([&] {
-    const driver::RecordedThread recorded(steps);
+    log::begin_block_of(statement.word("name"));
     body();
   });
   const std::exception_ptr thrown = thread.finish();
-  driver::append(steps);
+  note_thread(Op::Run, frame, statement.word("name"));
   if (thrown) std::rethrow_exception(thrown);
 }
 
@@ -52,13 +47,12 @@ void run_on_thread(Frame& frame, const Statement& statement) {
 void run_together(Frame& frame, const Statement& statement) {
   const auto& blocks = statement.get<Block>("body");
   std::vector<Transcript> said(blocks.size());
-  std::vector<driver::Steps> steps(blocks.size());
   std::vector<HostThread*> threads;
   for (const Statement& block : blocks) threads.push_back(&thread_named(frame, block.word("name")));
   std::atomic<std::size_t> absent = blocks.size();
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     threads[i]->start([&, i] {
-      const driver::RecordedThread recorded(steps[i]);
+      log::begin_block_of(blocks[i].word("name"));
       Frame inner = frame;
       inner.out = &said[i];
       --absent;
@@ -72,19 +66,16 @@ void run_together(Frame& frame, const Statement& statement) {
     const std::exception_ptr thrown = threads[i]->finish();
     if (!first) first = thrown;
     frame.out->insert(frame.out->end(), said[i].begin(), said[i].end());
-    const driver::Nested nested(
-        driver::spell("{}.start(", token_of(frame, blocks[i].word("name"))));
-    driver::append(steps[i]);
+    note_thread(Op::Start, frame, blocks[i].word("name"));
   }
-  for (const Statement& block : blocks)
-    driver::note("{}.wait();", token_of(frame, block.word("name")));
+  for (const Statement& block : blocks) note_thread(Op::Wait, frame, block.word("name"));
   if (first) std::rethrow_exception(first);
 }
 
 void join_thread(Frame& frame, const Statement& statement) {
   auto& thread = frame.objects.get<HostThread>(statement.word("name"));
   if (const auto id = thread.id()) frame.gates.orphan_those_of(*id);
-  driver::note("{}.join();", token_of(frame, statement.word("name")));
+  note_thread(Op::Join, frame, statement.word("name"));
   thread.stop();
 }
 

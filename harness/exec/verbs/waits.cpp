@@ -23,10 +23,10 @@ bool is_idle(const Frame& frame, const Statement& statement) {
 // An exported program has one query where the runner may make thousands.
 bool querying(const std::function<bool()>& ask) {
   try {
-    const driver::Aside aside;
+    const log::Aside aside;
     return ask();
   } catch (const driver::CallFailed&) {
-    driver::note("{};", driver::latest_query());
+    log::note(Op::Ask, Op::Query);
     throw;
   }
 }
@@ -40,15 +40,15 @@ void query(Frame& frame, const Statement& statement) {
     return frame.say_undecided(queried_name(statement), {"busy", "idle"}, lapse);
   }
   frame.say(text("{} {}", queried_name(statement), idle ? "idle" : "busy"),
-            Frame::either(queried_name(statement), driver::latest_query(), "idle", "busy"));
+            log::either(queried_name(statement), {Op::Query}, "idle", "busy"));
 }
 
 void query_until(Frame& frame, const std::string& name, const std::function<bool()>& done,
-                 const std::string& instead = "") {
+                 const log::Value& test = {Op::Query}) {
   std::atomic<int>& expiries = frame.state.expiries;
   if (expiries >= CaseState::enough) throw driver::Abandoned("not run: earlier waits never ended");
   const bool ended = querying([&] { return poll(frame.time_to_finish(3s), done); });
-  driver::note("until([] {{ return {}{}; }});", driver::latest_query(), instead);
+  log::note(Op::Until, test);
   if (ended) return;
   ++expiries;
   throw driver::Failure(text("'{}' stayed busy however often it was queried", name));
@@ -80,9 +80,10 @@ void by_follower(Frame& frame, Settling& wait) {
 
 void by_host_function(Frame& frame, Settling& wait) {
   const CUhostFn reach = [](void* word) { store_release(static_cast<std::uint32_t*>(word), 1U); };
-  const std::string reached = driver::declare("reached", "u32");
-  driver::spell_pointer(reinterpret_cast<void*>(reach), "increment");
-  driver::spell_pointer(&wait.reached, "&" + reached);
+  const log::Value reached =
+      log::term(Op::AddressOf, log::term(Op::Counter, "reached", Address(&wait)));
+  log::meaning(reach, {Op::Increment});
+  log::meaning(&wait.reached, reached);
   frame.cu.call<Id::LaunchHostFunc>(wait.stream, reach, &wait.reached);
   query_until(
       frame, wait.name,
@@ -91,7 +92,7 @@ void by_host_function(Frame& frame, Settling& wait) {
             wait.stream);  // nothing else obliges a driver to start
         return load_acquire(&wait.reached) != 0;
       },
-      driver::spell(", word(&{}) != 0", reached));
+      log::term(Op::Then, Op::Query, log::term(Op::NonZero, log::term(Op::Flag, reached))));
 }
 
 struct WaitKind {

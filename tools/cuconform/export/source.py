@@ -12,7 +12,6 @@ from cuconform.export.expectations import Expected
 from cuconform.runner.events import Exported, Step
 
 _WIDTH = 110
-_CHECK = re.compile(r"^check\((.*), \x03(\d+)\x03\);$", re.DOTALL)
 _USAGE = (
     "g++ -std=c++20 THIS.cpp -I CUDA/include -lcuda -ldl -pthread && ./a.out",
     "exits 0 if the driver conforms, 1 if it does not, and 2 if this run cannot tell.",
@@ -47,11 +46,15 @@ def _comment(paragraphs: Sequence[str]) -> Iterator[str]:
             yield "// " + line.rstrip("\\ ")
 
 
-def _with_expectation(code: str, expected: Mapping[int, Expected]) -> str:
-    if not (check := _CHECK.match(code)):
-        return code
-    want = expected[int(check[2])]
-    return f"{'check_like' if want.is_regex else 'check'}({check[1]}, {_literal(want.text)});"
+def _checked(steps: Sequence[Step], expected: Sequence[Expected]) -> Iterator[Step]:
+    wanted = iter(expected)
+    for step in steps:
+        if step.says is None:
+            if step.line or step.code != "CU(cuInit(0));":
+                yield step
+        elif (want := next(wanted)) and step.code:
+            check = "check_like" if want.is_regex else "check"
+            yield Step(f"{check}({step.code}, {_literal(want.text)});", step.line)
 
 
 def _folded(steps: Sequence[Step]) -> list[Step]:
@@ -100,15 +103,11 @@ def _declarations(program: Exported, main: str) -> Iterator[str]:
 def text(
     program: Exported,
     about: Sequence[str],
-    expected: Mapping[int, Expected],
+    expected: Sequence[Expected],
     statements: Mapping[int, str],
 ) -> str:
-    """`expected` is by the number of a check, and `statements` by the case's line."""
-    steps = [
-        Step(_with_expectation(step.code, expected), step.line)
-        for step in program.steps
-        if step.line or step.code != "CU(cuInit(0));"
-    ]
+    """`expected` has one for each line that is said. `statements` are by the case's line."""
+    steps = list(_checked(program.steps, expected))
     main = _MAIN.format("\n".join(_body(steps, statements)))
     if any(step.line and "cuInit(" in step.code for step in steps):  # the case is about that call
         main = re.sub(r"  if \(cuInit.*\n", "", main, count=1)

@@ -1,4 +1,4 @@
-"""Runs one variant, records its calls, and gives the program that repeats them."""
+"""Runs one variant, logs its calls, and gives the program that repeats them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Callable
+from typing import Callable, NamedTuple
 
 from cuconform import suite
 from cuconform.cases.loader import Case, Loader, require_cases
@@ -18,7 +18,7 @@ from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, Finding, Record
 from cuconform.runner import drivers, events, gpulock
 from cuconform.runner.description import PEER, Description
-from cuconform.runner.process import Died, Runner
+from cuconform.runner.process import Died, Launch, Runner
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
@@ -35,6 +35,11 @@ class Chosen:
     axes: Axes
     record: Record
     failure: Finding | None
+
+
+class Logged(NamedTuple):
+    event: events.Variant
+    program: events.Exported
 
 
 def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
@@ -62,15 +67,16 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
     return Chosen(case, case.description, matching[0], axes, record, failure)
 
 
-def _record(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> events.Variant:
+def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> Logged:
     """In a new runner, which has made nothing that the program would lack."""
     launch, stop = drivers.launch_for(options, scratch), threading.Event()
     on_reference = options.driver == "reference" or chosen.record.driver.reference
-    request = {
+    log = str(scratch / "calls.log")
+    request: dict[str, object] = {
         "op": "run",
         "case": str(chosen.case.path),
         "variants": [chosen.index],
-        "record": True,
+        "log": log,
     }
     if chosen.case.needs_two_devices:
         launch.environment.update(
@@ -84,32 +90,38 @@ def _record(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) 
         try:
             event = runner.receive(120 * options.timeout_scale)
         except Died as death:
-            return events.Variant(error=events.Problem(f"the driver {death}"))
+            event = events.Variant(error=events.Problem(f"the driver {death}"))
     if not isinstance(event, events.Variant):
         raise CannotJudge(getattr(event, "message", "the runner gave no variant"))
-    return event
+    with Runner(Launch(), scratch, stop) as reader:
+        reader.send({"op": "program", "log": log})
+        try:
+            program = reader.receive(120)
+        except Died as death:
+            raise CannotJudge(f"cannot read the log of calls: the runner {death}") from death
+    assert isinstance(program, events.Exported)
+    return Logged(event, program)
 
 
-def _expected(
-    chosen: Chosen, event: events.Variant, passed: bool
-) -> dict[int, expectations.Expected]:
-    """By the number of each check. Raises CannotJudge if this recording makes no sound program."""
+def _expected(chosen: Chosen, logged: Logged, passed: bool) -> list[expectations.Expected]:
+    """For each line that is said. Raises CannotJudge if this log makes no sound program."""
+    event, program = logged
     # A call that failed is in the program. Any other error came from a check of the runner's.
     stopped = event.mistake or (event.error if event.error and not event.error.code else None)
-    reason = stopped.message if stopped else event.unsupported or event.inconclusive
-    if reason or not event.program or event.program.refusal:
-        raise CannotJudge(
-            reason or (event.program.refusal if event.program else "nothing was recorded")
-        )
-    program, row = chosen.description.variants[chosen.index]
-    prefixes, defines = chosen.description.prefixes[row], chosen.description.defines[program]
+    if reason := stopped.message if stopped else event.unsupported or event.inconclusive:
+        raise CannotJudge(reason)
+    if program.refusal:
+        raise CannotJudge(program.refusal)
+    choice, row = chosen.description.variants[chosen.index]
+    prefixes, defines = chosen.description.prefixes[row], chosen.description.defines[choice]
     checks = resolve(chosen.case.directives.checks, prefixes, defines)
-    if (each := expectations.pair(checks, event.lines, passed)) is None:
+    said = [(step.says, step.as_before) for step in program.steps if step.says is not None]
+    if (each := expectations.pair(checks, [line for line, _ in said], passed)) is None:
         raise CannotJudge("its check lines use more of FileCheck than a program can")
-    for want, line, check in zip(each, event.lines, event.program.checks):
-        if check.only_as_recorded and (want.is_regex or not want.holds_for(line)):
+    for want, (line, as_before) in zip(each, said):
+        if as_before and (want.is_regex or not want.holds_for(line)):
             raise CannotJudge(f"only the runner can tell '{want.text}'")
-    return {check.number: want for want, check in zip(each, event.program.checks)}
+    return each
 
 
 def _about(chosen: Chosen) -> list[str]:
@@ -145,7 +157,7 @@ def export(options: RunOptions, notify: Notify) -> tuple[str, Chosen]:
     """The program's text. Raises CannotJudge, with the reason, if there can be none."""
     with scratch_folder() as scratch:
         chosen = _choose(options, scratch, notify)
-        own = _record(chosen, options, scratch, notify)
+        own = _log(chosen, options, scratch, notify)
         attempts = [(own, not chosen.failure)]
         if chosen.failure:
             # A driver that stops the variant early, or answers wrongly, does not show what should
@@ -154,15 +166,14 @@ def export(options: RunOptions, notify: Notify) -> tuple[str, Chosen]:
             model = RunOptions(paths=options.paths, driver="reference", only=only)
             if suite.run_suite(model).cases[0].status == "pass":
                 attempts.insert(
-                    0 if own.error else 1, (_record(chosen, model, scratch, notify), True)
+                    0 if own.event.error else 1, (_log(chosen, model, scratch, notify), True)
                 )
     reasons = []
-    for event, passed in attempts:
+    for logged, passed in attempts:
         try:
-            expected = _expected(chosen, event, passed)
+            expected = _expected(chosen, logged, passed)
         except CannotJudge as reason:
             reasons.append(reason)
             continue
-        assert event.program
-        return source.text(event.program, _about(chosen), expected, _statements(chosen)), chosen
+        return source.text(logged.program, _about(chosen), expected, _statements(chosen)), chosen
     raise CannotJudge(f"{chosen.case.name} cannot be exported: {reasons[0]}")

@@ -111,12 +111,9 @@ class Symbol:
 class Step:
     code: str
     line: int
-
-
-@dataclass
-class ExportedCheck:
-    number: int
-    only_as_recorded: bool
+    what: str = ""  # the symbol that it calls, or the check that it makes
+    says: Optional[str] = None  # a line of the transcript, which `code` then gives
+    as_before: bool = False  # it can give no other line
 
 
 @dataclass
@@ -124,7 +121,7 @@ class Exported:
     refusal: str = ""
     symbols: list[Symbol] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    checks: list[ExportedCheck] = field(default_factory=list)  # one for each line
+    failed: Optional[Step] = None
 
 
 @dataclass
@@ -144,7 +141,6 @@ class Variant:
     first_calls: list[str] = field(default_factory=list)
     trace: list[str] = field(default_factory=list)
     arguments: list[Arguments] = field(default_factory=list)
-    program: Optional[Exported] = None
 
 
 @dataclass
@@ -152,13 +148,14 @@ class Done:
     pass
 
 
-Event = Union[Invalid, Unusable, Described, Identity, Variant, Done]
+Event = Union[Invalid, Unusable, Described, Identity, Variant, Exported, Done]
 _KINDS: dict[str, type[Event]] = {
     "invalid": Invalid,
     "unusable": Unusable,
     "description": Described,
     "driver": Identity,
     "variant": Variant,
+    "program": Exported,
     "done": Done,
 }
 # The runner writes null for what it does not know.

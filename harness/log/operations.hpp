@@ -1,0 +1,95 @@
+// What the host does between calls, and the terms in which that is told. Operands follow each name.
+// A log holds their numbers, so a change here needs a new version in log/file.cpp.
+#pragma once
+
+#include <cstdint>
+
+namespace cuconform::log {
+
+// clang-format off
+enum class Op : std::uint8_t {
+  None,
+
+  // Values, in `bits` or `data`. A Word is one of the case language's, such as u32 or ==.
+  Number, Address, Text, Word, Data, Yes, No,
+  Hex, Signed,  // number
+  Variable,  // of the case: name, serial, and maybe its value; `bits` is its address
+  Read,      // a term of the case: value, and maybe the variable that holds it, and the offset
+
+  // The host's own objects: name, key.
+  Pages, Thread, Counter, Callback,
+  // Its functions and their data.
+  Increment, CopyWord, Mark, WaitAtGate, SharedBytes, CountCall, CountCallback, RunRelay,
+  AsCallback,  // function
+  Relay,       // to, from, size
+  PoisonedArguments,
+
+  // Bytes: address, size.
+  Load, Download, DownloadArray,
+  BytesOf,  // term
+
+  // Numbers and truths.
+  FirstByte, Flag,  // address
+  FirstWord,        // bytes
+  Glimpse,          // stream, landing place, address
+  GlimpseArray,     // stream, landing place, array, offset
+  Query,            // the thread's latest of a stream or an event, made again
+  StreamQuery,      // the same, of a stream
+  SameAnswers,      // whether the statement's calls answer as they did in this log
+  SameAnswer,       // the same, of the latest call
+  Status,           // of the latest Attempt
+  Blocked,          // whether the latest Watch was
+  Overtakes,        // milliseconds, test
+  IsSet, NonZero, AddressOf,  // value
+  Equal, Then,      // value, value
+  Operation,        // value, word, value
+  SameText,         // characters, text, their room
+
+  // Text.
+  Joined,      // text, text
+  Either,      // test, text, text
+  AsBefore,    // the same, where the first text is the only one that the log knows
+  Decimal,     // number
+  Shown,       // type, in hex, bytes
+  ShownFrom,   // the same, and the first index
+  StatusName,
+  Report,      // callback
+
+  // Steps.
+  Store, Upload,  // address, bytes
+  Zero,           // address, size
+  Allocate,       // pages, alignment, size rounded up, address, size
+  Shut, Release, Preopen,  // gate
+  ShutAt,         // gate, its value, its key
+  Raise,          // address, value
+  Ask, Until,     // test
+  AwaitCallback,  // callback
+  ExpectStream,   // callback, stream
+  Require,        // test, reason
+  Assume,         // value, wanted, reason
+  Insist,         // test, complaint
+  EndCapture,     // stream
+  Define,         // variable, term
+  Say,            // line, and how to tell it if there is a way
+  Observe,        // how to tell it
+  Observed,       // the line that stands for an observation
+  Refuse,         // why there can be no program
+  Failed,         // the check in the latest step did not hold
+
+  // Blocks, each until its End.
+  Attempt, Watch, End,
+  // A block of a thread's starts with Begin there, and is placed by Run or Start: thread.
+  Begin, Run, Start, Wait, Join,
+
+  // Notes.
+  Statement,  // line
+  Name,       // name, handle or address
+  Means,      // pointer, what it stands for
+  Pattern,    // bytes, seed
+  Remark,     // text, for the trace
+
+  Count
+};
+// clang-format on
+
+}  // namespace cuconform::log

@@ -1,0 +1,165 @@
+#include "log/views/program.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "log/views/spelling.hpp"
+
+namespace cuconform::log {
+namespace {
+
+using api::Id;
+using Steps = std::list<Step>;
+
+constexpr std::size_t most_steps = 20000;
+
+std::string function_type(Id id) {
+  if (api::find_function(api::function(id).base) == id)
+    return text("decltype({})", api::function(id).base);
+  Words types;
+  for (const api::Field& parameter : api::parameters(id)) types.emplace_back(parameter.type->name);
+  return text("CUresult({})", join(types, ", "));
+}
+
+// cuda.h gives one revision of a function a name, and only for the legacy stream.
+std::string function_code(const Callee& callee, Symbols& symbols) {
+  const api::Function& function = api::function(callee.function);
+  const std::string_view symbol = callee.symbol();
+  const bool is_twin = symbol != function.symbol;
+  if (callee.looked_up) {
+    return text("proc<{}>(\"{}\", {}, {})", function_type(callee.function), function.base,
+                is_twin ? function.twin_version : function.version,
+                callee.per_thread ? "per_thread" : "legacy");
+  }
+  if (!is_twin && api::find_function(function.base) == callee.function) return function.base;
+  const std::string name = symbol == function.base ? text("{}_v1", symbol) : std::string(symbol);
+  return symbols.constant({name, "",
+                           text("extern std::type_identity_t<{}> {} asm(\"{}\");",
+                                function_type(callee.function), name, symbol)});
+}
+
+class Builder {
+ public:
+  void take(const Entry& entry) {
+    const std::uint32_t number = std::visit([](const auto& each) { return each.thread; }, entry);
+    const auto* event = std::get_if<Event>(&entry);
+    if (event != nullptr && event->what.op == Op::Begin) {
+      const Value& begin = event->what;
+      threads_[number] = {begin.parts.empty() ? &steps_ : &blocks_[begin[0].data]};
+    }
+    // Any other is the driver's, or a helper of the runner's.
+    if (!threads_.contains(number)) return;
+    thread_ = &threads_[number];
+    spelling_.begin_step(thread_->heard);
+    event != nullptr ? take(*event) : take(std::get<Call>(entry));
+  }
+
+  Program finish(bool is_cut) {
+    Program program{"", {}, {}, failed_};
+    std::set<std::size_t> used;
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      const auto is_used = [&](std::size_t symbol) { return used.contains(symbol); };
+      if (!step->only_for.empty() && std::ranges::none_of(step->only_for, is_used)) continue;
+      if (!step->refusal.empty()) program.refusal = step->refusal;
+      for (const std::size_t symbol : Symbols::tokens_in(step->code)) used.insert(symbol);
+      const bool repeats =
+          !program.steps.empty() && program.steps.front().code == step->code && step->line == 0;
+      if (!repeats) program.steps.push_front(std::move(*step));
+    }
+    if (is_cut || count_ > most_steps)
+      program.refusal = text("it takes more than {} steps", most_steps);
+    if (program.refusal.empty()) program.refusal = spelling_.table.ambiguity;
+    program.symbols = symbols_.settle(used);
+    for (Step& step : program.steps) step.code = symbols_.named(step.code);
+    return program;
+  }
+
+ private:
+  struct Thread {
+    Steps* steps;
+    int line = 0;
+    std::string context = {};  // the call that made it current
+    Heard heard = {};
+  };
+
+  void push(Step step) {
+    step.line = thread_->line;
+    step.refusal = spelling_.refusal;
+    if (++count_ <= most_steps) thread_->steps->push_back(std::move(step));
+  }
+
+  void take(const Call& call) {
+    const Id id = call.function;
+    const std::string_view name = api::function(id).base;
+    Words arguments;
+    for (const Value& argument : call.arguments) arguments.push_back(spelling_.argument(argument));
+    const std::string code = text("{}({})", function_code(call, symbols_), join(arguments, ", "));
+    if (!call.result && !call.is_aside) failed_ = {"", thread_->line, call.symbol()};
+    if (id == Id::StreamQuery || id == Id::EventQuery)
+      thread_->heard.query = text("ready({})", code);
+    if (id == Id::StreamQuery) thread_->heard.stream_query = thread_->heard.query;
+
+    const bool is_own = !call.is_tested || call.is_aside;
+    const bool was_refused = call.result && call.result != CUDA_SUCCESS;
+    if (is_own && was_refused && (call.is_aside || !spelling_.outputs.empty())) return;
+    if (id == Id::CtxSetCurrent && is_own && !call.is_aside && thread_->context == code) return;
+    if (name.starts_with("cuCtx") && id != Id::CtxSynchronize && !call.is_aside)
+      thread_->context = code;
+    // One expression, so that what an assignment lends lasts through the call.
+    spelling_.assignments.push_back(text("CU({});", code));
+    Step step{.code = join(spelling_.assignments, ", "), .what = call.symbol()};
+    for (const std::string& token : spelling_.outputs) {
+      if (is_own && call.result) step.only_for.push_back(Symbols::tokens_in(token).front());
+    }
+    if (!spelling_.refusal.empty()) spelling_.refusal = text("in {}, {}", name, spelling_.refusal);
+    if (!call.is_aside || !step.only_for.empty()) push(std::move(step));
+    if (call.result == CUDA_SUCCESS) spelling_.learn(call);
+  }
+
+  void take(const Event& event) {
+    const Value& what = event.what;
+    if (what.op == Op::Statement) {
+      thread_->line = static_cast<int>(what[0].bits);
+      thread_->heard.answers.clear();
+    } else if (what.op == Op::Failed) {
+      if (!event.is_aside && !thread_->steps->empty()) failed_ = thread_->steps->back();
+    } else if (what.op == Op::Say || what.op == Op::Observed) {
+      if (!event.is_aside) say(what);
+    } else if (const std::string code = spelling_.value(what); event.is_aside) {
+      return;
+    } else if (!code.empty() || !spelling_.refusal.empty()) {
+      push({.code = code, .what = what.op == Op::Insist ? what[1].data : code.substr(0, 5)});
+    }
+    if (what.op == Op::Run || what.op == Op::Start) {
+      thread_->steps->splice(thread_->steps->end(), blocks_[what[0][0].data]);
+      push({"});"});
+    }
+  }
+
+  void say(const Value& what) {
+    const bool has_way = what.parts.size() > 1;
+    const std::string code = has_way ? spelling_.value(what[1]) : "";
+    if (what.op == Op::Say && code.empty())
+      spelling_.refuse(text("only the runner can tell '{}'", what[0].data));
+    push({.code = code, .says = what[0].data, .as_before = has_way && what[1].op == Op::AsBefore});
+  }
+
+  Symbols symbols_;
+  Spelling spelling_{symbols_};
+  Steps steps_;
+  std::map<std::string, Steps> blocks_;  // of threads, until they are placed
+  std::map<std::uint32_t, Thread> threads_;
+  Thread* thread_ = nullptr;
+  std::size_t count_ = 0;
+  std::optional<Step> failed_;
+};
+
+}  // namespace
+
+Program program_of(Reader log) {
+  Builder builder;
+  while (const std::optional<Entry> entry = log.next()) builder.take(*entry);
+  return builder.finish(log.is_cut());
+}
+
+}  // namespace cuconform::log

@@ -1,0 +1,74 @@
+// Spells the values of one process's log as C++.
+#pragma once
+
+#include "log/table.hpp"
+#include "log/views/symbols.hpp"
+
+namespace cuconform::log {
+
+// What one thread's calls have answered, as tests that a program can make again.
+struct Heard {
+  std::string query;
+  std::string stream_query;
+  Words answers;  // in this statement
+  Words latest;   // in the latest call
+};
+
+class Spelling {
+ public:
+  explicit Spelling(Symbols& symbols) : symbols_(symbols) {}
+
+  void begin_step(Heard& heard);
+  // For an event, the whole statement; empty if it only leaves a note.
+  std::string value(const Value& value);
+  std::string argument(const Value& value);
+  // Makes the handles and addresses that the step's call gave known.
+  void learn(const Call& call);
+  std::string refuse(const std::string& reason);
+
+  Table table;
+
+  // Of the step.
+  std::string refusal;  // the first reason why there can be no program with it
+  Words assignments;
+  Words outputs;  // the variables that its call may write
+
+ private:
+  // spelling.cpp: typed data.
+  std::string scalar(const api::Type& type, std::uint64_t bits);
+  std::string address(std::uint64_t bits, std::string_view wanted);
+  [[nodiscard]] std::string known_address(std::uint64_t bits, std::string_view wanted) const;
+  std::string elements(std::span<const Value> parts);
+  std::string target(const Value& pointer);
+  std::string into_variable(std::uint64_t bits, const Value& variable);
+  std::string declare(const Value& variable);
+  std::string read(const Value& term);
+  std::string define(const Value& variable, const Value& source);
+  void learn(api::Id function, const Value& result, const std::string& code);
+  // spelling_bytes.cpp: data that has no type.
+  std::string bytes(std::string_view data);
+  std::string image(std::string_view content);
+  std::string kernel_argument(std::string_view data);
+  std::string extra_list(const Value& list);
+  // spelling_host.cpp: what the host does.
+  std::string host(const Value& term);
+
+  struct Variable {
+    std::string token;
+    std::string content = {};  // as the latest call left it
+  };
+
+  Symbols& symbols_;
+  Heard* heard_ = nullptr;
+  std::map<std::uint64_t, Variable>
+      variables_;  // of the case, by serial, once the program has them
+  std::map<const api::Field*, std::string> results_;             // the step's other outputs
+  std::map<std::pair<Op, std::uint64_t>, std::string> objects_;  // the host's own
+  std::map<std::uint64_t, std::string> meanings_;
+  std::map<std::string, std::string, std::less<>> patterns_;
+};
+
+// A C++ string literal.
+std::string quote(std::string_view characters);
+
+}  // namespace cuconform::log

@@ -1,0 +1,99 @@
+// The part of Spelling for what the host does between calls.
+#include <algorithm>
+
+#include "log/views/spelling.hpp"
+
+namespace cuconform::log {
+
+std::string Spelling::host(const Value& term) {
+  using enum Op;
+  // clang-format off
+  static const std::map<Op, std::string_view> phrases{
+    {Yes, "true"}, {No, "false"},
+
+    {Increment, "increment"}, {CopyWord, "copy_word"}, {Mark, "mark_from_host"},
+    {WaitAtGate, "wait_on_host"}, {SharedBytes, "shared_64_each"}, {RunRelay, "Relay::run"},
+    {CountCall, "Calls::host_function"}, {CountCallback, "Calls::callback"},
+    {AsCallback, "as_callback<{}>"}, {Relay, "new Relay{{{}, {}, {}}}"},
+    {PoisonedArguments, "poisoned_params()"},
+
+    {Load, "load({}, {})"}, {Download, "download({}, {})"}, {DownloadArray, "download_array({}, {})"},
+    {BytesOf, "bytes({})"}, {FirstByte, "load({}, 1)[0]"}, {Flag, "word({})"},
+    {FirstWord, "word({}.data())"}, {Glimpse, "glimpse({}, {}, {})"},
+    {GlimpseArray, "glimpse({}, {}, {}, {})"}, {Status, "status"}, {Blocked, "blocked"},
+    {Overtakes, "overtakes({}, [] {{ return {}; }})"}, {IsSet, "is_set({})"}, {NonZero, "{} != 0"},
+    {AddressOf, "&{}"}, {Equal, "{} == {}"}, {Then, "{}, {}"}, {Operation, "({} {} {})"},
+    {SameText, "std::strncmp(&{}[0], {}, {}) == 0"},
+
+    {Joined, "{} + {}"}, {Either, "{} ? {} : {}"}, {AsBefore, "{} ? {} : {}"},
+    {Decimal, "std::to_string({})"}, {Shown, "show<{}, {}>({})"}, {ShownFrom, "show<{}, {}>({}, {})"},
+    {StatusName, "name(status)"}, {Report, "{}.report()"},
+
+    {Store, "store({}, {});"}, {Upload, "upload({}, {});"}, {Zero, "memset({}, 0, {});"},
+    {Allocate, "{} = aligned_alloc({}, {});"}, {Raise, "raise_flag({}, {});"},
+    {Shut, "shut({});"}, {ShutAt, "shut({}, {}, {});"}, {Release, "release({});"},
+    {Preopen, "store({}, {{1}});"}, {Ask, "{};"}, {Until, "until([] {{ return {}; }});"},
+    {AwaitCallback, "soon(5000, [] {{ return {}.count > 0; }});"}, {ExpectStream, "{}.stream = {};"},
+    {Require, "if (!{}) leave(2, {});"}, {Assume, "if ({} != {}) leave(2, {});"},
+    {Insist, "insist({}, {});"}, {Observe, "observe({});"},
+    {EndCapture, "cuStreamEndCapture({}, lend<CUgraph>({{nullptr}}));"},
+
+    {Attempt, "attempt([] {{"}, {Watch, "watch([] {{"}, {End, "}});"},
+    {Run, "{}.run([] {{"}, {Start, "{}.start([] {{"}, {Wait, "{}.wait();"}, {Join, "{}.join();"},
+  };
+
+  static const std::map<Op, std::string> object_types{
+    {Pages, "void*"}, {Thread, "Thread"}, {Counter, "u32"}, {Callback, "Calls"},
+  };
+  // clang-format on
+
+  if (const auto type = object_types.find(term.op); type != object_types.end()) {
+    std::string& token = objects_[{term.op, term[1].bits}];
+    return token.empty() ? token = symbols_.add({term[0].data, type->second}) : token;
+  }
+  switch (term.op) {
+    // clang-format off
+    case Number: return std::to_string(term.bits);
+    case Signed: return std::to_string(static_cast<std::int64_t>(term[0].bits));
+    case Hex: return text("{:#x}", term[0].bits);
+    case Address: return address(term.bits, "");
+    case Text: return quote(term.data);
+    case Word: return term.data;
+    case Data: return bytes(term.data);
+    case Read: return read(term);
+    case Define: return define(term[0], term[1]);
+    case Query: return heard_->query;
+    case StreamQuery: return heard_->stream_query;
+    case SameAnswers: return join(heard_->answers, " && ");
+    case SameAnswer: return join(heard_->latest, " && ");
+    case Refuse: return refuse(term[0].data), "";
+    case Means: return meanings_[term[0].bits] = value(term[1]), "";
+    // clang-format on
+    case Pattern:
+      patterns_.emplace(term[0].data,
+                        text("pattern({}, {:#x})", term[0].data.size(), term[1].bits));
+      return "";
+    case Name:
+      if (const std::string* token = table.handle(nullptr, term[1].bits))
+        symbols_.rename(*token, term[0].data);
+      for (const char* type : {"CUdeviceptr", "void*"})
+        symbols_.rename(known_address(term[1].bits, type), term[0].data);
+      return "";
+    case Allocate:
+      table.add({value(term[0]), term[3].bits, term[3].bits + term[4].bits, false});
+      break;
+    default:
+      break;
+  }
+  // There is no way to tell a whole if there is none for a part.
+  const auto phrase = phrases.find(term.op);
+  if (phrase == phrases.end()) return "";
+  std::array<std::string, 4> parts;
+  for (std::size_t i = 0; i < std::min(parts.size(), term.parts.size()); ++i) {
+    if ((parts[i] = value(term[i])).empty()) return "";
+  }
+  return format_arguments(phrase->second,
+                          fmt::make_format_args(parts[0], parts[1], parts[2], parts[3]));
+}
+
+}  // namespace cuconform::log
