@@ -26,7 +26,7 @@ from pathlib import Path
 from cuconform import suite
 from cuconform.cases import sampling, selection
 from cuconform.cases.loader import Chosen, Loader, require_cases
-from cuconform.console import todo
+from cuconform.diagnosis import leads
 from cuconform.judging.session import Session
 from cuconform.mutation.library import PICKED, Fault, FaultLibrary
 from cuconform.options import RunOptions
@@ -109,7 +109,7 @@ def with_faults(job: tuple[Sequence[Fault], float]) -> Results | None:
     return bench.run(faults, set().union(*map(bench.affected, faults)))
 
 
-def names(item: todo.Item, fault: Fault, alone: Results) -> bool:
+def names(item: leads.Item, fault: Fault, alone: Results) -> bool:
     functions = {fault.function} if fault.function else fault.calls
     words = item.title.replace(",", " ").split()
     if not functions.isdisjoint(map(function_of, [*item.functions, *words])):
@@ -125,7 +125,7 @@ def report(
 ) -> bool:
     marks: dict[str, list[bool]] = defaultdict(list)
     for faults, results in [*(([f], r) for f, r in singles.items()), *threes]:
-        items = todo.items(bench.record(results))
+        items = leads.items(bench.record(results))
         kind = "in threes" if faults[1:] else f"singly, {faults[0].group}"
         first = bool(items) and any(names(items[0], f, singles[f]) for f in faults)
         marks[f"{kind}: the first item names a fault"].append(first)

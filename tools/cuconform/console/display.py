@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cuconform.console import causes, todo
 from cuconform.console.exporting import export_command
+from cuconform.diagnosis import causes, leads
 from cuconform.judging import known
 from cuconform.options import program_name
 from cuconform.record import (
@@ -173,14 +173,14 @@ def _causes(cases: list[CaseResult], statuses: frozenset[str], title: str) -> li
     return lines
 
 
-def _extent(item: todo.Item) -> str:
+def _extent(item: leads.Item) -> str:
     variants = sum(failure.finding.count for failure in item.failures)
     return (f"{plural(variants, 'variant')} in " if variants else "") + plural(
         len(item.cases), "case"
     )
 
 
-def _item(item: todo.Item) -> list[Line]:
+def _item(item: leads.Item) -> list[Line]:
     case, finding = item.simplest.case, item.simplest.finding
     status = gravest(failure.finding.status for failure in item.failures)
     if item.title:
@@ -201,7 +201,7 @@ def _item(item: todo.Item) -> list[Line]:
     ]
 
 
-def _todo(items: list[todo.Item]) -> list[Line]:
+def _by_cause(items: list[leads.Item]) -> list[Line]:
     lines = [Line(""), Line("Failures by cause", "bold")]
     lines += [line for item in items[:_MOST_CAUSES] for line in _item(item)]
     if items[_MOST_CAUSES:]:
@@ -211,7 +211,7 @@ def _todo(items: list[todo.Item]) -> list[Line]:
     return lines
 
 
-def _worth_showing(failed: list[CaseResult], items: list[todo.Item]) -> list[CaseResult]:
+def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[CaseResult]:
     """With many failures, the simplest case of each cause."""
     if len(failed) <= _MOST_CASES:
         return failed
@@ -232,7 +232,7 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
     """Everything that follows the heading."""
     lines: list[Line] = []
     failed = [case for case in record.cases if case.failed]
-    items = todo.items(record) if failed else []
+    items = leads.items(record) if failed else []
     shown = failed if verbose else _worth_showing(failed, items)
     mistaken = [case for case in record.cases if case.mistake]
     names = {case.name for case in shown + mistaken[:_MOST_CASES]}
@@ -245,7 +245,7 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
         more = plural(len(failed) - len(shown), "more failing case")
         lines += [Line(""), Line(f"{more}; see them with -v, or in the record")]
     if items:
-        lines += _todo(items)
+        lines += _by_cause(items)
     unjudged = [case for case in record.cases if case.status in ("inconclusive", "unsupported")]
     unjudged = [case for case in unjudged if not case.needs_gpu_faults]
     lines += _causes(unjudged, frozenset({"inconclusive", "unsupported"}), "Not judged")

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cuconform.console import causes
+from cuconform.diagnosis import causes
 from cuconform.record import ABSENT, FAILING, LETTER, CaseResult, Finding, Record, function_of
 from cuconform.record.axes import Grid, cells_mask, format_when, mask_of
 

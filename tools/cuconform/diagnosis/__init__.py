@@ -1,0 +1,1 @@
+"""Finds what the failures of a record share, so that each cause is told once."""
