@@ -12,7 +12,7 @@ from cuconform.cases import features, functions
 from cuconform.cases.catalogue import REQUIRED_LEVELS, Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.console import display
-from cuconform.judging import known
+from cuconform.judging import accepted
 from cuconform.options import PERSONALITIES, RunOptions
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
@@ -116,7 +116,7 @@ class TestTheWholeSuite:
         compared, found = differences(whole, theirs)
         required = [case for case in theirs.cases if is_required(case, theirs.rules)]
         assert len(compared) > len(required) * 3 / 4, "too many cases have changed; record it again"
-        known.Expected().mark(theirs.driver, theirs.cases)
+        accepted.Expected().mark(theirs.driver, theirs.cases)
         violations = [case.name for case in theirs.cases if case.expected_failure]
         assert {name: how for name, how in found.items() if name not in violations} == {}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cuconform.judging import known
+from cuconform.judging import accepted, known
 from cuconform.record import Settings
 from cuconform.support.errors import CannotJudge
 from records import a_case, a_record, save
@@ -38,7 +38,7 @@ def extra_fails(axes):
 )
 def test_an_entry_excuses_exactly_what_it_names(workspace, keys, excused, stale):
     case = a_case(status=extra_fails)
-    known.apply(entries(workspace, f'{keys}\nreason = "why"'), a_record().driver, case)
+    accepted.apply(entries(workspace, f'{keys}\nreason = "why"'), a_record().driver, case)
     assert (not case.failed, bool(case.unexpected_pass)) == (excused, stale)
 
 
@@ -87,7 +87,7 @@ def test_a_written_file_covers_failures_with_no_pattern_and_no_others(workspace)
     assert not case.findings[0].when
     save(workspace, "r.json", run)
     assert workspace.cuconform("expect", "r.json", "--out", "k.toml").returncode == 0
-    known.apply(known.read(workspace.folder / "k.toml"), run.driver, case)
+    accepted.apply(known.read(workspace.folder / "k.toml"), run.driver, case)
     assert (case.expected_failure, case.unexpected_pass) == ("it broke", "")
     assert workspace.cuconform("expect", "r.json", "--out", "k.toml").returncode == 2
 
@@ -98,7 +98,7 @@ def written(workspace, run):
     assert done.returncode == 0, done.stdout
 
     def excuses(case):
-        known.apply(known.read(workspace.folder / "k.toml"), run.driver, case)
+        accepted.apply(known.read(workspace.folder / "k.toml"), run.driver, case)
         return not case.failed
 
     return excuses
@@ -147,7 +147,7 @@ def test_the_files_of_the_first_release_keep_their_meaning(name):
     run = a_record(version="595.45.04")
     for status, why, excused in (("fail", "a", True), ("fail", "b", True), ("crash", "a", False)):
         case = a_case("sync/callback-after-fault.test", status, why=why)
-        known.apply(released, run.driver, case)
+        accepted.apply(released, run.driver, case)
         assert case.failed != excused
 
 
@@ -163,7 +163,7 @@ def test_the_files_of_the_first_release_keep_their_meaning(name):
 def test_an_entry_outlasts_our_own_small_edits_of_a_case(workspace, name, keys, excused):
     case = a_case(name, "fail")
     case.findings[0].line = 10
-    known.apply(entries(workspace, f'case = "*"\n{keys}\nreason = "r"'), a_record().driver, case)
+    accepted.apply(entries(workspace, f'case = "*"\n{keys}\nreason = "r"'), a_record().driver, case)
     assert case.failed != excused
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from cuconform.cli import flags
-from cuconform.judging import known
+from cuconform.judging import accepted, known
 from cuconform.record.schema import Misshapen
 from cuconform.upgrade.terms import Terms
 
@@ -40,4 +40,4 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
 
 def terms_from(args: argparse.Namespace) -> Terms:
     wanted = vars(args).get("want_driver") or ""
-    return Terms(args.strict, args.allow_inconclusive, known.Expected(args.expect), wanted)
+    return Terms(args.strict, args.allow_inconclusive, accepted.Expected(args.expect), wanted)

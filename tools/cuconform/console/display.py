@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cuconform.console.exporting import export_command
 from cuconform.diagnosis import causes, leads
-from cuconform.judging import known
+from cuconform.judging import accepted, known
 from cuconform.options import program_name
 from cuconform.record import (
     FAILING,
@@ -220,7 +220,7 @@ def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[Ca
 
 
 def _defects(record: Record) -> list[Line]:
-    met = known.defects_in(record.driver, (case for case in record.cases if case.defects))
+    met = accepted.defects_in(record.driver, (case for case in record.cases if case.defects))
     lines = [Line(""), Line("Known defects, the most harmful first", "bold")] if met else []
     for defect in met:
         lines.append(Line(f"  {defect.title} ({known.HARMS[defect.harm]})"))
@@ -256,7 +256,7 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
         first, _, rest = f"Gave up, as {record.gave_up}".partition("\n")
         lines += [Line(""), Line(first, STYLES["fail"]), *_indented(rest, 2)]
     lines += _defects(record) if verbose else []
-    remarks = (Line(text, "yellow") for text in known.remarks(record))
+    remarks = (Line(text, "yellow") for text in accepted.remarks(record))
     return [*lines, Line(""), *remarks, totals(record)]
 
 

@@ -13,7 +13,7 @@ from cuconform import suite
 from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
 from cuconform.fuzz.shrink import failures
-from cuconform.judging import known
+from cuconform.judging import accepted, known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
@@ -191,7 +191,7 @@ class Search:
             if finding.status in FAILING:
                 finding.command = options.rerun_command(str(path.absolute()), finding.example)
         result.expected_failure = ""
-        known.apply(self.expected, self.session.driver, result)
+        accepted.apply(self.expected, self.session.driver, result)
         self.found[text] = Found(path, text, result, origin, kind)
         self.listener.found(self.found[text])
 

@@ -14,7 +14,7 @@ from cuconform.cases import choice, features
 from cuconform.cases.loader import Case
 from cuconform.cases.runlines import split_off_compiling
 from cuconform.checking.filecheck import FileCheck
-from cuconform.judging import calls, known, peers, results
+from cuconform.judging import accepted, calls, peers, results
 from cuconform.judging.judge import Checker, run_variants
 from cuconform.judging.pipeline import RunSettings
 from cuconform.judging.script import Bench, Script
@@ -39,7 +39,7 @@ class Session:
 
     def __init__(self, options: RunOptions, scratch: Path, stop: threading.Event) -> None:
         self._options, self._scratch, self._stop = options, scratch, stop
-        self.expected = known.Expected(options.expect)
+        self.expected = accepted.Expected(options.expect)
         self._filecheck = FileCheck(scratch)
         self._held = ExitStack()
         self._compilers = threading.Semaphore(MOST_COMPILERS)

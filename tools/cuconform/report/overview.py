@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple
 
 from cuconform import suite
 from cuconform.console import display
-from cuconform.judging import known
+from cuconform.judging import accepted
 from cuconform.record import Record
 from cuconform.runner import drivers
 from cuconform.suite import worst_exit_code
@@ -59,7 +59,7 @@ class Overview:
     def advice(self) -> list[str]:
         """Which failures of a lone run are known. A diff has advice of its own."""
         run = self.runs[0]
-        return [] if self.diffs else known.remarks(run)
+        return [] if self.diffs else accepted.remarks(run)
 
     @property
     def wrong_driver(self) -> str:

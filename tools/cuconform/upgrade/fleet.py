@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuconform import suite
-from cuconform.judging import known
+from cuconform.judging import accepted
 from cuconform.record import FAILING
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import plural
@@ -64,8 +64,8 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: KnownChange
 def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     yield from survey.driver_notes(folder.members, terms)
     failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
-    yield from map(Note, known.advice(failures))
-    yield from map(Note, known.left_out(member.run for member in folder.members))
+    yield from map(Note, accepted.advice(failures))
+    yield from map(Note, accepted.left_out(member.run for member in folder.members))
     if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         yield Note("warning: more than one record", twice)
     yield from survey.skipped_notes(folder)

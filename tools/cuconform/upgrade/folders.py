@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuconform import record
-from cuconform.judging.known import Expected
+from cuconform.judging.accepted import Expected
 from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import failures_of

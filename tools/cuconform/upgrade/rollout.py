@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuconform import suite
-from cuconform.judging import known
+from cuconform.judging import accepted
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import absences, pairing, survey, wording
@@ -84,8 +84,8 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     absent = absences.find(after, earlier=() if approved else {m.node for m in before.members})
     notes = [
         *survey.driver_notes(after.members, terms),
-        *map(Note, known.advice(failures)),
-        *map(Note, known.left_out(member.run for member in after.members)),
+        *map(Note, accepted.advice(failures)),
+        *map(Note, accepted.left_out(member.run for member in after.members)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
         *absent.notes,
         *survey.skipped_notes(before, after),

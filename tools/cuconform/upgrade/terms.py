@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuconform import record
-from cuconform.judging import known
+from cuconform.judging import accepted, known
 from cuconform.record import CaseResult, Driver, Record
 from cuconform.upgrade import wording
 from cuconform.upgrade.changes import Kind
@@ -25,7 +25,7 @@ def other_module(run: Record) -> str:
 class Terms:
     strict: bool = False
     allow_inconclusive: bool = False
-    expected: known.Expected = field(default_factory=known.Expected)
+    expected: accepted.Expected = field(default_factory=accepted.Expected)
     want_driver: str = ""  # a version, or a range as known failures have
 
     def read(self, path: Path) -> Record:
@@ -54,7 +54,9 @@ class Terms:
 
     def diff(self, old: Record, new: Record) -> Diff:
         diff = self.changes(old, new)
-        diff.advice = known.advice(counted_failures(new, diff)) + known.left_out([new], old.driver)
+        diff.advice = accepted.advice(counted_failures(new, diff)) + accepted.left_out(
+            [new], old.driver
+        )
         diff.wrong_driver = self.wrong_driver(new)
         return diff
 
