@@ -11,7 +11,7 @@ from project import ROOT
 PYTHON = [
     "support",
     "record",
-    "order options checking",
+    "order options checking diagnosis",
     "runner",
     "cases",
     "judging",
