@@ -8,7 +8,7 @@ from cuconform.cases import choice, sampling, selection
 from cuconform.cases.loader import Loader, require_cases
 from cuconform.mutation import choosing
 from cuconform.mutation.library import Fault
-from cuconform.mutation.scores import Catch, Outcome
+from cuconform.mutation.scores import Catch, Score
 from cuconform.options import RunOptions
 
 UPLOAD, CALLBACK = "copy/async-reads-behind-legacy.test", "sync/callback-after-fault.test"
@@ -25,7 +25,7 @@ def cases(tmp_path_factory):
 
 
 def caught(fault, case, index):
-    return Outcome(
+    return Score(
         fault, "picked", "", "caught", [Catch(case.name, "", [case.description.axes(index)])]
     )
 

@@ -146,3 +146,13 @@ def test_ctrl_c_cannot_deadlock_on_a_case_with_run_lines(workspace):
         finally:
             process.kill()
     assert "1 fault in" in output or "interrupted" in output, output
+
+
+def test_a_signal_stops_every_job_and_keeps_what_was_tried(workspace):
+    flags = ("--jobs", 2, "--until", "every", "--out", "scores.json")
+    with workspace.start("mutate", PADDING, *REFERENCE, *flags) as process:
+        next(line for line in process.stdout if line.startswith("caught"))
+        process.terminate()
+        process.communicate(timeout=60)
+    scores = json.loads((workspace.folder / "scores.json").read_text())
+    assert scores["faults"] and len(scores["not_reached"]) > len(scores["faults"])

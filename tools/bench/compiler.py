@@ -17,10 +17,11 @@ from contextlib import closing
 
 from cuconform.cases.loader import Loader
 from cuconform.fuzz import kernels
-from cuconform.fuzz.batches import CORES, Batches, Entry, in_parallel
+from cuconform.fuzz.batches import Batches, Entry
 from cuconform.fuzz.search import Listener, Plan, Search, Tally
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
+from cuconform.support.pool import CORES, in_parallel
 from cuconform.support.scratch import scratch_folder
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from cuconform.fuzz import campaign
 from cuconform.fuzz.program import SHORT_CASE
 from cuconform.fuzz.search import Found, Listener, Plan
-from cuconform.mutation.library import PICKED, Choice, Fault, FaultLibrary
+from cuconform.mutation.library import PICKED, Fault, FaultLibrary, FaultSelection
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.suite import exit_code, run_suite
@@ -72,7 +72,7 @@ def main() -> int:
     args = parser.parse_args()
     with scratch_folder() as scratch:
         library = FaultLibrary(scratch, threading.Event())
-        faults = Choice(library.faults, args.faults or [PICKED], None, 0).faults()
+        faults = FaultSelection(library.faults, args.faults or [PICKED], None, 0).faults()
         if not args.faults:
             faults = [
                 f for f in faults if f.effect != "legal" and "".join(f.rules).startswith(AREAS)

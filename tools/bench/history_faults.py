@@ -18,7 +18,7 @@ from functools import partial
 
 from cuconform.fuzz import campaign
 from cuconform.fuzz.search import Listener, Plan
-from cuconform.mutation.library import Choice, Fault, FaultLibrary
+from cuconform.mutation.library import Fault, FaultLibrary, FaultSelection
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support.scratch import scratch_folder
@@ -69,7 +69,7 @@ def main() -> int:
     args = parser.parse_args()
     with scratch_folder() as scratch:
         every = FaultLibrary(scratch, threading.Event()).faults
-    faults = Choice(every, args.faults or KINDS, None, 0).faults()
+    faults = FaultSelection(every, args.faults or KINDS, None, 0).faults()
     caught = 0
     with ProcessPoolExecutor(args.jobs) as pool:
         for found, row in pool.map(partial(search, args.seed, args.seconds), faults):

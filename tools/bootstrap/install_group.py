@@ -21,13 +21,10 @@ def pip_install(*requirements: str) -> None:
 
 
 def requirements_of(group: str) -> list[str]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        pip_install("tomli")
-        import tomli as tomllib
+    pip_install("tomli")
+    import tomli
 
-    project = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))
+    project = tomli.loads(PYPROJECT.read_text(encoding="utf-8"))
     wanted: list[str] = project["project"]["dependencies"]
     entries = list(project["dependency-groups"][group])
     while entries:

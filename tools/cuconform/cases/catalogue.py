@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+import tomli
 
 from cuconform.record import CaseResult, Rule
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import layout, reading
 from cuconform.support.errors import CannotJudge
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 LEVELS = ("must", "should", "may", "undoc")
 REQUIRED_LEVELS = LEVELS[:2]
@@ -25,7 +21,7 @@ REQUIRED_LEVELS = LEVELS[:2]
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(reading.read_text(path, most=16 * reading.MIB))
+        return tomli.loads(reading.read_text(path, most=16 * reading.MIB))
     except RecursionError as error:
         raise CannotJudge(f"{path}: cannot read {what}: it is nested too deeply") from error
     except ValueError as error:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +18,6 @@ from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, CaseError, Stopped, plural, suggest
-
-_MOST_RUNNERS = 3  # with more, they only wait for Python
 
 
 @dataclass
@@ -71,19 +68,19 @@ class Loader:
         self._warn = warn
         self.catalogue = Catalogue()
         self._scratch, self._stop = scratch, stop or threading.Event()
-        self._turn = threading.Lock()
-        self._places = threading.Semaphore(_MOST_RUNNERS)
-        self._idle: list[Runner] = []
+        self._reading, self._describing = threading.Lock(), threading.Lock()
+        self._runner: Runner | None = None
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        if self._runner:
+            self._runner.close()
+            self._runner = None
 
     def load(self, path: Path, name: str) -> Case:
         return self._described(self._read(path, name))
 
     def _read(self, path: Path, name: str) -> Case:
-        with self._turn:
+        with self._reading:
             rules = self.catalogue.note_case(name, path.parent)
             directives = read_directives(path, rules)
             for warning in directives.warnings:
@@ -96,34 +93,27 @@ class Loader:
     def _described(self, case: Case) -> Case:
         commands = " ".join(command for _, command in case.directives.run)
         if "%run %s" in " ".join(commands.split()) and "--ptx" not in commands:
-            with self._a_runner() as runner:
-                case.description = describe(runner, case.path)
+            with self._describing:
+                case.description = self._describe(case.path)
             _check_against_variants(case.directives, case.description)
         return case
 
-    @contextmanager
-    def _a_runner(self) -> Iterator[Runner]:
-        with self._places:
-            if self._stop.is_set():
-                raise Stopped
-            with self._turn:
-                idle = self._idle.pop() if self._idle else None
-            runner = idle or Runner(Launch(), self._scratch, self._stop)
-            try:
-                yield runner
-            except CaseError:
-                self._idle.append(runner)
-                raise
-            except BaseException:
-                runner.close()  # it may be in the middle of an answer
-                raise
-            self._idle.append(runner)
+    def _describe(self, path: Path) -> Description:
+        if self._stop.is_set():
+            raise Stopped
+        self._runner = self._runner or Runner(Launch(), self._scratch, self._stop)
+        try:
+            return describe(self._runner, path)
+        except BaseException as error:
+            if not isinstance(error, CaseError):
+                self.close()  # it may be in the middle of an answer
+            raise
 
     def load_each(self, names: dict[Path, str]) -> tuple[list[Case], list[str]]:
         """The good cases, and a message for each bad one."""
         layout.runner()  # if it is missing, say so once
         cases, problems = [], []
-        with ThreadPoolExecutor(_MOST_RUNNERS) as pool:
+        with ThreadPoolExecutor(1) as pool:  # the runner describes one case while we read the next
             loading: list[Future[Case]] = []
             for path, name in names.items():
                 try:

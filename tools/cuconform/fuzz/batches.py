@@ -1,17 +1,10 @@
-"""What the searches of the compiler share: processes that write batches, and a way to run one."""
+"""What the searches of the compiler share: a way to run a batch."""
 
 from __future__ import annotations
 
 import hashlib
-import itertools
-import multiprocessing
-import os
-import signal
-from collections import deque
-from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Callable, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from cuconform.compiler import batch
 from cuconform.fuzz.program import case_text
@@ -19,42 +12,6 @@ from cuconform.fuzz.search import Search, Tally
 from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
 from cuconform.support import files
-from cuconform.support.children import die_with_parent
-from cuconform.support.errors import CannotJudge
-
-T = TypeVar("T")
-
-CORES = min(len(os.sched_getaffinity(0)), 30)  # the runner uses no more
-
-
-def _start_worker() -> None:
-    die_with_parent()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-
-
-def in_parallel(
-    function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], ahead: int
-) -> Generator[T, None, None]:
-    """The results in order, with `ahead` more of them under way."""
-    # A forked process would keep the runner's socket and the GPU's lock open.
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(CORES, context, initializer=_start_worker)
-    waiting: deque[Future[T]] = deque()
-    rest = iter(tasks)
-    try:
-        while True:
-            # Ctrl-C reaches the whole process group, and is not for workers. They inherit this.
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            for task in itertools.islice(rest, ahead + 1 - len(waiting)):
-                waiting.append(pool.submit(function, *task))
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-            if not waiting:
-                return
-            yield waiting.popleft().result()
-    except BrokenProcessPool as error:
-        raise CannotJudge("a process that writes kernels was killed; is memory short?") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class Entry(NamedTuple):

@@ -13,12 +13,13 @@ from types import ModuleType
 
 from cuconform.compiler import batch
 from cuconform.compiler.forms import Form
-from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, compute_case, in_parallel
+from cuconform.fuzz.batches import Batches, Entry, Unjudged, compute_case
 from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, suggest
+from cuconform.support.pool import CORES, in_parallel
 
 INPUTS = range(1 << 32)
 # Inputs to a kernel. Bounds are spelt out in the batch, where exact results only leave digests.

@@ -14,13 +14,14 @@ from cuconform.compiler import kernel as k
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.fuzz import kernel_case
-from cuconform.fuzz.batches import CORES, Batches, Entry, Unjudged, in_parallel
+from cuconform.fuzz.batches import Batches, Entry, Unjudged
 from cuconform.fuzz.kernel_case import Cause
 from cuconform.fuzz.program import COMPUTED_ADDRESSES
 from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult, Finding
 from cuconform.support.dice import Dice
+from cuconform.support.pool import CORES, in_parallel
 
 TASK = 100  # kernels that a worker writes at a time
 _AHEAD = 4 * CORES  # tasks; shrinking leaves most cores free to write them

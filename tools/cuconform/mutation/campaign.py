@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,13 @@ from cuconform import suite
 from cuconform.cases import selection
 from cuconform.cases.loader import Loader, refuse, require_cases
 from cuconform.judging.session import Session
-from cuconform.mutation.crew import shared_out
-from cuconform.mutation.library import Choice, FaultLibrary
-from cuconform.mutation.scores import Outcome, Scores
+from cuconform.mutation.library import FaultLibrary, FaultSelection
+from cuconform.mutation.scores import Score, Scores
 from cuconform.mutation.trials import Trials
 from cuconform.options import RunOptions
 from cuconform.runner import drivers
 from cuconform.support.errors import CannotJudge, Stopped
+from cuconform.support.inherited import stopping_on_signals
 
 FORMAT = 1
 
@@ -33,7 +34,7 @@ class Plan(NamedTuple):
 class Listener(suite.Listener):
     """`finished` tells of each case without a fault."""
 
-    def tried(self, outcome: Outcome) -> None:
+    def tried(self, score: Score) -> None:
         pass
 
 
@@ -48,7 +49,7 @@ def _identify(options: RunOptions, clean: Session, scratch: Path, stop: threadin
 
 def run_campaign(
     library: FaultLibrary,
-    choice: Choice,
+    wanted: FaultSelection,
     options: RunOptions,
     plan: Plan,
     listener: Listener,
@@ -57,8 +58,8 @@ def run_campaign(
     began, stop = time.monotonic(), threading.Event()
     names = selection.in_areas(require_cases(options.paths), options.areas)
     scores = Scores(FORMAT, *drivers.identity(None, options), [])
-    faults = choice.faults()
-    with suite.stopping_on_signals(stop), ExitStack() as stack, suppress(Stopped):
+    faults = wanted.faults()
+    with stopping_on_signals(stop), ExitStack() as stack, suppress(Stopped):
         with closing(Loader(scratch, stop)) as loader:
             cases, problems = loader.load_each(names)
         refuse(problems)
@@ -77,18 +78,11 @@ def run_campaign(
         scores.driver.kernel_version = clean.driver.kernel_version
         listener.started(scores.driver, scores.gpu, len(chosen))
 
-        trials = Trials(library, options, clean, scratch, stop)
-        trials.costly, crew = plan.costly, [trials]
         if plan.jobs > 1 and not clean.driver.reference:
             raise CannotJudge("one process uses a GPU at a time; --jobs is for the reference")
-        for number in range(1, plan.jobs):
-            (folder := scratch / f"job{number}").mkdir()
-            counting = library.copy_in(folder)
-            other = stack.enter_context(closing(Session(counting.wrap(options, ""), folder, stop)))
-            other.driver, other.gpu, other.devices = clean.driver, clean.gpu, clean.devices
-            crew.append(trials.beside(counting, other, folder))
+        trials = Trials(library, options, clean, scratch, stop, plan.costly)
         chosen.sort(key=lambda each: each.case.needs_own_process)
-        for control in shared_out(crew, Trials.control, chosen, stop):
+        for control in trials.each(trials.control, chosen, plan.jobs):
             trials.admit(control)
             listener.finished(control.result)
         if stop.is_set():
@@ -101,21 +95,20 @@ def run_campaign(
         # never meet is a finding; with the whole suite it is a function that is not covered yet.
         if not (options.paths or options.areas or options.rules):
             called = {name for control in trials.controls for name in control.calls}
-            left_out = choice.out_of_reach(called)
+            left_out = wanted.out_of_reach(called)
             scores.left_out = len(left_out)
             scores.uncalled_functions = sorted({fault.function for fault in left_out} - called)
-            faults = choice.faults(without=left_out)
+            faults = wanted.faults(without=left_out)
         by_name = {fault.name: fault for fault in faults}
-        for outcome in shared_out(
-            crew, lambda own, fault: own.run(fault, plan.until, plan.most_cases), faults, stop
-        ):
-            trials.note_tripped(by_name[outcome.fault], outcome)
-            scores.faults.append(outcome)
-            listener.tried(outcome)
+        run = partial(trials.run, until=plan.until, most_cases=plan.most_cases)
+        for score in trials.each(run, faults, plan.jobs):
+            trials.note_tripped(by_name[score.fault], score)
+            scores.faults.append(score)
+            listener.tried(score)
         must = {name for name, rule in loader.catalogue.rules.items() if rule.level == "must"}
         scores.untripped_rules = sorted(must - trials.tripped_rules)
         scores.untripped_cases = sorted({result.name for result in usable} - trials.tripped_cases)
-    tried = {outcome.fault for outcome in scores.faults}
+    tried = {score.fault for score in scores.faults}
     scores.not_reached = [fault.name for fault in faults if fault.name not in tried]
     scores.seconds = round(time.monotonic() - began, 3)
     return scores

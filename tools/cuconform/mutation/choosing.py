@@ -11,7 +11,7 @@ from cuconform.cases import choice, sampling
 from cuconform.cases.choice import Choice, Entry
 from cuconform.cases.loader import Case
 from cuconform.mutation.library import PICKED, Fault
-from cuconform.mutation.scores import Outcome
+from cuconform.mutation.scores import Score
 from cuconform.record import FAILING, Axes, CaseResult, Record, area_of
 from cuconform.record.axes import format_cells, mask_of, parse_cells
 from cuconform.runner.description import PEER
@@ -67,15 +67,15 @@ def untried(chosen: Choice, faults: Sequence[Fault]) -> list[Fault]:
     return [fault for fault in faults if fault.name not in tried]
 
 
-def add_catches(chosen: Choice, cases: Sequence[Case], outcomes: Iterable[Outcome]) -> None:
+def add_catches(chosen: Choice, cases: Sequence[Case], results: Iterable[Score]) -> None:
     by_name = {case.name: case for case in cases}
     uncaught = set(chosen.uncaught)
-    for outcome in outcomes:
-        if not outcome.catches:
-            uncaught.add(outcome.fault)
-        for catch in outcome.catches:
+    for score in results:
+        if not score.catches:
+            uncaught.add(score.fault)
+        for catch in score.catches:
             if (case := by_name.get(catch.case)) and (numbers := _numbers(case, catch.variants)):
-                chosen.cases[case.name].catches[outcome.fault] = _text(numbers)
+                chosen.cases[case.name].catches[score.fault] = _text(numbers)
     chosen.uncaught = sorted(uncaught.difference(*(e.catches for e in chosen.cases.values())))
 
 

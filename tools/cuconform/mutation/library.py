@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import random
 import re
 import threading
@@ -75,14 +74,11 @@ class FaultLibrary:
         head, *rows = self._ask_for_list(stop).splitlines()
         self._functions = head.split()
         self.faults = [_fault(*row.split("\t")) for row in rows]
-        self._counts.write_bytes(bytes(8 * (3 + len(self._functions))))
+        self.count_in(scratch)
 
-    def copy_in(self, scratch: Path) -> FaultLibrary:
-        """The same library with counters of its own."""
-        other = copy.copy(self)
-        other._scratch, other._counts = scratch, scratch / self._counts.name
-        other._counts.write_bytes(bytes(self._counts.stat().st_size))
-        return other
+    def count_in(self, scratch: Path) -> None:
+        self._scratch, self._counts = scratch, scratch / "fault-counts"
+        self._counts.write_bytes(bytes(8 * (3 + len(self._functions))))
 
     def _ask_for_list(self, stop: threading.Event) -> str:
         # The runner loads it, since a sanitized build would not load into Python.
@@ -139,7 +135,7 @@ class FaultLibrary:
         return Counts(strikes, lasting, dict(zip(self._functions, calls)))
 
 
-class Choice:
+class FaultSelection:
     """The faults that the patterns name, or all; `sample` thins out the systematic ones."""
 
     def __init__(

@@ -24,7 +24,7 @@ class Catch:
 
 
 @dataclass
-class Outcome:
+class Score:
     fault: str
     group: str
     summary: str
@@ -40,7 +40,7 @@ class Scores:
     format: int
     driver: Driver
     gpu: Gpu
-    faults: list[Outcome]
+    faults: list[Score]
     seconds: float = 0.0
     not_reached: list[str] = field(default_factory=list)  # faults, after an interruption
     unusable_cases: list[str] = field(default_factory=list)  # no variant passes without a fault
@@ -50,18 +50,18 @@ class Scores:
     uncalled_functions: list[str] = field(default_factory=list)
 
     def exit_code(self) -> int:
-        if any(outcome.status in (SURVIVED, UNTRIGGERED) for outcome in self.faults):
+        if any(score.status in (SURVIVED, UNTRIGGERED) for score in self.faults):
             return 1
         return 2 if self.not_reached else 0
 
 
-def outcome_lines(outcome: Outcome, *, verbose: bool) -> list[Line]:
-    cases = ", ".join(catch.case for catch in outcome.catches)
-    text = f"{outcome.status:<12} {outcome.fault}" + (f" by {cases}" if cases else "")
-    lines = [Line(text, _STYLES[outcome.status])]
-    details = [f"{catch.case}: {catch.how}" for catch in outcome.catches if verbose]
-    if not outcome.catches:
-        details = [outcome.summary, outcome.note]
+def score_lines(score: Score, *, verbose: bool) -> list[Line]:
+    cases = ", ".join(catch.case for catch in score.catches)
+    text = f"{score.status:<12} {score.fault}" + (f" by {cases}" if cases else "")
+    lines = [Line(text, _STYLES[score.status])]
+    details = [f"{catch.case}: {catch.how}" for catch in score.catches if verbose]
+    if not score.catches:
+        details = [score.summary, score.note]
     return lines + [Line(f"{'':<14} {detail[:200]}", "dim") for detail in details if detail]
 
 

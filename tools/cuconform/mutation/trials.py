@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-import copy
+import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from itertools import chain, starmap
 from pathlib import Path
+from tempfile import mkdtemp
+from typing import TypeVar
 
 from cuconform.cases import sampling
 from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
 from cuconform.mutation import unobservable
 from cuconform.mutation.library import Fault, FaultLibrary
-from cuconform.mutation.scores import CAUGHT, SURVIVED, UNOBSERVABLE, UNTRIGGERED, Catch, Outcome
+from cuconform.mutation.scores import CAUGHT, SURVIVED, UNOBSERVABLE, UNTRIGGERED, Catch, Score
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, LETTER, Axes, CaseResult
 from cuconform.support.errors import Stopped
+from cuconform.support.pool import in_parallel
 from cuconform.upgrade import wording
 from cuconform.upgrade.changes import NOT_RUN, Kind, case_changes
+
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 FIRST, NEW, EVERY = "first", "new", "every"
 # Failing is slow, so a case that is likely to fail tries a few variants before the rest.
@@ -78,25 +85,35 @@ class Trials:
         clean: Session,
         scratch: Path,
         stop: threading.Event,
+        costly: frozenset[str],  # cases to try after others as likely
     ) -> None:
         self._library, self._options, self._clean = library, options, clean
-        self._scratch, self._stop = scratch, stop
+        self._scratch, self._stop, self._costly = scratch, stop, costly
+        self._process = os.getpid()
         self._other_controls: dict[tuple[str, str], CaseResult] = {}
         # For each part of a systematic fault's name, the cases that have caught one.
         self._catchers: dict[str, set[str]] = defaultdict(set)
         self.controls: list[Control] = []
-        self.costly: frozenset[str] = frozenset()  # cases to try after others as likely
         self.tripped_cases: set[str] = set()
         self.tripped_rules: set[str] = set()
 
-    def beside(self, library: FaultLibrary, clean: Session, scratch: Path) -> Trials:
-        """For another process, which has counters of its own and the same controls."""
-        other = copy.copy(self)
-        other._library, other._clean, other._scratch = library, clean, scratch
-        return other
+    def each(self, work: Callable[[Item], T], items: Sequence[Item], jobs: int) -> Iterator[T]:
+        """In the order of the items. Once a signal has come, those that were finished."""
 
-    def end_runner(self) -> None:
+        def task(index: int) -> list[T]:
+            if self._process != os.getpid():  # a worker needs counters and a runner of its own
+                self._process, self._scratch = os.getpid(), Path(mkdtemp(dir=self._scratch))
+                self._library.count_in(self._scratch)
+                self._clean = self._session("", self._options.personality)
+            with suppress(Stopped):
+                return [] if self._stop.is_set() else [work(items[index])]
+            return []
+
+        tasks = zip(range(len(items)))
+        if jobs == 1:
+            return chain.from_iterable(starmap(task, tasks))
         self._clean.supervisor.close()
+        return chain.from_iterable(in_parallel(task, tasks, len(items), jobs, self._stop))
 
     def control(self, chosen: Chosen) -> Control:
         before = self._library.counts().calls
@@ -108,8 +125,8 @@ class Trials:
         if control.calls and LETTER["pass"] in control.result.verdicts:
             self.controls.append(control)
 
-    def note_tripped(self, fault: Fault, outcome: Outcome) -> None:
-        catchers = {catch.case for catch in outcome.catches}
+    def note_tripped(self, fault: Fault, score: Score) -> None:
+        catchers = {catch.case for catch in score.catches}
         self.tripped_cases |= catchers
         for result in (each.result for each in self.controls if each.result.name in catchers):
             self.tripped_rules.update(filter(fault.breaks, result.rules))
@@ -118,6 +135,7 @@ class Trials:
         options = self._library.wrap(replace(self._options, personality=personality), fault)
         session = Session(options, self._scratch, self._stop)
         session.driver, session.gpu = self._clean.driver, self._clean.gpu
+        session.devices = self._clean.devices
         return session
 
     def _candidates(self, fault: Fault) -> list[Control]:
@@ -125,12 +143,12 @@ class Trials:
 
         def order(control: Control) -> tuple[int, bool, bool, int, float]:
             result = control.result
-            record = sum(result.name in self._catchers[part] for part in fault.name.split(":"))
+            caught = sum(result.name in self._catchers[part] for part in fault.name.split(":"))
             rank = min(map(fault.rank, result.rules), default=len(fault.rules))
             return (
-                -record,
+                -caught,
                 rank == len(fault.rules),
-                result.name in self.costly,
+                result.name in self._costly,
                 rank,
                 result.seconds,
             )
@@ -162,32 +180,32 @@ class Trials:
                 self._other_controls[key] = session.judge(*control.chosen)
         return self._other_controls[key]
 
-    def run(self, fault: Fault, until: str, most_cases: int | None) -> Outcome:
+    def run(self, fault: Fault, until: str, most_cases: int | None) -> Score:
         began = time.monotonic()
-        outcome = Outcome(fault.name, fault.group, fault.summary, UNTRIGGERED)
+        score = Score(fault.name, fault.group, fault.summary, UNTRIGGERED)
         personality = self._options.personality
         if self._clean.driver.reference and fault.personality:
             personality = fault.personality
         self._library.reset_strikes()
         with closing(self._session(fault.name, personality)) as own:
             for control in self._candidates(fault):
-                if outcome.cases_run == most_cases or (outcome.catches and until == FIRST):
+                if score.cases_run == most_cases or (score.catches and until == FIRST):
                     break
-                if outcome.catches and until == NEW and not self._would_add(fault, control.result):
+                if score.catches and until == NEW and not self._would_add(fault, control.result):
                     continue
-                outcome.cases_run += 1
-                if fault.lasts or not self._settled_warm(fault, control, own, outcome):
+                score.cases_run += 1
+                if fault.lasts or not self._settled_warm(fault, control, own, score):
                     self._clean.supervisor.close()  # one process uses the GPU at a time
-                    self._try_apart(fault, control, own, personality, outcome)
+                    self._try_apart(fault, control, own, personality, score)
         hardware = None if self._clean.driver.reference else self._clean.gpu.sm
-        if outcome.catches:
-            outcome.status, outcome.note = CAUGHT, ""
+        if score.catches:
+            score.status, score.note = CAUGHT, ""
         elif reason := unobservable.reason_for(fault.name, hardware):
-            outcome.status, outcome.note = UNOBSERVABLE, reason
+            score.status, score.note = UNOBSERVABLE, reason
         elif self._library.counts().strikes:
-            outcome.status = SURVIVED
-        outcome.seconds = round(time.monotonic() - began, 3)
-        return outcome
+            score.status = SURVIVED
+        score.seconds = round(time.monotonic() - began, 3)
+        return score
 
     def _judge(
         self, session: Session, control: Control, batch: list[int]
@@ -200,7 +218,7 @@ class Trials:
         counts = self._library.counts()
         return result, counts.strikes > earlier or counts.lasting_strikes > 0
 
-    def _settled_warm(self, fault: Fault, control: Control, own: Session, outcome: Outcome) -> bool:
+    def _settled_warm(self, fault: Fault, control: Control, own: Session, score: Score) -> bool:
         """Tries a case in the process that is already up, as a GPU takes half a second to start.
 
         Other faults have had their turn there, so what fails must then pass with the fault off.
@@ -221,9 +239,9 @@ class Trials:
                 self._clean.supervisor.gave_up = None
                 return False
             if how and evidence(fault, again, result):
-                self._note_catch(fault, result, how, outcome)
+                self._note_catch(fault, result, how, score)
                 break
-            outcome.note = f"not counted: {result.status} in {result.name}"
+            score.note = f"not counted: {result.status} in {result.name}"
         return True
 
     def _try_apart(
@@ -232,7 +250,7 @@ class Trials:
         control: Control,
         own: Session,
         personality: str | None,
-        outcome: Outcome,
+        score: Score,
     ) -> None:
         for batch in self._batches(fault, control):
             result, struck = self._judge(own, control, batch)
@@ -245,14 +263,14 @@ class Trials:
             if result.failed:
                 own.supervisor.close()  # what went wrong must not fail the next case
             if result.failed and result.verdicts != control.result.verdicts:
-                outcome.note = f"not counted: {result.status} in {result.name}"
+                score.note = f"not counted: {result.status} in {result.name}"
             if how:
-                self._note_catch(fault, result, how, outcome)
+                self._note_catch(fault, result, how, score)
                 return
 
-    def _note_catch(self, fault: Fault, result: CaseResult, how: str, outcome: Outcome) -> None:
-        outcome.catches.append(Catch(result.name, how, _enough(fault, result)))
-        self.note_tripped(fault, outcome)
-        if len(outcome.catches) == 1:
+    def _note_catch(self, fault: Fault, result: CaseResult, how: str, score: Score) -> None:
+        score.catches.append(Catch(result.name, how, _enough(fault, result)))
+        self.note_tripped(fault, score)
+        if len(score.catches) == 1:
             for part in fault.name.split(":"):
                 self._catchers[part].add(result.name)

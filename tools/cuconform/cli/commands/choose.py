@@ -56,15 +56,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--file", type=Path, default=choice.PATH, help="the choice (default: the suite's)")
 
 
-def _outcomes(path: Path) -> list[scores.Outcome]:
+def _scores_in(path: Path) -> list[scores.Score]:
     try:
-        outcomes = from_json(scores.Scores, json.loads(reading.read_text(path))).faults
+        results = from_json(scores.Scores, json.loads(reading.read_text(path))).faults
     except (ValueError, Misshapen) as error:
         raise CannotJudge(f"{path}: not a result of 'cuconform mutate': {error}") from error
-    catches = [catch for outcome in outcomes for catch in outcome.catches]
+    catches = [catch for score in results for catch in score.catches]
     if catches and not any(catch.variants for catch in catches):
         raise CannotJudge(f"{path} does not say which variants caught a fault; run mutate again")
-    return outcomes
+    return results
 
 
 def _timed(path: Path) -> record.Record:
@@ -75,19 +75,19 @@ def _timed(path: Path) -> record.Record:
 
 def _mutate(
     chosen: choice.Choice, cases: list[Case], faults: library.FaultLibrary, jobs: int, scratch: Path
-) -> list[scores.Outcome]:
+) -> list[scores.Score]:
     if not (names := [fault.name for fault in choosing.untried(chosen, faults.faults)]):
         return []
     terminal.note(f"trying {plural(len(names), 'fault')} on the reference; Ctrl-C keeps the work")
     costs = {case.name: choosing.cost(case, chosen.cases[case.name], 1) for case in cases}
     costly = frozenset(name for name, cost in costs.items() if cost > _COSTLY_SECONDS)
     plan = campaign.Plan(trials.FIRST, _MOST_CASES, jobs, costly)
-    wanted = library.Choice(faults.faults, names, None, 0)
+    wanted = library.FaultSelection(faults.faults, names, None, 0)
     options = RunOptions(driver="reference", names={c.name for c in cases if c.directives.stock})
     result = campaign.run_campaign(faults, wanted, options, plan, campaign.Listener(), scratch)
     # Those that no case can meet were left out.
     idle = set(names).difference(result.not_reached, (each.fault for each in result.faults))
-    return result.faults + [scores.Outcome(name, "", "", scores.UNTRIGGERED) for name in idle]
+    return result.faults + [scores.Score(name, "", "", scores.UNTRIGGERED) for name in idle]
 
 
 def _verdict(chosen: choice.Choice, cases: list[Case], faults: list[library.Fault]) -> int:
@@ -106,7 +106,7 @@ def _verdict(chosen: choice.Choice, cases: list[Case], faults: list[library.Faul
 
 
 def main(args: argparse.Namespace) -> int:
-    given = [outcome for path in args.results for outcome in _outcomes(path)]
+    given = [score for path in args.results for score in _scores_in(path)]
     records = [_timed(path) for path in args.times]
     with scratch_folder() as scratch:
         wrapper = library.FaultLibrary(scratch, threading.Event())

@@ -62,9 +62,9 @@ class _Progress(terminal.RunProgress, campaign.Listener):
         super().__init__()
         self._verbose = verbose
 
-    def tried(self, outcome: scores.Outcome) -> None:
+    def tried(self, score: scores.Score) -> None:
         self.close()
-        terminal.show(scores.outcome_lines(outcome, verbose=self._verbose))
+        terminal.show(scores.score_lines(score, verbose=self._verbose))
 
 
 def main(args: argparse.Namespace) -> int:
@@ -76,8 +76,8 @@ def main(args: argparse.Namespace) -> int:
         outputs.SCORES.check(out)
     with scratch_folder() as scratch:
         wrapper = library.FaultLibrary(scratch, threading.Event())
-        choice = library.Choice(wrapper.faults, args.fault, args.sample, args.sample_seed)
-        faults = choice.faults()
+        wanted = library.FaultSelection(wrapper.faults, args.fault, args.sample, args.sample_seed)
+        faults = wanted.faults()
         if not faults:
             raise CannotJudge("no fault was selected; raise --sample")
         if args.list:
@@ -85,7 +85,7 @@ def main(args: argparse.Namespace) -> int:
             return 0
         with closing(_Progress(verbose=args.verbose)) as progress:
             plan = campaign.Plan(args.until, args.most_cases, args.jobs)
-            result = campaign.run_campaign(wrapper, choice, options, plan, progress, scratch)
+            result = campaign.run_campaign(wrapper, wanted, options, plan, progress, scratch)
     # A few faults leave nearly everything untripped, which is no news.
     everything = len(faults) == len(wrapper.faults) and not result.not_reached
     lines = scores.summary_lines(result, with_untripped=everything or args.verbose)

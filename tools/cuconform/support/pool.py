@@ -1,0 +1,79 @@
+"""Shares work out among processes, since one Python keeps no more than two cores busy."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from cuconform.support.children import die_with_parent
+from cuconform.support.errors import CannotJudge
+
+T = TypeVar("T")
+
+CORES = min(len(os.sched_getaffinity(0)), 30)  # the runner uses no more
+_function: Callable[..., Any]  # in a worker
+
+
+def _start(function: Callable[..., Any]) -> None:
+    global _function
+    _function = function
+    die_with_parent()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def _call(*task: Any) -> Any:
+    return _function(*task)
+
+
+def in_parallel(
+    function: Callable[..., T],
+    tasks: Iterable[tuple[Any, ...]],
+    ahead: int,
+    workers: int = CORES,
+    stop: threading.Event | None = None,
+) -> Generator[T, None, None]:
+    """The results in order, with `ahead` more of them under way.
+
+    With `stop`, which SIGTERM must set, the workers are forks and their copies follow it. They
+    then have all that the caller has, so it must hold no runner and no GPU's lock.
+    """
+    context = multiprocessing.get_context("fork" if stop else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start, (function,))
+    waiting: deque[Future[T]] = deque()
+    rest = iter(tasks)
+
+    @functools.cache  # a second signal could meet a worker in the handler of the first
+    def stop_workers() -> None:
+        for child in multiprocessing.active_children() if stop else []:
+            child.terminate()
+
+    try:
+        while True:
+            # Ctrl-C reaches the whole process group, and is not for a worker that is starting.
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            for task in itertools.islice(rest, ahead + 1 - len(waiting)):
+                waiting.append(pool.submit(_call, *task))
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            if not waiting:
+                return
+            while stop and not (stop.is_set() or wait([waiting[0]], 0.1).done):
+                pass
+            if stop and stop.is_set():
+                stop_workers()
+            yield waiting.popleft().result()
+    except BrokenProcessPool as error:
+        raise CannotJudge("a worker process was killed; is memory short?") from error
+    finally:
+        stop_workers()
+        pool.shutdown(cancel_futures=True)
