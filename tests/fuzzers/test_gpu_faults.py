@@ -5,13 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from cuconform import cli
 from cuconform.fuzz import campaign, kernels
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.world import Setup
 from cuconform.fuzz.program import COMPUTED_ADDRESSES, FAULTING, case_text
 from cuconform.fuzz.search import Plan
+from cuconform.litmus import case as litmus_case
 from cuconform.options import RunOptions
 from cuconform.runner import supervisor
+from cuconform.support import layout
 
 
 def storing(target):
@@ -49,6 +52,13 @@ def test_the_first_fault_ends_a_search(search, tmp_path, first):
     [path] = tmp_path.glob("gpu-fault-*.test")
     assert path.read_text() == FAULTS + "# REQUIRES: gpu-faults\n"
     assert len(list(tmp_path.iterdir())) == len({first, FAULTS})
+
+
+def test_the_first_fault_ends_a_litmus_run(monkeypatch, capsys):
+    monkeypatch.setattr(litmus_case, "write_case", lambda *_, **__: FAULTS)
+    tests = sorted(map(str, layout.CASES.glob("model/litmus/*/*.litmus")))[:2]
+    assert cli.main(["litmus", *tests, "--driver", "reference", "--no-gpu-faults"]) == 1
+    assert capsys.readouterr().out.count("was stopped after the GPU faulted") >= 2
 
 
 def test_a_search_that_may_fault_goes_on(search):
