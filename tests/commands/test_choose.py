@@ -1,10 +1,11 @@
 """`cuconform choose`, and what --quick and --thin make of a choice that is fresh, stale or lost."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from cuconform.cases import choice, sampling, selection
+from cuconform.cases import choice, ranking, selection
 from cuconform.cases.loader import Loader, require_cases
 from cuconform.mutation import choosing
 from cuconform.mutation.library import Fault
@@ -39,7 +40,7 @@ def fresh(cases, monkeypatch):
     choosing.add_catches(
         chosen, every, [caught("one", cases[SIZES], 77), caught("two", cases[SCALARS], 99)]
     )
-    assert choosing.choose_quick(chosen, every, FAULTS) <= choosing.QUICK_SECONDS + 0.1
+    assert choosing.rank(chosen, every, FAULTS) <= choosing.QUICK_SECONDS + 0.1
     monkeypatch.setattr(choice, "shipped", lambda: chosen)
     return chosen
 
@@ -68,31 +69,58 @@ def test_known_failures_stay_though_the_choice_is_lost(cases, monkeypatch, tmp_p
     assert thin[CALLBACK] == cases[CALLBACK].description.matching({})
 
 
+def test_quick_and_thin_begin_the_list_that_seconds_walks(cases, fresh):
+    every = selection.choose(list(cases.values()), RunOptions())
+    walk = [(case.name, index) for case, variants in ranking.ranked(every) for index in variants]
+    assert sorted(walk) == sorted((case.name, n) for case, variants in every for n in variants)
+    for flag in ("quick", "thin"):
+        short = {(name, n) for name, some in sample(cases, **{flag: True}).items() for n in some}
+        assert set(walk[: len(short)]) == short and len(short) < len(walk)
+
+
+def test_thin_has_every_value_of_every_axis(cases, fresh):
+    def values(variants):
+        described = ((cases[name].description, some) for name, some in variants.items())
+        sharing = (each for each in described if not each[0].isolated)
+        return {value for case, some in sharing for n in some for value in case.axes(n).items()}
+
+    assert values(sample(cases, thin=True)) == values(sample(cases))
+
+
 def test_health_takes_no_case_that_a_gpu_has_not_timed(cases, fresh):
-    assert sampling.suits_health(cases[SCALARS].path, SCALARS)
-    assert not sampling.suits_health(cases[SIZES].path, SIZES)
+    assert ranking.suits_health(cases[SCALARS].path, SCALARS)
+    assert not ranking.suits_health(cases[SIZES].path, SIZES)
 
 
 def test_quick_makes_no_gpu_fault(cases, fresh):
-    assert not sampling.suits_quick(cases[CALLBACK])
-    assert not fresh.cases[CALLBACK].quick
+    assert CALLBACK not in sample(cases, quick=True)
+
+
+def test_a_catch_outlives_the_renumbering_of_variants(cases, fresh):
+    old = cases[SIZES].description
+    turned = replace(cases[SIZES], description=replace(old, variants=old.variants[:9:-1]))
+    now = {**cases, SIZES: turned}
+    assert old.axes(77) in map(turned.description.axes, sample(now, quick=True)[SIZES])
+    assert choosing.untried(choosing.carried_over(fresh, list(now.values()), FAULTS), FAULTS) == []
 
 
 def test_a_stale_choice_is_noticed_and_still_serves(cases, fresh):
+    assert choosing.why_stale(fresh, list(cases.values()), FAULTS) == []
+    old = cases[SIZES].description
+    cases = {
+        **cases,
+        SIZES: replace(cases[SIZES], description=replace(old, variants=old.variants[:70])),
+    }
     every = list(cases.values())
-    assert choosing.why_stale(fresh, every, FAULTS) == []
-    fresh.cases[SIZES].shape = "other"
     fresh.cases["params/gone.test"] = fresh.cases.pop(SCALARS)
     more = [*FAULTS, Fault("three", "", (), frozenset(), "violation", "", False)]
     assert sorted(choosing.why_stale(fresh, every, more)) == [
         "params/gone.test is gone",
         f"{SCALARS} is new",
-        f"{SIZES} has other variants",
+        f"{SIZES} has lost variants",
         "the fault three is new",
     ]
-    quick = sample(cases, quick=True)
-    assert quick[SIZES]
-    assert quick[SCALARS]
+    assert sample(cases, quick=True)[SCALARS]
     renewed = choosing.carried_over(fresh, every, more)
     assert choosing.untried(renewed, more) == more
 

@@ -24,7 +24,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from cuconform import suite
-from cuconform.cases import sampling, selection
+from cuconform.cases import ranking, selection
 from cuconform.cases.loader import Chosen, Loader, require_cases
 from cuconform.diagnosis import leads
 from cuconform.judging.session import Session
@@ -63,7 +63,7 @@ class Bench:
             cases, _ = self._loader.load_each(require_cases([]))
         plain = selection.choose([case for case in cases if case.directives.stock], RunOptions())
         self.chosen = [
-            Chosen(case, sorted(sampling.spread(variants, 0)[:MOST_VARIANTS]))
+            Chosen(case, sorted(ranking.spread(variants, 0)[:MOST_VARIANTS]))
             for case, variants in plain
         ]
 

@@ -212,6 +212,11 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
     """Why a run in which nothing failed is still no pass; empty if it is one."""
     if record.contradiction:
         return f"the record contradicts itself: {record.contradiction}"
+    for case in record.cases:
+        for each in case.findings:
+            if each.cause == timed.CUT_OFF and (each.call or each.message):
+                where = f" in {each.call}" if each.call else ""
+                return f"{case.name} may hang{where}; run it without --seconds"
     if record.incomplete or record.not_reached:
         return f"the run is incomplete: {record.incomplete or 'cases were not reached'}"
     if record.gave_up:  # even if every failure was expected
@@ -224,11 +229,6 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
         return "no case ran: they may make the GPU fault, which only --gpu-faults allows"
     if not ran:
         return NO_CASE_RAN
-    for case in ran:
-        for each in case.findings:
-            if each.cause == timed.CUT_OFF and (each.call or each.message):
-                where = f" in {each.call}" if each.call else ""
-                return f"{case.name} may hang{where}; run it without --seconds"
     if allow_inconclusive:
         return ""
     optional = {name for name, rule in record.rules.items() if rule.level not in REQUIRED_LEVELS}

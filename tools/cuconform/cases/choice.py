@@ -1,13 +1,15 @@
-"""What is known of each shipped case: the faults that it catches, its cost, its part in --quick.
+"""What is known of each shipped case: the faults that it catches, its cost, and its rank.
 
 `cuconform choose` writes the file. Runs use whatever in it still fits, and need none of it.
+Variants are named by their axis values, which stay when other variants come and go.
 """
 
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,57 +17,80 @@ from typing import Any
 
 from cuconform.cases.catalogue import read_toml
 from cuconform.cases.loader import Case
-from cuconform.record.axes import parse_cells
+from cuconform.record import Axes
 from cuconform.record.schema import Misshapen, from_json, to_json
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 
 PATH = layout.CASES / "choice.json"
+_UNTIMED = 0.015, 0.002
+_OWN_PROCESS_SECONDS = 0.6
+_CHECKING = 0.001, 0.0001  # for a case and for a variant, which their own times leave out
 
 
 @dataclass
 class Entry:
-    """Variants are given by their numbers, such as `0-5,12`, which hold while `shape` does."""
-
-    shape: str = ""
     start: float = 0.0  # seconds on a GPU, however few variants run
     each: float = 0.0  # and for each variant
-    quick: str = ""
-    fails: str = ""  # on a released driver
-    catches: dict[str, str] = field(default_factory=dict)  # by fault
+    fails: list[str] = field(default_factory=list)  # the variants, on a released driver
+    catches: dict[str, list[str]] = field(default_factory=dict)  # that each fault needs
 
-    def seconds(self, variants: int) -> float:
-        return self.start + self.each * variants
 
-    def fits(self, case: Case) -> bool:
-        return self.shape == shape_of(case)
-
-    def telling(self) -> set[int]:
-        """The variants that have shown a fault."""
-        return set(parse_cells(",".join([self.fails, *self.catches.values()])))
+@dataclass
+class Step:
+    case: str
+    variants: list[str]
 
 
 @dataclass
 class Choice:
     uncaught: list[str] = field(default_factory=list)  # faults that were tried in vain
+    quick: int = 0  # the first steps
+    ranked: list[Step] = field(default_factory=list)
     cases: dict[str, Entry] = field(default_factory=dict)
 
     def entry(self, path: Path, name: str) -> Entry | None:
         return self.cases.get(name) if path == layout.CASES / name else None
 
+    def seconds(self, case: Case, variants: int) -> float:
+        """What so many variants add to a run on a GPU with NVIDIA's driver."""
+        entry = self.entry(case.path, case.name)
+        start, each = (entry.start, entry.each) if entry and entry.start else _UNTIMED
+        least = _OWN_PROCESS_SECONDS * variants * case.starts_process
+        checking = _CHECKING[0] + _CHECKING[1] * variants
+        return max(start + each * variants, least) + checking if variants else 0.0
+
     def dumps(self) -> str:
-        """One case on each line."""
+        """One step or case on each line."""
         encode = json.JSONEncoder(separators=(",", ":")).encode
-        rows = [f"{encode(name)}:{encode(to_json(e))}" for name, e in sorted(self.cases.items())]
-        body = ",\n".join(rows)
-        return f'{{"uncaught":{encode(sorted(self.uncaught))},\n"cases":{{\n{body}\n}}}}\n'
+        steps = ",\n".join(encode(to_json(step)) for step in self.ranked)
+        rows = ",\n".join(
+            f"{encode(n)}:{encode(to_json(e))}" for n, e in sorted(self.cases.items())
+        )
+        head = f'"uncaught":{encode(sorted(self.uncaught))},\n"quick":{self.quick}'
+        return f'{{{head},\n"ranked":[\n{steps}\n],\n"cases":{{\n{rows}\n}}}}\n'
 
 
-def shape_of(case: Case) -> str:
-    """Changes when the numbers of the variants come to mean something else."""
+def name_of(axes: Axes) -> str:
+    return " ".join(f"{axis}={value}" for axis, value in axes.items())
+
+
+def names(case: Case, variants: Iterable[int]) -> list[str]:
     described = case.description
-    tables = [described.matrix, described.programs, described.variants] if described else []
-    return hashlib.sha256(json.dumps(tables).encode()).hexdigest()[:8]
+    return [name_of(described.axes(n)) if described else "" for n in sorted(variants)]
+
+
+def number(case: Case, name: str) -> int | None:
+    """The first variant with those values, on the axes that the case still has."""
+    if not (described := case.description):
+        return 0
+    values = re.findall(r"(\S+)=(.*?)(?= \S+=|$)", name)
+    axes = described.axes(0)
+    return next(iter(described.matching({a: [v] for a, v in values if a in axes})), None)
+
+
+def numbers(case: Case, variants: Iterable[str]) -> set[int]:
+    return {found for name in variants if (found := number(case, name)) is not None}
 
 
 def read(path: Path) -> Choice:

@@ -30,6 +30,10 @@ class Case:
     named: bool = False  # the user asked for this very case, so no shorter run leaves it out
 
     @property
+    def shipped(self) -> bool:
+        return self.path == layout.CASES / self.name
+
+    @property
     def needs_two_devices(self) -> bool:
         return bool(self.description and self.description.devices > 1)
 

@@ -7,13 +7,12 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from cuconform.cases import sampling
+from cuconform.cases import ranking
 from cuconform.cases.discovery import locate
 from cuconform.cases.loader import Case, Chosen
 from cuconform.options import RunOptions
 from cuconform.record import area_of
 from cuconform.runner.description import PEER
-from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 
 _NO_AXES = "; the axes of a case that makes its own PTX are not known in advance"
@@ -29,15 +28,14 @@ def in_areas(names: dict[Path, str], areas: Sequence[str]) -> dict[Path, str]:
 
 
 def for_health(names: dict[Path, str]) -> dict[Path, str]:
-    return {path: name for path, name in names.items() if sampling.suits_health(path, name)}
+    return {path: name for path, name in names.items() if ranking.suits_health(path, name)}
 
 
 def worth_loading(names: dict[Path, str], options: RunOptions) -> dict[Path, str]:
     """Reading every case would take much of the time that --quick has."""
     if not options.quick or options.paths or options.areas or options.rules or options.only:
         return names
-    kept = {path: name for path, name in names.items() if sampling.may_be_quick(path, name)}
-    return kept or names
+    return ranking.may_be_quick(names) or names
 
 
 def names_rule(pattern: str, rules: Collection[str]) -> bool:
@@ -78,8 +76,7 @@ def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
 def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
     cases, files = with_rules(cases, options.rules), set(map(locate, options.paths))
     for case in cases:
-        own_program = case.starts_process and layout.CASES not in case.path.parents
-        case.named = own_program or case.path in files
+        case.named = case.path in files or not (case.directives.stock or case.shipped)
     if options.only:
         _check_axes(cases, options.only)
     chosen = [
@@ -90,8 +87,6 @@ def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
         chosen = [each for each in chosen if each.variants]
     if not chosen:
         raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
-    if options.quick:
-        chosen = sampling.quick(chosen)
-    elif options.thin:
-        chosen = sampling.thin(chosen)
+    if options.quick or options.thin:
+        chosen = ranking.prefix(chosen, ranking.QUICK if options.quick else ranking.THIN)
     return [each for each in chosen if not options.names or each.case.name in options.names]

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cuconform.cases import budget
+from cuconform.cases import choice, ranking
 from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
 from cuconform.judging.verdict import Judged
@@ -26,11 +26,12 @@ def judge_within(
 ) -> Iterator[CaseResult]:
     """Gives a case's result anew whenever it has grown. `stop` is the session's."""
     share = seconds * max(SHARE, 1 / len(chosen))
+    seconds_of = choice.shipped().seconds
     spent: dict[str, float] = defaultdict(float)
     pace: dict[str, float] = {}  # seconds for a variant
     cells: dict[str, dict[int, Judged]] = defaultdict(dict)
     latest: dict[str, CaseResult] = {}
-    for case, variants in budget.batches(chosen):
+    for case, variants in ranking.ranked(chosen):
         name, began = case.name, time.monotonic()
         if began >= end or stop.is_set():
             return
@@ -39,7 +40,7 @@ def judge_within(
             variants = variants[: max(int(left / pace[name]), 0)]
             if not variants or latest[name].failed:  # its time is better spent on the others
                 continue
-        elif latest and not case.named and budget.expected_seconds(Chosen(case, variants)) > left:
+        elif latest and not case.named and seconds_of(case, len(variants) or 1) > left:
             continue
         patience = max(_PATIENCE * share, _LEAST_PATIENCE)
         stop.at = end if case.named and not case.directives.stock else min(began + patience, end)

@@ -1,32 +1,27 @@
-"""Chooses --quick from what each variant has caught and what it costs, and keeps that current."""
+"""Ranks variants by what each has caught and what it costs, and keeps that current."""
 
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from cuconform.cases import choice, sampling
-from cuconform.cases.choice import Choice, Entry
+from cuconform.cases import choice, ranking
+from cuconform.cases.choice import Choice, Entry, Step
 from cuconform.cases.loader import Case
 from cuconform.mutation.library import PICKED, Fault
 from cuconform.mutation.scores import Score
 from cuconform.record import FAILING, Axes, CaseResult, Record, area_of
-from cuconform.record.axes import format_cells, mask_of, parse_cells
-from cuconform.runner.description import PEER
 
 # What --quick may spend in its cases. Python and the driver take their own time to start and end.
 QUICK_SECONDS = 4.2
 _BROAD_SECONDS = 1.2  # the part that any goal may claim; the rest is for picked faults alone
 LEAST_SHARE = 0.9  # of the picked faults
 _SPARE_FAULTS = 2  # since a catch that rests on earlier cases may not come again
-_CASE_SECONDS = 0.001  # to read and check a case, which its own time leaves out
-_VARIANT_SECONDS = 0.0001
 _USUAL_START = 0.008  # one run of the JIT
-_UNTIMED = 0.015, 0.002
 _AREA_SECONDS = 0.15  # the most that is spent only so that an area has a case
-_OWN_PROCESS_SECONDS = 0.6
 # Faults that nobody has written yet are likeliest to be met by many rules, cases and values.
 _WORTH = {PICKED: 40.0, "systematic": 0.5, "rule": 2.0, "case": 1.0, "value": 0.1, "route": 20.0}
 _SPARE_VARIANTS = 8  # of each case, on offer though they have caught nothing
@@ -35,29 +30,23 @@ Goal = tuple[str, str]
 Offers = dict[str, list[set[int]]]  # sets of variants, by case
 
 
-def _numbers(case: Case, variants: Iterable[Axes]) -> set[int]:
-    if not (described := case.description) or not case.directives.stock:
-        return {0}
-    wanted = [{axis: v for axis, v in axes.items() if axis != PEER} for axes in variants]
-    return {index for index in range(len(described.variants)) if described.axes(index) in wanted}
+def _fits(case: Case, variants: Iterable[str]) -> bool:
+    return all(choice.number(case, name) is not None for name in variants)
 
 
-def _text(numbers: Iterable[int]) -> str:
-    return format_cells(mask_of(numbers))
+def _names(case: Case, variants: Iterable[Axes]) -> list[str]:
+    return choice.names(case, choice.numbers(case, map(choice.name_of, variants)))
 
 
 def carried_over(old: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> Choice:
-    """An entry for each case, with what still holds of the old one."""
+    """An entry for each case, with the catches whose fault and variants are still there."""
     names = {fault.name for fault in faults}
     new = Choice()
     for case in cases:
         entry = old.cases.get(case.name, Entry())
-        if entry.fits(case):
-            entry = replace(entry, catches={f: v for f, v in entry.catches.items() if f in names})
-        else:
-            entry = Entry(choice.shape_of(case), entry.start, entry.each)
-        new.cases[case.name] = entry
-    if all(case.name in old.cases and old.cases[case.name].fits(case) for case in cases):
+        kept = {f: choice.names(case, v) for f, v in _needs(case, entry).items() if f in names}
+        new.cases[case.name] = replace(entry, catches=kept)
+    if all(case.name in old.cases for case in cases):
         new.uncaught = [name for name in old.uncaught if name in names]
     return new
 
@@ -74,8 +63,8 @@ def add_catches(chosen: Choice, cases: Sequence[Case], results: Iterable[Score])
         if not score.catches:
             uncaught.add(score.fault)
         for catch in score.catches:
-            if (case := by_name.get(catch.case)) and (numbers := _numbers(case, catch.variants)):
-                chosen.cases[case.name].catches[score.fault] = _text(numbers)
+            if (case := by_name.get(catch.case)) and (names := _names(case, catch.variants)):
+                chosen.cases[case.name].catches[score.fault] = names
     chosen.uncaught = sorted(uncaught.difference(*(e.catches for e in chosen.cases.values())))
 
 
@@ -103,52 +92,42 @@ def add_records(chosen: Choice, cases: Sequence[Case], records: Sequence[Record]
         if found := results[case.name]:
             entry = chosen.cases[case.name]
             _fit_times(entry, found)
-            known = set[int]().union(*choice.known_variants(case))
+            known = choice.names(case, set[int]().union(*choice.known_variants(case)))
             failures = [f.example for each in found for f in each.findings if f.status in FAILING]
-            entry.fails = _text(_numbers(case, failures) & known) or entry.fails
+            entry.fails = [name for name in _names(case, failures) if name in known] or entry.fails
 
 
-def cost(case: Case, entry: Entry, variants: int) -> float:
-    """The seconds that so many variants add to a run on a GPU."""
-    if not variants:
-        return 0.0
-    seconds = entry.seconds(variants) if entry.start else Entry("", *_UNTIMED).seconds(variants)
-    if case.starts_process:
-        seconds = max(seconds, _OWN_PROCESS_SECONDS * variants)
-    return seconds + _CASE_SECONDS + _VARIANT_SECONDS * variants
-
-
-class _Quick:
-    """Takes whatever adds most for its cost, and then picked faults until it has enough."""
+class _Ranker:
+    """Takes whatever adds most for its cost, and lists it in that order."""
 
     def __init__(self, chosen: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> None:
-        self._entries, self._groups = chosen.cases, {fault.name: fault.group for fault in faults}
-        self._cases = {case.name: case for case in cases if sampling.suits_quick(case)}
+        self._chosen, self._groups = chosen, {fault.name: fault.group for fault in faults}
+        self._cases = {case.name: case for case in cases}
+        self._needs = {case.name: _needs(case, chosen.cases[case.name]) for case in cases}
         self._met: set[Goal] = set()
-        self.taken: dict[str, set[int]] = defaultdict(set)
-        self.seconds = 0.0
-        self._needs = {
-            name: {fault: set(parse_cells(text)) for fault, text in entry.catches.items()}
-            for name, entry in chosen.cases.items()
-        }
+        self._taken: dict[str, set[int]] = defaultdict(set)
+        self._seconds = 0.0
 
     def _goals(self, name: str, variants: set[int]) -> set[Goal]:
-        case, running = self._cases[name], variants | self.taken[name]
+        case, running = self._cases[name], variants | self._taken[name]
         goals = {("case", name), *(("rule", rule) for rule in case.directives.rules)}
         for fault, needed in self._needs[name].items():
             if needed <= running and fault in self._groups:
                 goals.add((self._groups[fault], fault))
+        if self._chosen.quick:  # --thin finds every value itself, and a process must earn its time
+            kinds = {PICKED} if case.needs_own_process else _WORTH.keys()
+            return {goal for goal in goals - self._met if goal[0] in kinds}
         for index in variants if case.description else ():
             assert case.description
             for axis, value in case.description.axes(index).items():
                 goals.add(("value", f"{name} {axis}={value}"))
-                if axis in sampling.RUNNER_AXES:
+                if axis in ranking.RUNNER_AXES:
                     goals.add(("route", f"{axis}={value}"))
         return goals - self._met
 
     def _cost(self, name: str, variants: set[int]) -> float:
-        case, entry, taken = self._cases[name], self._entries[name], self.taken[name]
-        return cost(case, entry, len(taken | variants)) - cost(case, entry, len(taken))
+        case, taken, seconds = self._cases[name], self._taken[name], self._chosen.seconds
+        return seconds(case, len(taken | variants)) - seconds(case, len(taken))
 
     def _yield(self, name: str, variants: set[int]) -> float:
         worth = sum(_WORTH[kind] for kind, _ in self._goals(name, variants))
@@ -156,20 +135,22 @@ class _Quick:
 
     def _take(self, name: str, variants: set[int]) -> None:
         self._met |= self._goals(name, variants)
-        self.seconds += self._cost(name, variants)
-        self.taken[name] |= variants
+        self._seconds += self._cost(name, variants)
+        if new := variants - self._taken[name]:
+            self._chosen.ranked.append(Step(name, choice.names(self._cases[name], new)))
+        self._taken[name] |= variants
 
     def _offers(self, name: str) -> list[set[int]]:
         described = self._cases[name].description
         every = list(range(len(described.variants))) if described else [0]
-        spare = sampling.spread(every, len(name))[:_SPARE_VARIANTS]
+        spare = ranking.spread(every, len(name))[:_SPARE_VARIANTS]
         needs = list(self._needs[name].values())
         together = [set[int]().union(*needs)] if needs else []
         return [*needs, *together, *({index} for index in spare)]
 
-    def _take_broadly(self, offers: Offers) -> None:
+    def _take_broadly(self, offers: Offers, until: float) -> None:
         def best(name: str) -> tuple[float, str, int]:
-            left = _BROAD_SECONDS - self.seconds
+            left = until - self._seconds
             fitting = [n for n, each in enumerate(offers[name]) if self._cost(name, each) <= left]
             ranked = ((-self._yield(name, offers[name][n]), name, n) for n in fitting)
             return min(ranked, default=(0.0, name, 0))
@@ -191,7 +172,7 @@ class _Quick:
         wanted += _SPARE_FAULTS
         useful = [(name, each) for name in offers for each in offers[name]]
         while sum(kind == PICKED for kind, _ in self._met) < wanted:
-            left = QUICK_SECONDS - self.seconds
+            left = QUICK_SECONDS - self._seconds
             useful = [each for each in useful if catches(*each) and self._cost(*each) <= left]
             if not useful:
                 return
@@ -199,45 +180,52 @@ class _Quick:
 
     def _take_missing_areas(self, offers: Offers) -> None:
         for area in sorted({area_of(name) for name in offers}):
-            if not any(area_of(name) == area and taken for name, taken in self.taken.items()):
+            if not any(area_of(name) == area and taken for name, taken in self._taken.items()):
                 within = [(n, each) for n in offers if area_of(n) == area for each in offers[n]]
                 if cheap := [offer for offer in within if self._cost(*offer) <= _AREA_SECONDS]:
                     self._take(*max(cheap, key=lambda offer: self._yield(*offer)))
 
-    def choose(self) -> None:
-        for name, case in self._cases.items():
-            if known := sampling.known_sample(case, self._entries[name]):
-                self._take(name, known)
+    def rank(self) -> float:
         offers = {name: self._offers(name) for name in self._cases}
-        self._take_broadly(offers)
-        self._take_picked(offers)
-        self._take_missing_areas(offers)
+        quick = {name: offers[name] for name in offers if ranking.suits_quick(self._cases[name])}
+        known = {n: ranking.known_sample(self._cases[n], self._chosen.cases[n]) for n in quick}
+        for name in filter(known.get, known):
+            self._take(name, known[name])
+        self._take_broadly(quick, _BROAD_SECONDS)
+        self._take_picked(quick)
+        self._take_missing_areas(quick)
+        # Known failures took their time first, but tell least of another driver.
+        self._chosen.ranked.sort(key=lambda step: bool(known[step.case]))
+        self._chosen.quick, seconds = len(self._chosen.ranked), self._seconds
+        self._take_broadly(offers, math.inf)
+        return seconds
 
 
-def choose_quick(chosen: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> float:
-    """Sets each entry's `quick`, and returns the seconds that they should take together."""
-    quick = _Quick(chosen, cases, faults)
-    quick.choose()
-    for name, entry in chosen.cases.items():
-        entry.quick = _text(quick.taken[name])
-    return quick.seconds
+def _needs(case: Case, entry: Entry) -> dict[str, set[int]]:
+    return {f: choice.numbers(case, v) for f, v in entry.catches.items() if _fits(case, v)}
+
+
+def rank(chosen: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> float:
+    """Makes the ranked list anew, and returns the seconds that --quick's part should take."""
+    chosen.ranked, chosen.quick = [], 0
+    return _Ranker(chosen, cases, faults).rank()
 
 
 def caught_by_quick(chosen: Choice) -> set[str]:
-    return {
-        fault
-        for entry in chosen.cases.values()
-        for fault, needed in entry.catches.items()
-        if set(parse_cells(needed)) <= set(parse_cells(entry.quick))
-    }
+    quick: dict[str, list[str]] = defaultdict(list)
+    for step in chosen.ranked[: chosen.quick]:
+        quick[step.case] += step.variants
+    catches = ((name, *each) for name in quick for each in chosen.cases[name].catches.items())
+    return {fault for name, fault, needed in catches if set(needed) <= set(quick[name])}
 
 
 def why_stale(chosen: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> list[str]:
     names, picked = {case.name for case in cases}, [f for f in faults if f.group == PICKED]
     reasons = [f"{name} is gone" for name in chosen.cases if name not in names]
     for case in cases:
-        if not (entry := chosen.cases.get(case.name)):
+        steps = (step.variants for step in chosen.ranked if step.case == case.name)
+        if case.name not in chosen.cases:
             reasons.append(f"{case.name} is new")
-        elif not entry.fits(case):
-            reasons.append(f"{case.name} has other variants")
+        elif not all(_fits(case, variants) for variants in steps):
+            reasons.append(f"{case.name} has lost variants")
     return reasons + [f"the fault {fault.name} is new" for fault in untried(chosen, picked)]

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import TypeVar
 
-from cuconform.cases import sampling
+from cuconform.cases import ranking
 from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
 from cuconform.mutation import unobservable
@@ -166,7 +166,7 @@ class Trials:
         if not (variants and any(map(fault.breaks, control.result.rules))):
             yield variants
             return
-        spread = sampling.spread(variants, 0)
+        spread = ranking.spread(variants, 0)
         for start, end in zip((0, *_BATCH_ENDS), (*_BATCH_ENDS, None)):
             if batch := sorted(spread[start:end]):
                 yield batch

@@ -43,14 +43,17 @@ class Description:
 
         Peers are known only once the driver has started, so here every one matches.
         """
-        indices = list(range(len(self.variants)))
+        programs, rows = set(range(len(self.programs))), set(range(len(self.matrix)))
         for axis, values in only.items():
             if axis != PEER or self.devices == 1:
                 alike = self.alike.get(axis, {})
                 wanted = {alike.get(value, value) for value in values}
                 wanted |= {value for value in alike if alike[value] in wanted}
-                indices = [index for index in indices if self.axes(index).get(axis) in wanted]
-        return indices
+                if any(axis in program for program in self.programs):
+                    programs = {n for n in programs if self.programs[n].get(axis) in wanted}
+                else:
+                    rows = {n for n in rows if self.matrix[n].get(axis) in wanted}
+        return [n for n, (p, row) in enumerate(self.variants) if p in programs and row in rows]
 
     def paired(self, peers: list[int], indices: Sequence[int]) -> tuple[Description, list[int]]:
         """The case once for each peer, and the given variants with each."""

@@ -79,8 +79,7 @@ def _mutate(
     if not (names := [fault.name for fault in choosing.untried(chosen, faults.faults)]):
         return []
     terminal.note(f"trying {plural(len(names), 'fault')} on the reference; Ctrl-C keeps the work")
-    costs = {case.name: choosing.cost(case, chosen.cases[case.name], 1) for case in cases}
-    costly = frozenset(name for name, cost in costs.items() if cost > _COSTLY_SECONDS)
+    costly = frozenset(case.name for case in cases if chosen.seconds(case, 1) > _COSTLY_SECONDS)
     plan = campaign.Plan(trials.FIRST, _MOST_CASES, jobs, costly)
     wanted = library.FaultSelection(faults.faults, names, None, 0)
     options = RunOptions(driver="reference", names={c.name for c in cases if c.directives.stock})
@@ -94,7 +93,7 @@ def _verdict(chosen: choice.Choice, cases: list[Case], faults: list[library.Faul
     picked = {fault.name for fault in faults if fault.group == library.PICKED}
     missed = sorted(picked - choosing.caught_by_quick(chosen))
     caught = len(picked) - len(missed)
-    quick = sum(bool(entry.quick) for entry in chosen.cases.values())
+    quick = len({step.case for step in chosen.ranked[: chosen.quick]})
     print(f"--quick has {quick} cases, with variants that caught {caught} of {len(picked)} picked")
     print(f"faults. It lacks: {' '.join(missed) or 'none'}")
     if stale := choosing.why_stale(chosen, cases, faults):
@@ -125,7 +124,7 @@ def main(args: argparse.Namespace) -> int:
         if not (args.results or args.offline):
             given = _mutate(chosen, cases, wrapper, args.jobs, scratch)
     choosing.add_catches(chosen, cases, given)
-    seconds = choosing.choose_quick(chosen, cases, wrapper.faults)
+    seconds = choosing.rank(chosen, cases, wrapper.faults)
     outputs.CHOICE.write(args.file, chosen.dumps())
     print(f"wrote {args.file}; the cases of --quick should take {seconds:.1f} s on a GPU")
     return _verdict(chosen, cases, wrapper.faults)
