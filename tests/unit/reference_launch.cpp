@@ -16,11 +16,12 @@ void* look_up(const char* name, int version, cuuint64_t flags) {
 
 }  // namespace
 
-TEST_CASE("every row is exported, and found by its version and flag") {
+TEST_CASE("every row of its version is exported, and found by its version and flag") {
   for (const auto& row : cuconform::api::functions) {
+    if (row.version > 13000) continue;  // the header is newer than the driver
     CHECK(look_up(row.base, row.version, 0) == symbol(row.symbol));
     CHECK(look_up(row.base, row.version - 1, 0) != symbol(row.symbol));
-    const bool twinned = row.twin != nullptr;
+    const bool twinned = row.twin != nullptr && row.twin_version <= 13000;
     CHECK(look_up(row.base, twinned ? row.twin_version : row.version,
                   CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) ==
           symbol(twinned ? row.twin : row.symbol));
