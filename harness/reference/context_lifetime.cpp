@@ -113,7 +113,8 @@ void entry::CtxDestroy_v2(CUcontext handle) {
 void entry::GreenCtxCreate(CUgreenCtx* result, CUdevResourceDesc share, CUdevice ordinal,
                            unsigned flags) {
   const unsigned multiprocessors =
-      handles<Share>().at(share, CUDA_ERROR_INVALID_VALUE)->multiprocessors;
+      share != nullptr ? handles<Share>().at(share, CUDA_ERROR_INVALID_VALUE)->multiprocessors
+                       : profile().attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   require(result != nullptr && flags == CU_GREEN_CTX_DEFAULT_STREAM);
   CUcontext primary = nullptr;
   DevicePrimaryCtxRetain(&primary, ordinal);

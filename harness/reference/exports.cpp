@@ -1,6 +1,7 @@
 // The library's surface: its symbols, cuGetProcAddress, and the start and end of its life.
 #include <unistd.h>
 
+#include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -18,6 +19,7 @@
 #include "reference/core/scheduler.hpp"
 #include "reference/core/settings.hpp"
 #include "reference/core/thread.hpp"
+#include "reference/stream/capture.hpp"
 
 namespace reference {
 namespace {
@@ -44,6 +46,26 @@ bool callable_any_time(api::Id id) {
          id == Id::GetErrorString || id == Id::GetProcAddress || id == Id::GetProcAddress_v2;
 }
 
+// NVIDIA's driver takes these for potentially unsafe during a capture. A function for which that
+// depends on its arguments asks for itself.
+bool always_unsafe(api::Id id) {
+  using enum api::Id;
+  // clang-format off
+  static constexpr std::array kUnsafe{
+      Array3DCreate_v2, ArrayCreate_v2, ArrayDestroy, CtxSetCacheConfig, CtxSetLimit,
+      CtxSetSharedMemConfig, DeviceSetMemPool, GraphExecDestroy, GraphInstantiateWithFlags,
+      GraphInstantiateWithParams, Launch, LaunchGrid, LaunchGridAsync, LibraryUnload, MemAdvise,
+      MemAdvise_v2, MemAllocHost_v2, MemAllocManaged, MemAllocPitch_v2, MemAlloc_v2, MemFreeHost,
+      MemFree_v2, MemHostAlloc, MemHostRegister_v2, MemHostUnregister, MemPoolCreate,
+      MemPoolDestroy, MemPoolExportPointer, MemPoolExportToShareableHandle, MemPoolGetAccess,
+      MemPoolGetAttribute, MemPoolImportFromShareableHandle, MemPoolImportPointer,
+      MemPoolSetAccess, MemPoolSetAttribute, MemPoolTrimTo, MemSetMemPool, MipmappedArrayCreate,
+      MipmappedArrayDestroy, ModuleUnload, PointerSetAttribute, StreamAttachMemAsync,
+      SurfObjectCreate, SurfObjectDestroy, TexObjectCreate, TexObjectDestroy};
+  // clang-format on
+  return std::ranges::find(kUnsafe, id) != kUnsafe.end();
+}
+
 void admit_call(api::Id id, bool per_thread) {
   if (callable_any_time(id)) return;
   require(init_result == CUDA_SUCCESS, CUDA_ERROR_NOT_INITIALIZED);
@@ -51,6 +73,7 @@ void admit_call(api::Id id, bool per_thread) {
   HostThread& thread = this_thread();
   require(!thread.runs_host_functions, CUDA_ERROR_NOT_PERMITTED);
   thread.per_thread_entry = per_thread;
+  if (always_unsafe(id)) forbid_unsafe_call();
 }
 
 CUresult run_call(api::Id id, bool per_thread, const std::function<void()>& body) {

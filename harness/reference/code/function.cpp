@@ -107,14 +107,17 @@ void describe_parameter(const ptx::Kernel& kernel, size_t index, size_t* offset,
 }
 
 void entry::FuncGetParamInfo(CUfunction handle, size_t index, size_t* offset, size_t* size) {
+  require(handle != nullptr);
   describe_parameter(*function_at(handle)->kernel, index, offset, size);
 }
 
 void entry::FuncGetName(const char** name, CUfunction handle) {
+  require(handle != nullptr);
   deref(name) = function_at(handle)->kernel->name.c_str();
 }
 
 void entry::FuncGetModule(CUmodule* module, CUfunction handle) {
+  require(handle != nullptr);
   deref(module) = function_at(handle)->module;
 }
 

@@ -71,6 +71,9 @@ Jit::Jit(unsigned count, const CUjit_option* options, void** values) {
       case CU_JIT_WALL_TIME:
         value = nullptr;
         break;
+      case CU_JIT_MAX_REGISTERS:
+        require(option_number(value) > 0);
+        break;
       case CU_JIT_OPTIMIZATION_LEVEL:
         require(option_number(value) <= kHighestOptimization);
         break;
@@ -157,6 +160,7 @@ void entry::LinkAddData_v2(CUlinkState handle, CUjitInputType type, void* data, 
   const auto* characters = static_cast<const char*>(data);
   const std::string input(characters, strnlen(characters, size));
   linker->jit.compile(input.c_str());
+  require(type == CU_JIT_INPUT_PTX || input.starts_with(kCubinTag), CUDA_ERROR_INVALID_IMAGE);
   if (!input.starts_with(kCubinTag)) linker->cubin += kCubinTag;
   linker->cubin += input;
 }

@@ -196,6 +196,9 @@ void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** param
   launch.shape.grid = {config.gridDimX, config.gridDimY, config.gridDimZ};
   launch.shape.block = {config.blockDimX, config.blockDimY, config.blockDimZ};
   launch.shape.dynamic_shared_bytes = config.sharedMemBytes;
+  if (stream->capture && (volume(launch.shape.grid) == 0 || volume(launch.shape.block) == 0)) {
+    stream->capture->spoil(CUDA_ERROR_INVALID_VALUE);
+  }
   require(config.attrs != nullptr || config.numAttrs == 0);
   for (const auto& [id, value] : stream->attributes) {
     if (belongs_to_kernel(id)) launch.attributes[id] = value;
@@ -309,8 +312,10 @@ void entry::LaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsign
 void entry::LaunchCooperativeKernelMultiDevice(CUDA_LAUNCH_PARAMS* launches, unsigned count,
                                                unsigned /*flags*/) {
   const CUDA_LAUNCH_PARAMS& only = deref(launches);
-  require(count > 0 && handles<Stream>().contains(only.hStream));
+  require(count > 0);
+  require(handles<Stream>().contains(only.hStream), CUDA_ERROR_INVALID_HANDLE);
   if (count > 1) lack("one launch on several devices");
+  forbid_capture(*stream_at(only.hStream));
   LaunchCooperativeKernel(only.function, only.gridDimX, only.gridDimY, only.gridDimZ,
                           only.blockDimX, only.blockDimY, only.blockDimZ, only.sharedMemBytes,
                           only.hStream, only.kernelParams);

@@ -228,6 +228,7 @@ void entry::KernelGetFunction(CUfunction* result, CUkernel handle) {
 }
 
 void entry::KernelGetName(const char** name, CUkernel handle) {
+  require(handle != nullptr);
   deref(name) = handles<LibraryKernel>().at(handle)->kernel->name.c_str();
 }
 
@@ -236,6 +237,7 @@ void entry::KernelGetLibrary(CUlibrary* library, CUkernel handle) {
 }
 
 void entry::KernelGetParamInfo(CUkernel handle, size_t index, size_t* offset, size_t* size) {
+  require(handle != nullptr);
   describe_parameter(*handles<LibraryKernel>().at(handle)->kernel, index, offset, size);
 }
 

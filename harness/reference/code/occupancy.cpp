@@ -11,6 +11,12 @@ namespace {
 
 uint64_t device_limit(CUdevice_attribute name) { return profile().attribute(name); }
 
+std::shared_ptr<Function> cluster_function(CUfunction handle, const CUlaunchConfig& config) {
+  require(handle != nullptr && volume({config.gridDimX, config.gridDimY, config.gridDimZ}) > 0 &&
+          volume({config.blockDimX, config.blockDimY, config.blockDimZ}) > 0);
+  return function_at(handle);
+}
+
 }  // namespace
 
 uint32_t Function::blocks_per_multiprocessor(uint64_t threads, size_t dynamic_shared_bytes) const {
@@ -83,18 +89,17 @@ void entry::OccupancyAvailableDynamicSMemPerBlock(size_t* bytes, CUfunction hand
 
 void entry::OccupancyMaxPotentialClusterSize(int* blocks, CUfunction handle,
                                              const CUlaunchConfig* config) {
-  const auto function = function_at(handle);
-  require(config != nullptr);
+  const auto function = cluster_function(handle, deref(config));
   const auto required = function->required_cluster();
   deref(blocks) = static_cast<int>(required ? volume(*required) : function->max_cluster_blocks());
 }
 
 void entry::OccupancyMaxActiveClusters(int* clusters, CUfunction handle,
                                        const CUlaunchConfig* config) {
-  const auto function = function_at(handle);
+  const auto function = cluster_function(handle, deref(config));
   const auto required = function->required_cluster();
   ptx::Dim3 shape = required.value_or(ptx::Dim3{});
-  require(deref(config).attrs != nullptr || config->numAttrs == 0);
+  require(config->attrs != nullptr || config->numAttrs == 0);
   for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
     const auto [x, y, z] = attribute.value.clusterDim;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) shape = {x, y, z};
@@ -103,7 +108,6 @@ void entry::OccupancyMaxActiveClusters(int* clusters, CUfunction handle,
   require(size > 0 && size <= function->max_cluster_blocks() && shape == required.value_or(shape),
           CUDA_ERROR_INVALID_CLUSTER_SIZE);
   const uint64_t threads = volume({config->blockDimX, config->blockDimY, config->blockDimZ});
-  require(threads > 0);
   deref(clusters) =
       static_cast<int>(device_limit(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) / size *
                        function->blocks_per_multiprocessor(threads, config->sharedMemBytes));

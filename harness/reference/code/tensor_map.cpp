@@ -32,8 +32,7 @@ unsigned tensor_element_bytes(CUtensorMapDataType type) {
 void check_tensor_address(const CUtensorMap* map, const void* address) {
   current_context();
   require_ability(CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED);
-  require(map != nullptr && address_of(map) % 64 == 0 && address != nullptr &&
-          address_of(address) % 16 == 0);
+  require(map != nullptr && address_of(map) % 64 == 0 && address_of(address) % 16 == 0);
 }
 
 TensorDescription describe_tensor(CUtensorMapDataType type, unsigned rank, const void* address,
@@ -94,7 +93,8 @@ void entry::TensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cu
   check_tensor_address(map, address);
   TensorDescription tensor =
       describe_tensor(type, rank, address, sizes, strides, steps, interleave, swizzle, channels);
-  require(rank >= 3 && channels <= 256 && pixels <= 1024 && lower != nullptr && upper != nullptr);
+  require(rank >= 3 && channels > 0 && channels <= 256 && pixels > 0 && pixels <= 1024 &&
+          lower != nullptr && upper != nullptr);
   tensor.box = {static_cast<int32_t>(channels), static_cast<int32_t>(pixels)};
   std::copy_n(lower, rank - 2, &tensor.box[2]);
   std::copy_n(upper, rank - 2, &tensor.box[5]);
@@ -102,6 +102,7 @@ void entry::TensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cu
 }
 
 void entry::TensorMapReplaceAddress(CUtensorMap* map, void* address) {
+  require(address != nullptr);
   check_tensor_address(map, address);
   map->opaque[0] = address_of(address);
 }

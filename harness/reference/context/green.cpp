@@ -57,6 +57,7 @@ void entry::DeviceGetDevResource(CUdevice ordinal, CUdevResource* resource,
 }
 
 void entry::CtxGetDevResource(CUcontext handle, CUdevResource* resource, CUdevResourceType type) {
+  require(handle != nullptr, CUDA_ERROR_INVALID_CONTEXT);
   const Context& context = exact_context(handle);
   check_type(type);
   deref(resource) =
@@ -97,7 +98,7 @@ void entry::DevResourceGenerateDesc(CUdevResourceDesc* result, CUdevResource* re
 }
 
 void entry::CtxFromGreenCtx(CUcontext* result, CUgreenCtx handle) {
-  require(handle != nullptr);
+  require(handle != nullptr, CUDA_ERROR_INVALID_CONTEXT);
   deref(result) = green_context_at(handle).handle;
 }
 

@@ -18,6 +18,7 @@ void entry::DeviceCanAccessPeer(int* result, CUdevice device, CUdevice peer) {
 
 void entry::DeviceGetP2PAttribute(int* result, CUdevice_P2PAttribute attribute, CUdevice from,
                                   CUdevice to) {
+  require(result != nullptr);
   require(from != to, CUDA_ERROR_INVALID_DEVICE);
   switch (attribute) {
     case CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED:
@@ -27,7 +28,7 @@ void entry::DeviceGetP2PAttribute(int* result, CUdevice_P2PAttribute attribute, 
     case CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK:
     case CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED:
       linked(from, to);
-      deref(result) = 0;
+      *result = 0;
       return;
     default:
       fail(CUDA_ERROR_INVALID_VALUE);
@@ -36,8 +37,8 @@ void entry::DeviceGetP2PAttribute(int* result, CUdevice_P2PAttribute attribute, 
 
 void entry::DeviceGetP2PAtomicCapabilities(unsigned* results, const CUatomicOperation* operations,
                                            unsigned count, CUdevice from, CUdevice to) {
-  require(from != to, CUDA_ERROR_INVALID_DEVICE);
   require(results != nullptr && operations != nullptr && count > 0);
+  require(from != to, CUDA_ERROR_INVALID_DEVICE);
   constexpr unsigned kEvery = CU_ATOMIC_CAPABILITY_SIGNED | CU_ATOMIC_CAPABILITY_UNSIGNED |
                               CU_ATOMIC_CAPABILITY_REDUCTION | CU_ATOMIC_CAPABILITY_SCALAR_32 |
                               CU_ATOMIC_CAPABILITY_SCALAR_64;

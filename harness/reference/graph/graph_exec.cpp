@@ -212,17 +212,17 @@ void entry::GraphExecGetFlags(CUgraphExec handle, cuuint64_t* flags) {
 }
 
 void entry::GraphUpload(CUgraphExec handle, CUstream stream_handle) {
-  const auto executable = executable_at(handle);
   const StreamPtr stream = stream_at(stream_handle);
   forbid_capture(*stream);
+  const auto executable = executable_at(handle);
   executable->last_launch = enqueue(*stream, {}, {executable->last_launch});
 }
 
 void entry::GraphLaunch(CUgraphExec handle, CUstream stream_handle) {
-  const auto executable = executable_at(handle);
   const StreamPtr stream = stream_at(stream_handle);
-  const Graph& graph = *executable->graph;
   forbid_capture(*stream);
+  const auto executable = executable_at(handle);
+  const Graph& graph = *executable->graph;
   require((executable->flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0 ||
           graph.find(is_still_allocated) == nullptr);
   // Two markers in the stream enclose the nodes, which follow only their edges.

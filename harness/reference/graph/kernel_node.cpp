@@ -18,7 +18,7 @@ Work node_launch_work(KernelLaunch launch) {
 
 Work kernel_node_work(const CUDA_KERNEL_NODE_PARAMS_v3& params, const KernelLaunch* previous) {
   auto* handle = params.func != nullptr ? params.func : reinterpret_cast<CUfunction>(params.kern);
-  require(handle != nullptr);
+  require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
   KernelLaunch launch;
   if (handles<Function>().contains(handle)) {
     launch.function = handles<Function>().at(handle);

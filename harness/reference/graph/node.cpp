@@ -67,7 +67,8 @@ void make_node(Node& node, CUgraphNodeParams& params) {
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC: {
       const CUmemPoolProps& where = params.alloc.poolProps;
       Context& context = current_context();
-      require(where.allocType == CU_MEM_ALLOCATION_TYPE_PINNED && where.handleTypes == 0);
+      require(where.allocType == CU_MEM_ALLOCATION_TYPE_PINNED && where.handleTypes == 0 &&
+              where.location.type != CU_MEM_LOCATION_TYPE_INVALID);
       if (where.location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
           where.location.id != context.device) {
         lack("allocation nodes for memory that is not the current device's");
@@ -124,7 +125,9 @@ void configure(Node& node, const CUgraphNodeParams& params) {
       node.work = event_node_work(params.type, params.eventRecord.event);
       break;
     case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: {
-      const std::span operations(&deref(params.memOp.paramArray), params.memOp.count);
+      require(params.memOp.ctx != nullptr &&
+              (params.memOp.paramArray != nullptr || params.memOp.count == 0));
+      const std::span operations(params.memOp.paramArray, params.memOp.count);
       node.work = batch_node_work(operations);
       node.operations = std::vector(operations.begin(), operations.end());
       break;

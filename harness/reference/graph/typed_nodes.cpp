@@ -152,9 +152,7 @@ void entry::GraphAddMemFreeNode(CUgraphNode* result, CUgraph graph, const CUgrap
 }
 
 void entry::GraphMemFreeNodeGetParams(CUgraphNode handle, CUdeviceptr* address) {
-  const auto node = node_at(handle, CU_GRAPH_NODE_TYPE_MEM_FREE);
-  if (!node->work.memory) lack("the parameters of a captured free of a pool's memory");
-  deref(address) = node->work.memory->allocation->address;
+  deref(address) = node_at(handle, CU_GRAPH_NODE_TYPE_MEM_FREE)->work.memory->allocation->address;
 }
 
 }  // namespace reference

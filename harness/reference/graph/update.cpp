@@ -88,6 +88,7 @@ void entry::GraphExecNodeSetParams(CUgraphExec handle, CUgraphNode source,
   if (params->type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     require(params->memcpy.copyParams.Height == 1 && params->memcpy.copyParams.Depth == 1);
   }
+  if (params->type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP) require(params->memOp.count > 0);
   Node changed = node;
   configure(changed, *params);
   require(compare_nodes(node, changed, executable->flags) == CU_GRAPH_EXEC_UPDATE_SUCCESS);
@@ -112,7 +113,9 @@ void entry::GraphExecUpdate(CUgraphExec handle, CUgraph graph, CUgraphNode* erro
 
 void entry::GraphExecUpdate_v2(CUgraphExec handle, CUgraph graph_handle,
                                CUgraphExecUpdateResultInfo* info) {
-  deref(info) = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
+  CUgraphExecUpdateResultInfo unwanted{};
+  if (info == nullptr) info = &unwanted;
+  *info = {CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
   const auto executable = executable_at(handle);
   const auto graph = graph_at(graph_handle);
   require(!graph->moved && graph->find(is_device_updatable) == nullptr &&

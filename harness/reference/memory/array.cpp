@@ -5,7 +5,6 @@
 
 #include "reference/core/entry.hpp"
 #include "reference/core/handles.hpp"
-#include "reference/stream/capture.hpp"
 
 namespace reference {
 namespace {
@@ -44,7 +43,6 @@ CUarray create_array(const CUDA_ARRAY3D_DESCRIPTOR& shape, bool is_level) {
   array->context = &current_context();
   require(shape.Width > 0 && (shape.Height > 0 || shape.Depth == 0 || has_layers(shape)));
   if ((shape.Flags & CUDA_ARRAY3D_SPARSE) != 0) lack("sparse arrays");
-  forbid_unsafe_call();
   array->shape = shape;
   array->is_level = is_level;
   array->element_bytes = element_bytes(shape.Format, shape.NumChannels);
@@ -59,7 +57,6 @@ CUarray create_array(const CUDA_ARRAY3D_DESCRIPTOR& shape, bool is_level) {
 
 void destroy_array(CUarray handle) {
   const auto array = handles<Array>().at(handle);
-  forbid_unsafe_call();
   drain(*array->context);
   if (array->memory) address_space().remove(*array->memory);
   handles<Array>().remove(handle);
@@ -113,6 +110,7 @@ void entry::Array3DGetDescriptor_v2(CUDA_ARRAY3D_DESCRIPTOR* descriptor, CUarray
 
 void entry::ArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS* needs, CUarray handle,
                                        CUdevice ordinal) {
+  require(handle != nullptr);
   device_at(ordinal);
   deref(needs) = requirements_of({handle});
 }
@@ -142,6 +140,7 @@ void entry::MipmappedArrayGetLevel(CUarray* result, CUmipmappedArray handle, uns
 
 void entry::MipmappedArrayGetMemoryRequirements(CUDA_ARRAY_MEMORY_REQUIREMENTS* needs,
                                                 CUmipmappedArray handle, CUdevice ordinal) {
+  require(handle != nullptr);
   device_at(ordinal);
   deref(needs) = requirements_of(handles<MipmappedArray>().at(handle)->levels);
 }

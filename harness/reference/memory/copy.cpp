@@ -14,7 +14,7 @@ Operand anywhere(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address};
 Operand in_array(CUarray array, size_t offset) { return {CU_MEMORYTYPE_ARRAY, 0, array, offset}; }
 
 Operand in_context(CUdeviceptr address, CUcontext context) {
-  context_at(context);
+  context_or_current(context);
   return in_device(address);
 }
 
@@ -24,16 +24,20 @@ struct Copy {
   Extent extent;
 };
 
-// The three descriptors name these members alike.
+// The three descriptors name these members alike. A pitch or a height of 0 means the least that
+// fits.
 template <class Descriptor>
 Copy planar_copy(const Descriptor& d) {
   const auto address = [](CUmemorytype type, const void* host, CUdeviceptr device) -> uint64_t {
     return type == CU_MEMORYTYPE_HOST ? address_of(host) : device;
   };
+  const auto pitch = [&](size_t given, size_t x) {
+    return given != 0 ? given : x + d.WidthInBytes;
+  };
   return {{d.dstMemoryType, address(d.dstMemoryType, d.dstHost, d.dstDevice), d.dstArray,
-           d.dstXInBytes, d.dstY, 0, d.dstPitch},
+           d.dstXInBytes, d.dstY, 0, pitch(d.dstPitch, d.dstXInBytes)},
           {d.srcMemoryType, address(d.srcMemoryType, d.srcHost, d.srcDevice), d.srcArray,
-           d.srcXInBytes, d.srcY, 0, d.srcPitch},
+           d.srcXInBytes, d.srcY, 0, pitch(d.srcPitch, d.srcXInBytes)},
           {d.WidthInBytes, d.Height}};
 }
 
@@ -42,9 +46,9 @@ Copy solid_copy(const Descriptor& d) {
   require(d.srcLOD == 0 && d.dstLOD == 0);
   Copy copy = planar_copy(d);
   copy.to.z = d.dstZ;
-  copy.to.layer_rows = d.dstHeight;
+  copy.to.layer_rows = d.dstHeight != 0 ? d.dstHeight : d.dstY + d.Height;
   copy.from.z = d.srcZ;
-  copy.from.layer_rows = d.srcHeight;
+  copy.from.layer_rows = d.srcHeight != 0 ? d.srcHeight : d.srcY + d.Height;
   copy.extent.depth = d.Depth;
   return copy;
 }
@@ -95,25 +99,31 @@ class Batch {
   }
 
   void add(const Copy& copy, CUmemcpySrcAccessOrder order) {
-    store_optional(fail_index_, transfers_.size());
+    store_optional(fail_index_, copies_.size());
     require(!copy.extent.empty() && order >= CU_MEMCPY_SRC_ACCESS_ORDER_STREAM &&
             order <= CU_MEMCPY_SRC_ACCESS_ORDER_ANY);
-    transfers_.emplace_back(copy.to, copy.from, copy.extent);
-    if (order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL) transfers_.back().stage();
+    copies_.emplace_back(copy, order);
     store_optional(fail_index_, SIZE_MAX);
   }
 
   void submit() {
-    require(!transfers_.empty());
-    // As on NVIDIA's driver, the refusal leaves the capture valid.
+    require(!copies_.empty());
+    // As on NVIDIA's driver, this comes before a bad address does, and leaves the capture valid.
     require(!stream_->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    enqueue(*stream_, copy_work(std::move(transfers_)));
+    std::vector<Transfer> transfers;
+    for (const auto& [copy, order] : copies_) {
+      store_optional(fail_index_, transfers.size());
+      transfers.emplace_back(copy.to, copy.from, copy.extent);
+      if (order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL) transfers.back().stage();
+    }
+    store_optional(fail_index_, SIZE_MAX);
+    enqueue(*stream_, copy_work(std::move(transfers)));
   }
 
  private:
   StreamPtr stream_;
   size_t* fail_index_;
-  std::vector<Transfer> transfers_;
+  std::vector<std::pair<Copy, CUmemcpySrcAccessOrder>> copies_;
 };
 
 // A 3D batch counts in elements: those of its array, or bytes if it has none.
@@ -192,6 +202,7 @@ void entry::MemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream 
 }
 void entry::MemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                             CUcontext from_context, size_t size, CUstream stream) {
+  forbid_capture(*stream_at(stream));
   copy_async({in_context(to, to_context), in_context(from, from_context), {size}}, stream);
 }
 void entry::MemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
@@ -218,6 +229,7 @@ void entry::Memcpy3DAsync_v2(const CUDA_MEMCPY3D* copy, CUstream stream) {
   copy_async(solid_copy(deref(copy)), stream);
 }
 void entry::Memcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* copy, CUstream stream) {
+  forbid_capture(*stream_at(stream));
   copy_async(solid_copy(deref(copy)), stream);
 }
 

@@ -114,7 +114,6 @@ bool free_graph_memory(CUdeviceptr address, Stream* stream) {
   if (stream != nullptr) {
     enqueue(*stream, overwriting(memory));
   } else {
-    forbid_unsafe_call();
     overwriting(memory).step();
   }
   memory->live = nullptr;

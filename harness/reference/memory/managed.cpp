@@ -153,11 +153,11 @@ void entry::MemPrefetchAsync(CUdeviceptr address, size_t size, CUdevice device, 
 void entry::MemPrefetchAsync_v2(CUdeviceptr address, size_t size, CUmemLocation location,
                                 unsigned flags, CUstream handle) {
   const StreamPtr stream = stream_at(handle);
+  forbid_capture(*stream);
   const std::span<Hints> pages = hints_for(address, size);
   require(flags == 0);
   location = hinted_location(location);
   require(device_has(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS), CUDA_ERROR_INVALID_DEVICE);
-  forbid_capture(*stream);
   for (Hints& page : pages) page.last_prefetch = location;
   enqueue(*stream, {});
 }
@@ -185,6 +185,7 @@ void entry::MemDiscardBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t c
   for (size_t index = 0; index < count; ++index) {
     const CUdeviceptr address = addresses[index];
     const size_t size = sizes[index];
+    require(size > 0);
     enqueue(*stream,
             instant_work(CU_GRAPH_NODE_TYPE_EMPTY, [=, memory = managed_range(address, size)] {
               std::fill_n(memory->at(address), size, std::byte{0xdd});

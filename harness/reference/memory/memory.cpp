@@ -46,12 +46,10 @@ void give_to(Context& context, Allocation& allocation, size_t size) {
 AllocationPtr allocate_now(MemoryKind kind, size_t size, const void* result) {
   Context& context = current_context();
   require(result != nullptr);
-  forbid_unsafe_call();
   return address_space().allocate(kind, size, context);
 }
 
 void free_now(const AllocationPtr& allocation) {
-  forbid_unsafe_call();
   if (allocation->context != nullptr) drain(*allocation->context);
   address_space().remove(*allocation);
 }
@@ -246,6 +244,11 @@ void entry::MemAllocHost_v2(void** result, size_t size) { MemHostAlloc(result, s
 
 void entry::MemHostAlloc(void** result, size_t size, unsigned flags) {
   require(flags < 2 * CU_MEMHOSTALLOC_WRITECOMBINED);
+  if (size == 0) {
+    current_context();
+    deref(result) = nullptr;
+    return;
+  }
   const AllocationPtr allocation = allocate_now(MemoryKind::Pinned, size, result);
   allocation->host_flags = flags;
   *result = allocation->host_pointer();
@@ -263,7 +266,6 @@ void entry::MemHostRegister_v2(void* pointer, size_t size, unsigned flags) {
   Context& context = current_context();
   require_ability(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED);
   require(pointer != nullptr && size > 0 && flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY);
-  forbid_unsafe_call();
   if (const AllocationPtr known = address_space().find(address_of(pointer), size)) {
     fail(known->kind == MemoryKind::Registered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
                                                : CUDA_ERROR_INVALID_VALUE);
@@ -275,10 +277,10 @@ void entry::MemHostRegister_v2(void* pointer, size_t size, unsigned flags) {
 }
 
 void entry::MemHostUnregister(void* pointer) {
+  require(pointer != nullptr);
   const AllocationPtr allocation = address_space().find(address_of(pointer));
-  require(allocation && allocation->kind == MemoryKind::Registered &&
-              allocation->host_pointer() == pointer,
-          CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+  require(allocation != nullptr, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+  require(allocation->kind == MemoryKind::Registered && allocation->host_pointer() == pointer);
   free_now(allocation);
 }
 
@@ -294,10 +296,13 @@ void entry::MemFreeAsync(CUdeviceptr address, CUstream handle) {
   require_ability(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
   if (address == 0 || free_graph_memory(address, stream.get())) return;
   const AllocationPtr allocation = freeable_device_memory(address);
+  require(!stream->capture);  // a graph frees only what a graph has allocated
+  forbid_capture(*stream);
+  forbid_unsafe_call();
   const OpPtr op = enqueue(*stream, instant_work(CU_GRAPH_NODE_TYPE_MEM_FREE, [allocation] {
     address_space().remove(*allocation);
   }));
-  if (op && allocation->pool) allocation->pool->note_free(op, allocation->size);
+  if (allocation->pool) allocation->pool->note_free(op, allocation->size);
 }
 
 }  // namespace reference

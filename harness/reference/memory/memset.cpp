@@ -26,6 +26,12 @@ void set_rows(CUdeviceptr address, size_t pitch, Element value, size_t width, si
   const StreamPtr stream = stream_at(handle.value_or(nullptr));
   const Extent extent{checked_product(width, sizeof value), height};
   if (extent.empty()) return;
+  // As on NVIDIA's driver, a capture takes a null address. Here it faults when it runs.
+  if (handle && stream->capture && address == 0) {
+    enqueue(*stream,
+            instant_work(CU_GRAPH_NODE_TYPE_MEMSET, [] { fail(CUDA_ERROR_ILLEGAL_ADDRESS); }));
+    return;
+  }
   const Place place = memset_place(address, pitch, extent, sizeof value);
   if (!handle) forbid_capture(*stream);
   const OpPtr op = enqueue(*stream, memset_work(place, extent, value, sizeof value));

@@ -206,6 +206,8 @@ void entry::MemPoolTrimTo(CUmemoryPool pool, size_t keep) { pool_at(pool)->trim(
 
 void entry::MemPoolSetAccess(CUmemoryPool handle, const CUmemAccessDesc* changes, size_t count) {
   const PoolPtr pool = pool_at(handle);
+  if (changes != nullptr && count == 0) return;
+  require(deref(changes).location.type != CU_MEM_LOCATION_TYPE_INVALID, CUDA_ERROR_NOT_SUPPORTED);
   const Access access = pool->access.with(changes, count);
   require(access.of(pool->home) == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CUDA_ERROR_INVALID_DEVICE);
   pool->access = access;
@@ -255,6 +257,7 @@ void entry::MemAllocFromPoolAsync(CUdeviceptr* result, size_t size, CUmemoryPool
     return;
   }
   forbid_capture(*stream);
+  forbid_unsafe_call();
   Ops frees = frees_to_await(*pool, size);
   const AllocationPtr block = allocate_block(pool, size, *stream->context);
   enqueue(*stream, {}, std::move(frees));

@@ -44,9 +44,11 @@ void check_resource(const CUDA_RESOURCE_DESC& resource) {
   require(resource.flags == 0);
   switch (resource.resType) {
     case CU_RESOURCE_TYPE_ARRAY:
+      require(resource.res.array.hArray != nullptr);
       handles<Array>().at(resource.res.array.hArray);
       return;
     case CU_RESOURCE_TYPE_MIPMAPPED_ARRAY:
+      require(resource.res.mipmap.hMipmappedArray != nullptr);
       handles<MipmappedArray>().at(resource.res.mipmap.hMipmappedArray);
       return;
     case CU_RESOURCE_TYPE_LINEAR:
@@ -78,13 +80,15 @@ void entry::TexObjectCreate(CUtexObject* result, const CUDA_RESOURCE_DESC* resou
   require(result != nullptr);
   auto texture = std::make_shared<TextureObject>(TextureObject{*resource, deref(sampling), {}});
   if (view != nullptr) {
-    require(resource->resType <= CU_RESOURCE_TYPE_MIPMAPPED_ARRAY);
+    require(resource->resType <= CU_RESOURCE_TYPE_MIPMAPPED_ARRAY &&
+            view->format != CU_RES_VIEW_FORMAT_NONE && view->width > 0);
     texture->view = *view;
   }
   *result = address_of(handles<TextureObject>().add(std::move(texture)));
 }
 
 void entry::TexObjectDestroy(CUtexObject texture) {
+  if (texture == 0) return;
   handles<TextureObject>().remove(object_handle<TextureObject>(texture), CUDA_ERROR_INVALID_VALUE);
 }
 
@@ -110,6 +114,7 @@ void entry::SurfObjectCreate(CUsurfObject* result, const CUDA_RESOURCE_DESC* res
 }
 
 void entry::SurfObjectDestroy(CUsurfObject surface) {
+  if (surface == 0) return;
   handles<SurfaceObject>().remove(object_handle<SurfaceObject>(surface), CUDA_ERROR_INVALID_VALUE);
 }
 

@@ -59,6 +59,7 @@ Place::Place(const Operand& operand, const Extent& extent)
   uint64_t address = operand.address;
   size_t layer_rows = operand.layer_rows;
   if (operand.type == CU_MEMORYTYPE_ARRAY) {
+    require(operand.array != nullptr);
     const auto array = handles<Array>().at(operand.array);
     require(right <= array->row_bytes && bottom <= array->height && back <= array->depth);
     require(operand.x % array->element_bytes == 0 && extent.width % array->element_bytes == 0);

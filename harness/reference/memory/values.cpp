@@ -94,28 +94,50 @@ Work attempts_work(std::vector<Attempt> attempts) {
   return {CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, std::move(step)};
 }
 
-void enqueue_attempts(CUstream stream, std::vector<Attempt> attempts) {
-  enqueue(*stream_at(stream), attempts_work(std::move(attempts)));
+// As on NVIDIA's driver, a graph takes a null address. Here it faults when it runs.
+Work batch_work(std::span<const CUstreamBatchMemOpParams> operations, bool for_graph) {
+  require(operations.size() <= kLargestBatch);
+  std::vector<Attempt> attempts;
+  for (const auto& each : operations) {
+    const bool has_address = each.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32 ||
+                             each.operation == CU_STREAM_MEM_OP_WAIT_VALUE_64 ||
+                             each.operation == CU_STREAM_MEM_OP_WRITE_VALUE_32 ||
+                             each.operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+    if (for_graph && has_address && each.waitValue.address == 0) {
+      attempts.emplace_back([]() -> bool { fail(CUDA_ERROR_ILLEGAL_ADDRESS); });
+    } else {
+      attempts.push_back(batch_operation(each));
+    }
+  }
+  return attempts_work(std::move(attempts));
+}
+
+// A wait's struct and a write's are laid out alike.
+void enqueue_value_call(CUstream stream, CUstreamBatchMemOpType operation, CUdeviceptr address,
+                        cuuint64_t value, unsigned flags) {
+  CUstreamBatchMemOpParams params{};
+  params.waitValue.operation = operation;
+  params.waitValue.address = address;
+  params.waitValue.value64 = value;
+  params.waitValue.flags = flags;
+  entry::StreamBatchMemOp_v2(stream, 1, &params, 0);
 }
 
 }  // namespace
 
 Work batch_node_work(std::span<const CUstreamBatchMemOpParams> operations) {
-  require(operations.size() <= kLargestBatch);
-  std::vector<Attempt> attempts;
-  for (const auto& operation : operations) attempts.push_back(batch_operation(operation));
-  return attempts_work(std::move(attempts));
+  return batch_work(operations, true);
 }
 
 // The two revisions behave alike, but a device may lack the first.
 #define DEFINE_VALUE_CALLS(bits)                                                                   \
   void entry::StreamWaitValue##bits##_v2(CUstream stream, CUdeviceptr address,                     \
                                          cuuint##bits##_t value, unsigned flags) {                 \
-    enqueue_attempts(stream, {wait_for_value(address, value, flags)});                             \
+    enqueue_value_call(stream, CU_STREAM_MEM_OP_WAIT_VALUE_##bits, address, value, flags);         \
   }                                                                                                \
   void entry::StreamWriteValue##bits##_v2(CUstream stream, CUdeviceptr address,                    \
                                           cuuint##bits##_t value, unsigned flags) {                \
-    enqueue_attempts(stream, {write_value(address, value, flags)});                                \
+    enqueue_value_call(stream, CU_STREAM_MEM_OP_WRITE_VALUE_##bits, address, value, flags);        \
   }                                                                                                \
   void entry::StreamWaitValue##bits(CUstream stream, CUdeviceptr address, cuuint##bits##_t value,  \
                                     unsigned flags) {                                              \
@@ -132,10 +154,11 @@ DEFINE_VALUE_CALLS(32)
 DEFINE_VALUE_CALLS(64)
 #undef DEFINE_VALUE_CALLS
 
-void entry::StreamBatchMemOp_v2(CUstream stream, unsigned count, CUstreamBatchMemOpParams* params,
+void entry::StreamBatchMemOp_v2(CUstream handle, unsigned count, CUstreamBatchMemOpParams* params,
                                 unsigned flags) {
-  require(params != nullptr && flags == 0);
-  enqueue(*stream_at(stream), batch_node_work({params, count}));
+  const StreamPtr stream = stream_at(handle);
+  require((params != nullptr || count == 0) && flags == 0);
+  enqueue(*stream, batch_work({params, count}, stream->capture != nullptr));
 }
 
 void entry::StreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams* params,

@@ -114,7 +114,12 @@ bool Reservation::usable(uint64_t address, size_t size) {
 
 void entry::MemGetAllocationGranularity(size_t* result, const CUmemAllocationProp* kind,
                                         CUmemAllocationGranularity_flags option) {
-  check_physical_kind(deref(kind));
+  require_ability(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+  // It is the same for all memory, so the caller need not say which.
+  if (deref(kind).type != CU_MEM_ALLOCATION_TYPE_INVALID &&
+      kind->location.type != CU_MEM_LOCATION_TYPE_INVALID) {
+    check_physical_kind(*kind);
+  }
   require(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
   deref(result) = kGranule;
 }
@@ -229,7 +234,8 @@ void entry::MemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc
 
 void entry::MemGetAccess(unsigned long long* flags, const CUmemLocation* location,
                          CUdeviceptr address) {
-  deref(flags) = mapping_at(address).access.of(processor_at(deref(location)));
+  require(deref(location).type != CU_MEM_LOCATION_TYPE_INVALID, CUDA_ERROR_INVALID_DEVICE);
+  deref(flags) = mapping_at(address).access.of(processor_at(*location));
 }
 
 }  // namespace reference

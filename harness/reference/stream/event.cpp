@@ -53,6 +53,7 @@ void entry::EventRecordWithFlags(CUevent event_handle, CUstream stream_handle, u
 
 void entry::StreamWaitEvent(CUstream stream_handle, CUevent event_handle, unsigned flags) {
   const StreamPtr stream = stream_at(stream_handle);
+  if (stream->capture && event_handle == nullptr) stream->capture->spoil(CUDA_ERROR_INVALID_HANDLE);
   const auto event = handles<Event>().at(event_handle);
   require(flags <= CU_EVENT_WAIT_EXTERNAL);
   if (flags == CU_EVENT_WAIT_EXTERNAL) {
@@ -85,6 +86,7 @@ void entry::EventSynchronize(CUevent handle) {
 }
 
 void entry::EventElapsedTime(float* milliseconds, CUevent start_handle, CUevent end_handle) {
+  require(milliseconds != nullptr, CUDA_ERROR_INVALID_HANDLE);
   const auto start = event_to_observe(start_handle);
   const auto end = event_to_observe(end_handle);
   require(start->record && end->record && start->context == end->context &&
@@ -92,7 +94,7 @@ void entry::EventElapsedTime(float* milliseconds, CUevent start_handle, CUevent 
           CUDA_ERROR_INVALID_HANDLE);
   require(scheduler().query({start->record, end->record}), CUDA_ERROR_NOT_READY);
   const auto elapsed = end->record->done_at - start->record->done_at;
-  deref(milliseconds) = std::chrono::duration<float, std::milli>(elapsed).count();
+  *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
 }
 
 void entry::EventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end) {

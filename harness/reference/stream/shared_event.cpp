@@ -45,6 +45,7 @@ Work SharedEvent::wait() const {
 }
 
 void entry::IpcGetEventHandle(CUipcEventHandle* result, CUevent handle) {
+  require(handle != nullptr);
   const auto event = handles<Event>().at(handle);
   require(event->shared != nullptr, CUDA_ERROR_INVALID_HANDLE);
   const SharedPages::Name name = event->shared->name();
@@ -53,6 +54,7 @@ void entry::IpcGetEventHandle(CUipcEventHandle* result, CUevent handle) {
 }
 
 void entry::IpcOpenEventHandle(CUevent* result, CUipcEventHandle handle) {
+  require(result != nullptr);
   SharedPages::Name name;
   std::memcpy(static_cast<void*>(&name), &handle, sizeof name);
   require(name.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
@@ -60,7 +62,6 @@ void entry::IpcOpenEventHandle(CUevent* result, CUipcEventHandle handle) {
   event->context = &current_context();
   event->flags = CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING;
   event->shared = std::make_shared<SharedEvent>(name);
-  require(result != nullptr);
   *result = handles<Event>().add(std::move(event));
 }
 

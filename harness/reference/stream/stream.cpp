@@ -143,7 +143,8 @@ void entry::StreamCreateWithPriority(CUstream* result, unsigned flags, int prior
 }
 
 void entry::GreenCtxStreamCreate(CUstream* result, CUgreenCtx green, unsigned flags, int priority) {
-  require(green != nullptr && flags == CU_STREAM_NON_BLOCKING);
+  require(green != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+  require(flags == CU_STREAM_NON_BLOCKING);
   create_stream(result, green_context_at(green), flags, priority);
 }
 
@@ -203,7 +204,8 @@ void entry::StreamGetCtx(CUstream handle, CUcontext* context) {
 
 void entry::StreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* green_context) {
   const StreamPtr stream = stream_at(handle);
-  deref(context) = stream->context->handle;
+  require(context != nullptr || green_context != nullptr);
+  store_optional(context, stream->context->handle);
   store_optional(green_context, stream->home->green_handle);
 }
 
@@ -226,6 +228,10 @@ void entry::StreamSetAttribute(CUstream handle, CUstreamAttrID attribute,
   const StreamPtr stream = stream_at(handle);
   check_stream_attribute(attribute);
   check_attribute(attribute, deref(value));
+  if (attribute == CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY) {
+    require(value->syncPolicy >= CU_SYNC_POLICY_AUTO &&
+            value->syncPolicy <= CU_SYNC_POLICY_BLOCKING_SYNC);
+  }
   stream->attributes[attribute] = *value;
   if (attribute == CU_STREAM_ATTRIBUTE_PRIORITY) set_priority(*stream, value->priority);
 }

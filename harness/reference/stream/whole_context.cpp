@@ -17,6 +17,7 @@ void entry::CtxSynchronize_v2(CUcontext handle) {
 }
 
 void entry::CtxRecordEvent(CUcontext handle, CUevent event_handle) {
+  require(handle != nullptr, CUDA_ERROR_INVALID_CONTEXT);
   Context& context = exact_context(handle);
   const auto event = handles<Event>().at(event_handle);
   require(event->context == &context.owner(), CUDA_ERROR_INVALID_HANDLE);
@@ -26,6 +27,7 @@ void entry::CtxRecordEvent(CUcontext handle, CUevent event_handle) {
 }
 
 void entry::CtxWaitEvent(CUcontext handle, CUevent event_handle) {
+  require(handle != nullptr, CUDA_ERROR_INVALID_CONTEXT);
   Context& context = exact_context(handle);
   const auto event = handles<Event>().at(event_handle);
   context.owner().throw_fault();
