@@ -26,6 +26,7 @@ _REASONS = {
     "does-nothing:cuFuncSetCacheConfig": "it states a preference, which nothing reads back",
     "does-nothing:cuKernelSetCacheConfig": "it states a preference, which nothing reads back",
     "does-nothing:cuFuncSetSharedMemConfig": "it states a preference, which nothing reads back",
+    "does-nothing:cuCtxSetSharedMemConfig": "it states a preference, which nothing reads back",
 }
 _REASONS_ON_REFERENCE = {"does-nothing:cuFuncLoad": "the reference loads every function at once"}
 # By architecture. These rest on measurement and not on argument: see docs/measurements.md.
