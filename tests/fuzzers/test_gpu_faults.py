@@ -1,16 +1,18 @@
 """No search faults a GPU unless it is allowed to. The reference stands in under --no-gpu-faults."""
 
 import re
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 from cuconform import cli
 from cuconform.fuzz import campaign, kernels
+from cuconform.fuzz.batches import Batches, Entry, Unjudged
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.world import Setup
 from cuconform.fuzz.program import COMPUTED_ADDRESSES, FAULTING, case_text
-from cuconform.fuzz.search import Plan
+from cuconform.fuzz.search import Listener, Plan, Tally, searching
 from cuconform.litmus import case as litmus_case
 from cuconform.options import RunOptions
 from cuconform.runner import supervisor
@@ -59,6 +61,21 @@ def test_the_first_fault_ends_a_litmus_run(monkeypatch, capsys):
     tests = sorted(map(str, layout.CASES.glob("model/litmus/*/*.litmus")))[:2]
     assert cli.main(["litmus", *tests, "--driver", "reference", "--no-gpu-faults"]) == 1
     assert capsys.readouterr().out.count("was stopped after the GPU faulted") >= 2
+
+
+def test_a_batch_that_faults_is_kept_whole(tmp_path):
+    code = ".visible .entry k(.param .u64 out, .param .u64 in) { .reg .b64 %p;"
+    code += " mov.u64 %p, 0; st.global.u32 [%p], 1; }"
+    entry = Entry("k", 75, f"//: kernel k 1 4\n//: out k 32 0 0 1\n{code}\n")
+    options = RunOptions(driver="reference", gpu_faults=False)
+    with searching(options, Plan(findings=tmp_path), Listener(), threading.Event()) as search:
+        search.start()
+        with pytest.raises(Unjudged):
+            Batches(search, Tally()).wrong([entry])
+    batch, case = sorted(tmp_path.iterdir())
+    assert code in batch.read_text()
+    assert f"compute {batch.name}\n" in case.read_text()
+    assert case.read_text().endswith("# REQUIRES: gpu-faults\n")
 
 
 def test_a_search_that_may_fault_goes_on(search):

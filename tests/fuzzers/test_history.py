@@ -221,7 +221,7 @@ def test_expect_excuses_findings_and_steers_from_the_start(workspace):
     entries = {"fuzz/arguments-*": "ours", "copy/async-reads-behind-legacy.test": "theirs"}
     tables = (f'[[failure]]\ncase = "{case}"\nreason = "{why}"\n' for case, why in entries.items())
     known = workspace.write("known.toml", "format = 1\n" + "".join(tables))
-    flags = ["--kind", "arguments", "--programs", 1, "--expect", known, "--out", "record.json"]
+    flags = ["--programs", 1, "--expect", known, "--out", "record.json"]
     done = workspace.cuconform("fuzz", "--driver", LIBRARY, *flags, env=faulty("no-padding"))
     assert done.returncode == 0, done.stdout
     assert f"later programs leave out {EARLY_UPLOAD}" in done.stdout

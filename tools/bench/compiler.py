@@ -15,18 +15,16 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from cuconform.cases.loader import Loader
 from cuconform.fuzz import kernels
 from cuconform.fuzz.batches import Batches, Entry
-from cuconform.fuzz.search import Listener, Plan, Search, Tally
-from cuconform.judging.session import Session
+from cuconform.fuzz.search import Listener, Plan, Search, Tally, searching
 from cuconform.options import RunOptions
 from cuconform.support.pool import CORES, in_parallel
-from cuconform.support.scratch import scratch_folder
 
 
-def written(count: int, sm: int) -> Iterator[list[Entry]]:
-    tasks = ((0, range(at, at + kernels.TASK), (), sm) for at in range(0, count, kernels.TASK))
+def written(search: Search, count: int) -> Iterator[list[Entry]]:
+    limits = search.session.gpu.sm, search.avoided
+    tasks = ((0, range(at, at + kernels.TASK), (), *limits) for at in range(0, count, kernels.TASK))
     with closing(in_parallel(kernels.write_kernels, tasks, 2 * CORES)) as parts:
         while some := list(itertools.islice(parts, CORES)):
             yield [entry for part in some for entry in part]
@@ -44,22 +42,16 @@ def main() -> None:
     parser.add_argument("--driver", default=RunOptions.driver)
     parser.add_argument("--kernels", type=int, default=10_000)
     args = parser.parse_args()
-    options, stop = RunOptions(driver=args.driver), threading.Event()
-    with (
-        scratch_folder() as scratch,
-        closing(Loader(scratch, stop)) as loader,
-        closing(Session(options, scratch, stop)) as session,
-    ):
-        driver, gpu = session.identify()
-        session.take_gpu(print)
+    with searching(RunOptions(driver=args.driver), Plan(), Listener(), threading.Event()) as search:
+        search.start()
+        driver, gpu = search.session.driver, search.session.gpu
         print(f"{gpu.name}, driver {driver.version or driver.path}, {CORES} cores")
-        search = Search(options, Plan(), session, loader, scratch, Listener())
-        ready = list(written(args.kernels, gpu.sm))
+        ready = list(written(search, args.kernels))
         rate(search, "", ready[:1])  # the driver loads its compiler
         rates = {
             "compiled": rate(search, "compile-only", ready),
             "also run and checked": rate(search, "", ready),
-            "also generated, with their results": rate(search, "", written(args.kernels, gpu.sm)),
+            "also generated, with their results": rate(search, "", written(search, args.kernels)),
         }
     for name, value in rates.items():
         print(f"{name:36} {value:6.0f} a second  {value / rates['compiled']:4.0%}")

@@ -4,7 +4,7 @@
     PYTHONPATH=tools python3 tools/bench/history_faults.py [--seconds 60] [--jobs 1] [FAULT...]
 
 A fault counts if a history fails within the time on the reference, after the fault has struck.
-Nothing is shrunk. Without FAULT, it takes those of harness/faults/history_*.cpp.
+Nothing is shrunk. Without FAULT, it takes those of harness/faults/history.
 """
 
 from __future__ import annotations
@@ -13,14 +13,13 @@ import argparse
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 
 from cuconform.fuzz import campaign
 from cuconform.fuzz.search import Listener, Plan
 from cuconform.mutation.library import Fault, FaultLibrary, FaultSelection
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
+from cuconform.support.pool import in_parallel
 from cuconform.support.scratch import scratch_folder
 
 TARGET = 0.9
@@ -71,10 +70,10 @@ def main() -> int:
         every = FaultLibrary(scratch, threading.Event()).faults
     faults = FaultSelection(every, args.faults or KINDS, None, 0).faults()
     caught = 0
-    with ProcessPoolExecutor(args.jobs) as pool:
-        for found, row in pool.map(partial(search, args.seed, args.seconds), faults):
-            caught += found
-            print(row, flush=True)
+    tasks = [(args.seed, args.seconds, fault) for fault in faults]
+    for found, row in in_parallel(search, tasks, len(tasks), args.jobs):
+        caught += found
+        print(row, flush=True)
     print(f"{caught} of {len(faults)} faults found")
     return int(caught < TARGET * len(faults))
 

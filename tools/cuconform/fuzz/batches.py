@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from cuconform.fuzz.program import case_text
 from cuconform.fuzz.search import Search, Tally
 from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
-from cuconform.support import files
 
 
 class Entry(NamedTuple):
@@ -22,6 +20,11 @@ class Entry(NamedTuple):
 
 class Unjudged(Exception):
     """The driver cannot run a batch, for a cause that the tally now has."""
+
+
+def failed(cause: str) -> CaseResult:
+    """For a case that has not been run by itself."""
+    return CaseResult("", "fail", [], 1, findings=[Finding("fail", cause)])
 
 
 def compute_case(file: str, options: str = "") -> str:
@@ -56,11 +59,8 @@ class Batches:
         if reason.mistake:
             raise search.own_bug(text, reason.cause)
         if search.gpu_faulted:
-            name = f"batch-{hashlib.sha256(text.encode()).hexdigest()[:8]}.ptx"
-            search.plan.findings.mkdir(parents=True, exist_ok=True)
-            files.write_text(search.plan.findings / name, text)
-            result = CaseResult("", "fail", [], 1, findings=[Finding("fail", reason.cause)])
-            search.keep("gpu-fault", compute_case(name), result, "a batch that is not shrunk")
+            case = compute_case(search.save("batch", text, ".ptx").name)
+            search.keep("gpu-fault", case, failed(reason.cause), "a batch that is not shrunk")
         if reason.status in FAILING and not search.session.supervisor.gave_up:
             if len(entries) == 1:
                 self.checked += 1

@@ -7,25 +7,20 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Callable, NamedTuple
 
 from cuconform import suite
-from cuconform.cases.loader import Loader
 from cuconform.fuzz import inputs, kernels, signatures
 from cuconform.fuzz.history import generator, policy
 from cuconform.fuzz.history.program import History
-from cuconform.fuzz.program import FAULTING, TRAITS, Program
-from cuconform.fuzz.search import GpuFaulted, Listener, Plan, Search
+from cuconform.fuzz.program import Program
+from cuconform.fuzz.search import GpuFaulted, Listener, Plan, Search, searching
 from cuconform.fuzz.shrink import Shrinker, failures
-from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Record
-from cuconform.runner import drivers
 from cuconform.support.dice import Dice
 from cuconform.support.errors import Stopped
-from cuconform.support.scratch import scratch_folder
 
 Steps = Generator[None, None, None]
 
@@ -42,12 +37,6 @@ def program_for(seed: int, kind: str, number: int) -> Program:
 
 def _one_by_one(search: Search, kind: str) -> Steps:
     """For the kinds in GENERATORS, where each program is a case."""
-    for name, trait in TRAITS.items():
-        case = CaseResult(name, "fail", [], 0)
-        if any(
-            entry.case and entry.concerns(search.session.driver, case) for entry in search.expected
-        ):
-            search.avoid(trait, f"{name} is known to fail")
     for number in itertools.count():
         program = program_for(search.plan.seed, kind, number)
         if isinstance(program, History):
@@ -99,7 +88,6 @@ KINDS = {
 
 
 def _take_turns(search: Search) -> None:
-    search.began = time.monotonic()
     with ExitStack() as stack:
         turns: list[Steps] = []
         for name, kind in KINDS.items():
@@ -114,24 +102,15 @@ def _take_turns(search: Search) -> None:
 
 def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = None) -> Record:
     """Like `suite.run_suite`. The record has a case for each kind, and one for each finding."""
-    options, listener = replace(options, end_at_gpu_fault=True), listener or Listener()
     began, stop = time.monotonic(), threading.Event()
     incomplete = suite.INTERRUPTED
-    with suite.stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
-        loader = stack.enter_context(closing(Loader(scratch, stop)))
-        session = stack.enter_context(closing(Session(options, scratch, stop)))
-        search = Search(options, plan, session, loader, scratch, listener)
-        with suppress(Stopped):
-            driver, gpu = session.identify()
-            session.take_gpu(listener.note)
-            driver.sha256 = drivers.file_hash(driver.path)
-            listener.started(driver, gpu, plan.programs or 0)
-            if not session.gpu_faults:
-                search.avoided = FAULTING
-            with suppress(GpuFaulted):
-                _take_turns(search)
-            incomplete = ""
-    results = search.results()
-    record = suite.record_of(session, loader, options, results, time.monotonic() - began)
+    opened = searching(options, plan, listener or Listener(), stop)
+    with suite.stopping_on_signals(stop), opened as search, suppress(Stopped):
+        search.start()
+        with suppress(GpuFaulted):
+            _take_turns(search)
+        incomplete = ""
+    seconds = time.monotonic() - began
+    record = suite.record_of(search.session, search.loader, options, search.results(), seconds)
     record.incomplete = incomplete
     return record

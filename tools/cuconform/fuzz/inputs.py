@@ -13,10 +13,9 @@ from types import ModuleType
 
 from cuconform.compiler import batch
 from cuconform.compiler.forms import Form
-from cuconform.fuzz.batches import Batches, Entry, Unjudged, compute_case
+from cuconform.fuzz.batches import Batches, Entry, Unjudged, compute_case, failed
 from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
-from cuconform.record import CaseResult, Finding
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, suggest
 from cuconform.support.pool import CORES, in_parallel
@@ -66,7 +65,7 @@ def _keep(search: Search, batches: Batches, form: Form, label: str, complaint: s
     files.write_text(search.scratch / name, module)
     text = compute_case(name, "also-level-0")
     if not ((result := search.trial(text, {})) and failures(result)):
-        result = CaseResult("", "fail", [], 1, findings=[Finding("fail", complaint)])
+        result = failed(complaint)
     search.keep("inputs", text, result, f"{form.name} of {value:#x}")
 
 

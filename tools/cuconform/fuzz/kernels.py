@@ -14,12 +14,12 @@ from cuconform.compiler import kernel as k
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.fuzz import kernel_case
-from cuconform.fuzz.batches import Batches, Entry, Unjudged
+from cuconform.fuzz.batches import Batches, Entry, Unjudged, failed
 from cuconform.fuzz.kernel_case import Cause
 from cuconform.fuzz.program import COMPUTED_ADDRESSES
 from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
-from cuconform.record import CaseResult, Finding
+from cuconform.record import CaseResult
 from cuconform.support.dice import Dice
 from cuconform.support.pool import CORES, in_parallel
 
@@ -87,9 +87,9 @@ class _Shrinker:
         deadline, untried = time.monotonic() + seconds, self._untried()
         while some := list(itertools.islice(untried, _CANDIDATES)):
             wrong = self._batches.wrong([entry for _, entry in some])
-            if failed := [(each, wrong[e.label]) for each, e in some if e.label in wrong]:
-                self.kernel, self.complaint = min(failed, key=lambda pair: cost(pair[0]))
-                self._tried -= {each for each, _ in failed}
+            if failing := [(each, wrong[e.label]) for each, e in some if e.label in wrong]:
+                self.kernel, self.complaint = min(failing, key=lambda pair: cost(pair[0]))
+                self._tried -= {each for each, _ in failing}
                 untried = self._untried()
             if time.monotonic() > deadline:
                 return
@@ -115,10 +115,9 @@ def _follow_up(
         shrinker.run(search.shrink_seconds)
         case = _as_case(search, shrinker.kernel)
     finally:  # an interrupted run keeps what it has
-        unrepeated = CaseResult("", "fail", [], 1, findings=[Finding("fail", shrinker.complaint)])
         text, result, note = case or (
             kernel_case.text_of(shrinker.kernel),
-            unrepeated,
+            failed(shrinker.complaint),
             "it was wrong in a batch, and has not been seen to fail by itself",
         )
         notes = [f"kernel {number} of seed {search.plan.seed}", note]

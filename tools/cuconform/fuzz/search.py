@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 
 from cuconform import suite
 from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
+from cuconform.fuzz.program import FAULTING, TRAITS
 from cuconform.fuzz.shrink import failures
-from cuconform.judging import accepted, known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
+from cuconform.runner import drivers
 from cuconform.runner.supervisor import GPU_FAULT_CODES, GPU_FAULTED
 from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge, CaseError, plural
+from cuconform.support.scratch import scratch_folder
 
 SHRINK_SECONDS = 60.0
 
@@ -116,9 +120,18 @@ class Search:
     began: float = field(default_factory=time.monotonic)
     avoided: frozenset[str] = frozenset()  # traits
 
-    @cached_property
-    def expected(self) -> list[known.KnownFailure]:
-        return self.session.expected.entries(self.session.driver)
+    def start(self) -> None:
+        """Takes the GPU, and learns what to steer round."""
+        driver, gpu = self.session.identify()
+        self.session.take_gpu(self.listener.note)
+        driver.sha256 = drivers.file_hash(driver.path)
+        self.listener.started(driver, gpu, self.plan.programs or 0)
+        self.began = time.monotonic()
+        self.avoided = frozenset() if self.session.gpu_faults else FAULTING
+        entries = [entry for entry in self.session.expected.entries(driver) if entry.case]
+        for name, trait in TRAITS.items() if {"order", "history"} & set(self.plan.kinds) else ():
+            if any(entry.concerns(driver, CaseResult(name, "fail", [], 0)) for entry in entries):
+                self.avoid(trait, f"{name} is known to fail")
 
     @property
     def shrink_seconds(self) -> float:
@@ -173,11 +186,11 @@ class Search:
         path = self.save("refused", text)
         return CannotJudge(f"a bug in cuconform: it generated a bad case, {path}: {message}")
 
-    def save(self, kind: str, text: str) -> Path:
+    def save(self, kind: str, text: str, suffix: str = ".test") -> Path:
         """Named for its text. A file that has been edited since is left alone."""
         self.plan.findings.mkdir(parents=True, exist_ok=True)
         stem = f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-        return outputs.keep_new(self.plan.findings / f"{stem}.test", text)
+        return outputs.keep_new(self.plan.findings / (stem + suffix), text)
 
     def keep(self, kind: str, text: str, result: CaseResult, origin: str) -> None:
         if text in self.found:
@@ -191,7 +204,7 @@ class Search:
             if finding.status in FAILING:
                 finding.command = options.rerun_command(str(path.absolute()), finding.example)
         result.expected_failure = ""
-        accepted.apply(self.expected, self.session.driver, result)
+        self.session.expected.mark(self.session.driver, [result])
         self.found[text] = Found(path, text, result, origin, kind)
         self.listener.found(self.found[text])
 
@@ -209,3 +222,14 @@ class Search:
                 left_out = Observed("; ".join(sorted(self.avoided)))
                 case.observations.append(Observation("left-out", [left_out], racy=True))
         return kinds + [found.result for found in self.found.values()]
+
+
+@contextmanager
+def searching(
+    options: RunOptions, plan: Plan, listener: Listener, stop: threading.Event
+) -> Iterator[Search]:
+    options = replace(options, end_at_gpu_fault=True)
+    with scratch_folder() as scratch, closing(Loader(scratch, stop)) as loader:
+        session = Session(options, scratch, stop)
+        with closing(session):
+            yield Search(options, plan, session, loader, scratch, listener)
