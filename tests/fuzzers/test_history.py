@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,12 +17,13 @@ from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
 from cuconform.fuzz.history.steps import plainest as step
 from cuconform.fuzz.history.world import Race, Setup, World
-from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK
+from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK, case_text
 from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support import layout
 from cuconform.support.dice import Dice
+from cuconform.support.errors import CannotJudge
 
 ONE = Setup(args="params", lookup="dlsym")
 
@@ -106,7 +108,10 @@ def test_steering_switches_a_node_off_only_once():
     graph = step("new_graph"), step("add_node"), step("instantiate")
     history = History(ONE, (*code, *graph, *(step("enable_node", how=n) for n in (0, 1, 0))))
     assert re.findall(r"SetEnabled.*(\d)\)", history.text()) == ["0", "1", "0"]
-    assert re.findall(r"SetEnabled.*(\d)\)", history.without(FAULTING).text()) == ["0", "1"]
+    assert re.findall(r"SetEnabled.*(\d)\)", history.without(frozenset(FAULTING)).text()) == [
+        "0",
+        "1",
+    ]
 
 
 def test_order_programs_steer_too():
@@ -227,6 +232,18 @@ def test_expect_excuses_findings_and_steers_from_the_start(workspace):
     assert f"later programs leave out {EARLY_UPLOAD}" in done.stdout
     cases = record.read(workspace.folder / "record.json").cases
     assert [(case.status, case.expected_failure) for case in cases] == [("fail", "ours")] * 2
+
+
+def test_a_program_that_is_itself_wrong_gives_no_verdict(tmp_path, monkeypatch):
+    overrun = case_text(
+        "Bad.", ["order.stream.fifo"], ["device a u8[4]", "cuMemsetD8(a, 0, 9)", "print a"], ["a"]
+    )
+    monkeypatch.setitem(
+        campaign.GENERATORS, "order", lambda _: SimpleNamespace(text=lambda: overrun)
+    )
+    plan = Plan(programs=1, kinds=("order",), findings=tmp_path)
+    with pytest.raises(CannotJudge, match="a bug in cuconform: it generated a bad case"):
+        campaign.run_campaign(RunOptions(driver="reference"), plan)
 
 
 def test_a_log_gets_a_line_of_progress(monkeypatch, capsys):

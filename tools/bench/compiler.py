@@ -42,7 +42,8 @@ def main() -> None:
     parser.add_argument("--driver", default=RunOptions.driver)
     parser.add_argument("--kernels", type=int, default=10_000)
     args = parser.parse_args()
-    with searching(RunOptions(driver=args.driver), Plan(), Listener(), threading.Event()) as search:
+    options, plan = RunOptions(driver=args.driver), Plan(kinds=("kernels",))
+    with searching(options, plan, Listener(), threading.Event()) as search:
         search.start()
         driver, gpu = search.session.driver, search.session.gpu
         print(f"{gpu.name}, driver {driver.version or driver.path}, {CORES} cores")

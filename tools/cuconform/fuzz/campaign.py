@@ -41,8 +41,10 @@ def _one_by_one(search: Search, kind: str) -> Steps:
         program = program_for(search.plan.seed, kind, number)
         if isinstance(program, History):
             program = program.without(search.avoided)
-        result = search.trial(program.text(), {})
+        result = search.trial(text := program.text(), {})
         assert result
+        if result.mistake and not failures(result):
+            raise search.own_bug(text, result.mistake)
         search.tallies[kind].add(result)
         if isinstance(program, signatures.Module):
             search.tallies[kind].kernels += len(program.kernels)

@@ -19,8 +19,8 @@ EARLY_UPLOAD = "uploads of what another stream has just written"
 RESIZED_STACK = "new stack limits for graphs that are instantiated"
 SWITCHED_OFF_TWICE = "switching a node of an executable graph off twice"
 COMPUTED_ADDRESSES = "kernels that compute an address from their data"
-# What is known to fault a GPU under NVIDIA's drivers, or would if it were miscompiled.
-FAULTING = frozenset([RESIZED_STACK, SWITCHED_OFF_TWICE, COMPUTED_ADDRESSES])
+# What faults a GPU under NVIDIA's drivers, or may if miscompiled, with the kind that has it.
+FAULTING = {RESIZED_STACK: "history", SWITCHED_OFF_TWICE: "history", COMPUTED_ADDRESSES: "kernels"}
 # What to leave out of programs when a known failure names this shipped case.
 TRAITS = {
     "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,

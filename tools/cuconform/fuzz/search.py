@@ -15,7 +15,6 @@ from cuconform import suite
 from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
 from cuconform.fuzz.program import FAULTING, TRAITS
-from cuconform.fuzz.shrink import failures
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
@@ -127,7 +126,9 @@ class Search:
         driver.sha256 = drivers.file_hash(driver.path)
         self.listener.started(driver, gpu, self.plan.programs or 0)
         self.began = time.monotonic()
-        self.avoided = frozenset() if self.session.gpu_faults else FAULTING
+        for trait, kind in FAULTING.items():
+            if kind in self.plan.kinds and not self.session.gpu_faults:
+                self.avoid(trait, "that may fault the GPU, which --gpu-faults allows")
         entries = [entry for entry in self.session.expected.entries(driver) if entry.case]
         for name, trait in TRAITS.items() if {"order", "history"} & set(self.plan.kinds) else ():
             if any(entry.concerns(driver, CaseResult(name, "fail", [], 0)) for entry in entries):
@@ -175,9 +176,6 @@ class Search:
         # The calls that killed the runner in one program must really be made in the next.
         self.session.supervisor.forgive()
         result = self.session.judge(case, chosen) if chosen else None
-        for finding in failures(result):
-            if finding.cause.startswith("the case is at fault"):
-                raise self.own_bug(text, finding.cause)
         if result and self.gpu_faulted:
             self.keep("gpu-fault", text, result, "a program that is not shrunk any further")
         return result
