@@ -17,6 +17,14 @@ struct Failure : std::runtime_error {
   std::string call;
 };
 
+// A look-up gave no function. `version` is the one that was asked for, if the case chose it.
+struct Missing : Failure {
+  Missing(const std::string& message, std::string symbol, std::string wanted, std::string at = "")
+      : Failure(message, std::move(symbol)), name(std::move(wanted)), version(std::move(at)) {}
+  std::string name;
+  std::string version;
+};
+
 // The case's second process ended or stopped answering.
 struct ProcessLost : Failure {
   ProcessLost(const char* how, const std::string& message) : Failure(message), verdict(how) {}

@@ -68,9 +68,9 @@ void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
   require_version(symbol, function.version);
   void* found = lookup == Lookup::Dlsym ? exported(symbol) : get_proc_address(function, family);
   if (found == nullptr) {
-    throw Failure(lookup == Lookup::Dlsym ? text("the driver does not export {}", symbol)
+    throw Missing(lookup == Lookup::Dlsym ? text("the driver does not export {}", symbol)
                                           : text("cuGetProcAddress does not find {}", symbol),
-                  symbol);
+                  symbol, symbol);
   }
   cached.store(found, std::memory_order_release);
   return found;

@@ -145,9 +145,10 @@ bool Run::memory_is_full() const {
 
 // The first reason to stop is the one reported.
 void Run::guarded(const std::function<void()>& step) {
-  const auto fail = [this](const char* message, const std::string& call, const std::string& code) {
+  const auto fail = [this](Outcome::Error error) {
+    error.line = report_.blamed_line();
     if (!outcome_.error && !outcome_.mistake && outcome_.avoided.empty())
-      outcome_.error = {message, report_.blamed_line(), call, code};
+      outcome_.error = std::move(error);
   };
   const auto own_up = [this](const char* message) {
     if (!outcome_.error && !outcome_.mistake) outcome_.mistake = {message, report_.blamed_line()};
@@ -163,14 +164,14 @@ void Run::guarded(const std::function<void()>& step) {
         (failed.result != CUDA_ERROR_OUT_OF_MEMORY || memory_is_full())) {
       abandon(text("the GPU is unavailable or full ({})", failed.what()));
     } else {
-      fail(failed.what(), failed.call, driver::result_name(failed.result));
+      fail({failed.what(), 0, failed.call, driver::result_name(failed.result)});
     }
   } catch (const driver::ProcessLost& lost) {
-    const bool first = !outcome_.error;
-    fail(lost.what(), "", "");
-    if (first && outcome_.error) outcome_.error->verdict = lost.verdict;
+    fail({lost.what(), 0, "", "", lost.verdict});
+  } catch (const driver::Missing& missing) {
+    fail({missing.what(), 0, missing.call, "", "", missing.name, missing.version});
   } catch (const driver::Failure& failure) {
-    fail(failure.what(), failure.call, "");
+    fail({failure.what(), 0, failure.call, ""});
   } catch (const driver::Unsupported& unsupported) {
     outcome_.unsupported = unsupported.what();
   } catch (const driver::Abandoned& abandoned) {

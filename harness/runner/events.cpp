@@ -173,6 +173,8 @@ json variant_event(std::size_t index, const exec::Outcome& outcome) {
                       {"line", error->line},
                       {"call", error->call},
                       {"code", error->code}};
+    if (!error->missing.empty())
+      event["error"].update({{"missing", error->missing}, {"version", error->version}});
     if (!error->verdict.empty()) event["error"]["verdict"] = error->verdict;
   }
   if (const auto& mistake = outcome.mistake) {

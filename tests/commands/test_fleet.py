@@ -17,8 +17,7 @@ from cuconform.support import reading
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade import nodelist
 from cuconform.upgrade.diff import diff_records
-from cuconform.upgrade.folders import read_folder
-from cuconform.upgrade.repeats import RepeatParser
+from cuconform.upgrade.folders import _SharingDecoder, read_folder
 from records import a_case, a_record, save
 
 
@@ -197,11 +196,12 @@ def test_a_driver_that_died_before_naming_a_gpu_regresses_its_whole_node(workspa
 
 
 @settings(derandomize=True, deadline=None, max_examples=200, database=None)
-@given(st.integers(0, 760), st.integers(0, 3), st.text('{}[],:"1 x', max_size=2))
+@given(st.integers(0, 220), st.integers(0, 3), st.text('{}[],:"1 x', max_size=2))
 def test_the_shortcut_for_repeated_text_parses_as_json_does(place, length, inserted):
-    text = json.dumps({"a": ["x" * 170], "n": 1, "cases": [{"b": "y" * 170}] * 3})
-    parser = RepeatParser("cases")
-    assert parser.loads(text)["cases"][0] is parser.loads(text)["cases"][0]
+    cases = [{"name": "a", "status": "b", "seen": [{"name": "c"}]}] * 3
+    text = json.dumps({"a": [{"name": "x"}], "cases": cases, "n": 1})
+    parse = _SharingDecoder(None).parse
+    assert parse(text)["cases"][0] is parse(text)["cases"][0]
 
     def outcome(loads):
         try:
@@ -209,7 +209,7 @@ def test_the_shortcut_for_repeated_text_parses_as_json_does(place, length, inser
         except json.JSONDecodeError as error:
             return str(error)
 
-    assert outcome(parser.loads) == outcome(json.loads)
+    assert outcome(parse) == outcome(json.loads)
 
 
 def test_node_lists_expand_as_slurm_expands_them():

@@ -65,3 +65,32 @@ def test_a_result_that_had_only_a_number_has_its_name():
     cases = record.read(BASELINES[0].with_name("h200-590.48.01.json")).cases
     [case] = [each for each in cases if each.name == "context/green-destroyed.test"]
     assert "STREAM_DETACHED" in repr(case.observations) and "ERROR_917" not in repr(case)
+
+
+def test_a_finding_gets_the_facts_that_only_its_words_had():
+    cases = {case.name: case for case in record.read(RECORD).cases}
+    crash, program = (cases[name].findings[0] for name in ("params/none.test", "program.test"))
+    assert (crash.kind, crash.repeat.path, crash.repeat.only) == (
+        "death",
+        "params/none.test",
+        crash.example,
+    )
+    assert crash.repeat.flags == ["--driver", record.read(RECORD).driver.path]
+    assert (program.kind, program.repeat.only) == ("program", {})
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "facts"),
+    [
+        ("fail", "the driver does not export cuA_ptsz", {"kind": "missing", "missing": "cuA_ptsz"}),
+        ("fail", "cuGetProcAddress does not find cuA at version 12000", {"kind": "revision"}),
+        ("fail", "cuA returned NOT_SUPPORTED", {"kind": "result", "result": "NOT_SUPPORTED"}),
+        ("fail", "the wait returned early", {"kind": "promise"}),
+        ("crash", "it crashed\nbacktrace:\n  lib(+0x1)\n  lib(+0x2)", {"frame": "lib(+0x1)"}),
+    ],
+)
+def test_each_kind_of_finding_is_told_from_its_words(workspace, status, words, facts):
+    data = json.loads(RECORD.read_bytes())
+    data["cases"][0]["findings"] = [{"status": status, "cause": words, "message": words}]
+    [finding] = record.read(workspace.write("r.json", json.dumps(data))).cases[0].findings
+    assert facts.items() <= vars(finding).items()

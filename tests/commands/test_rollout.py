@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 from cuconform import record
 from cuconform.console.exporting import export_command
-from cuconform.record import Finding, Rule
+from cuconform.options import EXPECT_NONE, RunOptions
+from cuconform.record import Finding, Repeat, Rule
 from cuconform.upgrade.folders import Member
 from cuconform.upgrade.survey import gpu_names
 from cuconform.upgrade.terms import Terms
@@ -174,12 +175,8 @@ def test_the_export_command_survives_a_shell():
         *("cuconform", "export", "./-a/$(b c).test", "--only", f"size={axes['size']}"),
         *("--only=-z=a b", "--out", "__b_c_.cpp"),
     ]
-    finding = Finding("crash", "", command="X=1 cuconform run '/my cases/a.test' --driver /new")
-    assert export_command("a.test", finding) == ""  # it has RUN lines of its own
-    finding.command += " --only a=1"
-    assert export_command("a.test", finding) == (
-        "cuconform export '/my cases/a.test' --driver /new --out a.cpp"
-    )
+    own_run_lines = Finding("crash", "", example=axes, command="again", repeat=Repeat("a.test"))
+    assert export_command("a.test", own_run_lines) == ""
     assert export_command("a.test", Finding("inconclusive", "")) == ""
 
 
@@ -206,11 +203,13 @@ def test_the_page_of_a_fleet_names_the_odd_nodes_and_keeps_text_as_text(workspac
 
 
 def test_the_export_command_sets_the_driver_up_as_the_run_did():
-    flags = "--driver reference --preload /l.so --personality lazy"
-    again = f"CUDA_LAUNCH_BLOCKING=1 cuconform run a.test {flags} --only a=1"
-    assert export_command("a.test", Finding("fail", "", command=again)) == (
-        f"CUDA_LAUNCH_BLOCKING=1 cuconform export a.test {flags} --out a.cpp"
-    )
+    options = RunOptions(driver="reference", preload=[Path("/l.so")], gpu_faults=True)
+    options.environment, options.expect = {"CUDA_LAUNCH_BLOCKING": "1"}, [EXPECT_NONE]
+    options.say_how_to_repeat(finding := Finding("fail", ""), "/my cases/a.test", {"a": "1"})
+    words = "'/my cases/a.test' --driver reference --preload /l.so --gpu-faults --only a=1"
+    assert finding.command.endswith(f" run {words} --expect none")
+    offer = export_command("a.test", finding)
+    assert "CUDA_LAUNCH_BLOCKING=1 " in offer and offer.endswith(f" export {words} --out a.cpp")
 
 
 def test_a_node_that_the_folder_lists_must_have_a_record(workspace, says):

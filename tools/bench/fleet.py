@@ -14,6 +14,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,7 @@ def grown(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for number, case in enumerate(itertools.cycle(cases)):
         if number >= CASES and variants >= VARIANTS:
             break
-        known = {"expected_failure": "as in RECORD"} if case["status"] == "fail" else {}
+        known = {"expected_failure": "as in RECORD"} if case["status"] in ("fail", "crash") else {}
         result.append({**case, **known, "name": f"{number // len(cases)}-{case['name']}"})
         variants += case["variants"]
     return result
@@ -80,13 +81,13 @@ def measure(*words: str) -> None:
 def compare_parsers(folder: Path) -> None:
     """What the shortcut for repeated text saves over handing each record to `json` whole."""
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-    from cuconform.upgrade import folders, repeats
+    from cuconform.upgrade import folders
 
     for name in ("with the shortcut", "with json alone"):
         began = time.process_time()
         folders.read_folder(folder)
         print(f"reading {name}: {time.process_time() - began:.1f} s of CPU", flush=True)
-        repeats.RepeatParser.loads = staticmethod(json.loads)
+        folders._CASE_START = re.compile("never")
 
 
 def main() -> None:

@@ -12,10 +12,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cuconform.record import Axes
-from cuconform.support import privacy
+from cuconform.record import Axes, Finding, Repeat
+from cuconform.support import layout, privacy
 
 PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak", "reuse", "mirror")
+EXPECT_NONE = layout.KNOWN_FAILURES / "none"  # not even NVIDIA's known defects
 _BEARS_ON_A_RUN = re.compile(
     r"CUDA_(?!HOME$|PATH$)\w+|CUCONFORM_(?!PROGRAM$|NODE$)\w+|LD_(PRELOAD|LIBRARY_PATH)", re.ASCII
 )
@@ -49,24 +50,33 @@ class RunOptions:
     keep_transcripts: bool = False
     seconds: float = 0.0  # to spend at most; 0 for no limit
 
-    def rerun_command(self, case: str, axes: Axes, command: str = "run") -> str:
-        """A shell command that runs one variant again with the same driver."""
-        words = [command, case]
+    def repeat(self, case: str, axes: Axes) -> Repeat:
+        flags = []
         if self.driver != "system":
             named = self.driver == "reference"
-            words += ["--driver", self.driver if named else str(Path(self.driver).absolute())]
+            flags += ["--driver", self.driver if named else str(Path(self.driver).absolute())]
         for library in self.preload:
-            words += ["--preload", str(library.absolute())]
+            flags += ["--preload", str(library.absolute())]
         defaults = RunOptions()
         for name in ("device", "personality", "seed", "timeout_scale"):
             if (value := getattr(self, name)) != getattr(defaults, name):
-                words += [f"--{name.replace('_', '-')}", str(value)]
-        words += {True: ["--gpu-faults"], False: ["--no-gpu-faults"], None: []}[self.gpu_faults]
-        for axis, value in axes.items():
-            words += ["--only", f"{axis}={value}"]
+                flags += [f"--{name.replace('_', '-')}", str(value)]
+        flags += {True: ["--gpu-faults"], False: ["--no-gpu-faults"], None: []}[self.gpu_faults]
         inherited = {k: v for k, v in sorted(os.environ.items()) if _BEARS_ON_A_RUN.fullmatch(k)}
-        settings = privacy.assignments({**inherited, **self.environment})
-        return " ".join([*settings, program_name(), shlex.join(words)])
+        return Repeat(case, flags, axes, privacy.withheld({**inherited, **self.environment}))
+
+    def say_how_to_repeat(self, finding: Finding, case: str, axes: Axes) -> None:
+        finding.repeat = self.repeat(case, axes)
+        strict = ["--expect", "none"] * (EXPECT_NONE in self.expect)
+        finding.command = shell_command("run", finding.repeat, strict)
+
+
+def shell_command(command: str, repeat: Repeat, more: list[str], program: str = "") -> str:
+    words = [command, f"./{repeat.path}" if repeat.path[:1] == "-" else repeat.path, *repeat.flags]
+    for axis, value in repeat.only.items():
+        words += [f"--only={axis}={value}"] if axis[:1] == "-" else ["--only", f"{axis}={value}"]
+    settings = privacy.assignments(repeat.environment)
+    return " ".join([*settings, program or program_name(), shlex.join(words + more)])
 
 
 def program_name() -> str:

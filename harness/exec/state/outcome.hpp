@@ -46,6 +46,8 @@ struct Outcome {
     std::string call;
     std::string code;
     std::string verdict = {};  // if a second process was lost
+    std::string missing = {};  // the name that a look-up did not find
+    std::string version = {};  // at which the case asked for it
   };
 
   // Of the case or the runner, and so no fault of the driver's.

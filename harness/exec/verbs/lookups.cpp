@@ -73,9 +73,9 @@ Found look_up(Frame& frame, const Statement& statement,
 void* require_function(Frame& frame, const Statement& statement,
                        std::string_view field = "version") {
   if (void* function = look_up(frame, statement, field).function) return function;
-  throw driver::Failure(text("cuGetProcAddress does not find {} at version {}",
+  throw driver::Missing(text("cuGetProcAddress does not find {} at version {}",
                              statement.word("function"), statement.word(field)),
-                        "cuGetProcAddress_v2");
+                        "cuGetProcAddress_v2", statement.word("function"), statement.word(field));
 }
 
 void resolve(Frame& frame, const Statement& statement) {
@@ -96,7 +96,7 @@ void resolve_twice(Frame& frame, const Statement& statement) {
     for (const api::Function& known : api::functions) {
       if (known.symbol == symbol || (known.twin != nullptr && known.twin == symbol)) {
         require_api_version(frame, known.symbol == symbol ? known.version : known.twin_version);
-        throw driver::Failure(text("the driver does not export {}", symbol), symbol);
+        throw driver::Missing(text("the driver does not export {}", symbol), symbol, symbol);
       }
     }
     throw std::logic_error(text("neither the driver nor cuda.h has a symbol '{}'", symbol));

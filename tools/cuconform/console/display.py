@@ -19,9 +19,9 @@ from cuconform.record import (
     Gpu,
     Record,
     Rule,
+    api_version,
     gravest,
 )
-from cuconform.record import api_version as api_version
 from cuconform.record.axes import format_axes, format_when
 from cuconform.support.errors import plural
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from cuconform.record import ABSENT, CaseResult, Finding
+from cuconform.record import ABSENT, CaseResult, Finding, function_of
 from cuconform.record.axes import parse_cells
 
-_MISSING = re.compile(
-    r"(?:the driver does not export|cuGetProcAddress does not find) (\w+)( at version \w+)?"
-)
 _MOST_SYMBOLS = 6
 
 
@@ -39,19 +35,14 @@ class Cause:
         return text
 
 
-def title_of(finding: Finding) -> str:
-    if not (missing := _MISSING.fullmatch(finding.cause)):
-        return finding.cause
-    if missing[2]:
-        return "cuGetProcAddress misses some form of"
-    per_thread = missing[1].endswith(("_ptsz", "_ptds"))
-    return "the driver lacks the per-thread symbols" if per_thread else "the driver lacks"
-
-
 def lack_of(finding: Finding) -> str:
     """The title of a finding in which the driver itself says what it lacks; otherwise empty."""
-    plain = _MISSING.fullmatch(finding.cause) or finding.cause.endswith(" returned NOT_SUPPORTED")
-    return title_of(finding) if plain else ""
+    if finding.kind == "revision":
+        return "cuGetProcAddress misses some form of"
+    if finding.missing:
+        is_twin = function_of(finding.missing) != finding.missing
+        return "the driver lacks" + " the per-thread symbols" * is_twin
+    return finding.cause if finding.result == "NOT_SUPPORTED" else ""
 
 
 def group(cases: list[CaseResult], statuses: frozenset[str]) -> list[Cause]:
@@ -62,11 +53,11 @@ def group(cases: list[CaseResult], statuses: frozenset[str]) -> list[Cause]:
 def of_findings(findings: Iterable[tuple[CaseResult, Finding]]) -> list[Cause]:
     causes: dict[tuple[str, str], Cause] = {}
     for case, finding in findings:
-        key = (finding.status, title_of(finding))
+        key = (finding.status, lack_of(finding) or finding.cause)
         cause = causes.setdefault(key, Cause(*key))
         cause.variants[case.name] += finding.count
-        if missing := _MISSING.fullmatch(finding.cause):
-            cause.symbols[missing[1]] += finding.count
+        if finding.missing:
+            cause.symbols[finding.missing] += finding.count
         if width := len(case.matrix):
             rows = {cell % width for cell in parse_cells(finding.cells)}
             cause.rows.update(frozenset(case.matrix[row].items()) for row in rows)

@@ -200,7 +200,7 @@ class Search:
         result.name = f"fuzz/{path.name}"
         for finding in result.findings:
             if finding.status in FAILING:
-                finding.command = options.rerun_command(str(path.absolute()), finding.example)
+                options.say_how_to_repeat(finding, str(path.absolute()), finding.example)
         result.expected_failure = ""
         self.session.expected.mark(self.session.driver, [result])
         self.found[text] = Found(path, text, result, origin, kind)

@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from cuconform.judging.known import HARMS, NONE, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
+from cuconform.judging.known import HARMS, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
+from cuconform.options import EXPECT_NONE
 from cuconform.record import (
     ABSENT,
     FAILING,
@@ -91,8 +92,8 @@ class Expected:
     """The failures that do not count: those of --expect, and NVIDIA's known defects."""
 
     def __init__(self, paths: Sequence[Path] = ()) -> None:
-        self._named = [entry for path in paths if path != NONE for entry in read(path)]
-        self._by_default = NONE not in paths
+        self._named = [entry for path in paths if path != EXPECT_NONE for entry in read(path)]
+        self._by_default = EXPECT_NONE not in paths
         # A fleet's records share their results. Holding each keeps its id from being used again.
         self._reasons: dict[object, tuple[str, CaseResult]] = {}
 

@@ -1,4 +1,4 @@
-"""Whose fault it is that a RUN line failed."""
+"""Whether a RUN line that failed is the driver's doing, and how it failed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from cuconform.record.symptoms import steady
 from cuconform.runner.outcome import Reason, mistake
 from cuconform.support.children import Command, RanLine, how_it_ended
 
-FAILED = "a RUN line failed"
 _STARTS_ITS_OUTPUT = ("-run", "--run")
 # What Python, a shell, or a wrapper such as `timeout` says of a program that is not there.
 _NOT_THERE = re.compile(r"can't open file|: (command )?not found|failed to run command")
@@ -88,7 +87,8 @@ def with_ending(symptom: Symptom, ran: RanLine) -> Symptom:
 
 def failure(ran: RanLine) -> Reason:
     first = next((each for each in ran.failed if each.code != -signal.SIGPIPE), ran.failed[0])
-    return Reason("fail", FAILED, f"the RUN line at line {ran.line} failed: {_account(first)}")
+    message = f"the RUN line at line {ran.line} failed: {_account(first)}"
+    return Reason("fail", "a RUN line failed", message, kind="program")
 
 
 def without_the_driver(ran: RanLine) -> Reason:

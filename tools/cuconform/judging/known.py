@@ -11,6 +11,7 @@ from typing import Any, Optional
 
 from cuconform.cases.catalogue import read_toml
 from cuconform.cases.selection import names_rule
+from cuconform.options import EXPECT_NONE
 from cuconform.record import (
     FAILING,
     Axes,
@@ -28,7 +29,6 @@ from cuconform.support.errors import CannotJudge, suggest
 
 SHIPPED = layout.KNOWN_FAILURES
 SHIPPED_ANY = SHIPPED / "any driver"  # that file, whatever releases it names
-NONE = SHIPPED / "none"  # not even by default
 FORMAT = 1
 _DRIFT = 3  # lines by which a shipped case's statements may move between releases
 # Gravest first.
@@ -231,7 +231,9 @@ def _entries_of_defect(table: Any) -> list[KnownFailure]:
 
 def path_of(name: str) -> Path:
     """What --expect names."""
-    return {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY, "none": NONE}.get(name) or Path(name)
+    return {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY, "none": EXPECT_NONE}.get(name) or Path(
+        name
+    )
 
 
 def read(path: Path) -> list[KnownFailure]:

@@ -21,7 +21,7 @@ from cuconform.record import (
     gravest,
 )
 from cuconform.record.axes import Grid, format_cells, mask_of
-from cuconform.record.symptoms import actual_of, steady, without_cells
+from cuconform.record.symptoms import actual_of, is_worded_anew, steady, without_cells
 from cuconform.runner.events import Variant
 
 # The last words of transcript lines that say which of two things came first.
@@ -46,11 +46,13 @@ def _reason(judged: Judged) -> Finding:
     """Why a variant did not pass. Variants are grouped by status, cause and line."""
     status, event, mismatch = judged.status, judged.event, judged.mismatch
     if reason := judged.outcome.reason:
-        return Finding(status, reason.cause, reason.message, reason.call, reason.line)
+        facts = {k: v for k, v in vars(reason).items() if k not in ("status", "mistake")}
+        return Finding(status, **facts)
     if status == "fail" and mismatch:
         return Finding(
             status,
             "the transcript differs from the check lines",
+            kind="lines",
             line=mismatch.line,
             expected=mismatch.expected,
             actual=mismatch.actual,
@@ -72,8 +74,7 @@ def _findings(result: CaseResult, grid: Grid, cells: Mapping[int, Judged]) -> li
     for cell, judged in cells.items():
         if judged.status != "pass":
             reason = _reason(judged)
-            # A promise that the runner checks itself is worded anew for each variant.
-            key = "" if reason.line and not reason.call and not judged.mismatch else reason.cause
+            key = "" if is_worded_anew(reason) else reason.cause
             # Work that overtook must not hide behind work that waited too long.
             answer = reason.actual.rpartition(" ")[2] * reason.actual.endswith(ORDER_WORDS)
             group = reason.status, key, reason.line, answer

@@ -161,7 +161,8 @@ class Session:
         shipped = case.path == layout.CASES / case.name and not Path(case.name).exists()
         for finding in result.findings:
             if finding.status != "unsupported":
-                finding.command = self._options.rerun_command(
+                self._options.say_how_to_repeat(
+                    finding,
                     case.name if shipped else str(case.path),
                     finding.example if directives.stock else {},
                 )

@@ -14,8 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from cuconform.judging import known
-from cuconform.options import RunOptions
+from cuconform.options import EXPECT_NONE, RunOptions
 from cuconform.runner import drivers
 from cuconform.runner.process import Died, Runner
 from cuconform.support import layout
@@ -111,7 +110,7 @@ class FaultLibrary:
             driver=str(self._path),
             environment=environment,
             trace_failures=False,
-            expect=[known.NONE],
+            expect=[EXPECT_NONE],
         )
 
     def _store(self, *words: int) -> None:

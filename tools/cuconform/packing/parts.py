@@ -14,7 +14,7 @@ from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 
 # Each has a pure-Python form. Rich's own dependencies serve parts of it that are not used.
-DEPENDENCIES = ("lit", "rich", "jinja2", "markupsafe", "tomli")
+DEPENDENCIES = ("lit", "rich", "jinja2", "markupsafe", "tomli", "tomli_w")
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|util|resolv))\.so")
 
 

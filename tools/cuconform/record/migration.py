@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+import shlex
+from contextlib import suppress
 
 from cuconform.record.axes import cells_mask, format_cells
-from cuconform.record.model import FAILING, CaseResult, Finding, Symptom
+from cuconform.record.model import FAILING, CaseResult, Finding, Repeat, Symptom
 from cuconform.record.symptoms import is_worded_anew, steady, symptom_of
+from cuconform.support import privacy
 
 _PROGRAM_FAILED = re.compile(r"the RUN line at line \d+ failed: ([^%].*)")
+_MISSING = re.compile(r".* does not (?:export|find) (\w+)( at version \w+)?")
 _MOST_LINES = 200  # that a finding keeps whole
 
 # Results that had only a number in the cuda.h of the time.
@@ -27,7 +31,7 @@ def _with_names(text: str) -> str:
 
 def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
     """Such a record has the lines of a finding's first variant alone."""
-    differs, of_program = bool(finding.expected or finding.actual), case.matrix == [{}]
+    differs, of_program = finding.kind == "lines", case.matrix == [{}]
     error = "" if differs else steady(_with_names(finding.cause))
     if ending := _PROGRAM_FAILED.fullmatch(finding.message):
         error += f": {ending[1]}."
@@ -48,10 +52,39 @@ def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
     return [first, rest] if rest.cells else [first]
 
 
+def _find_kind(finding: Finding) -> None:
+    if finding.expected or finding.actual:
+        finding.kind = "lines"
+    elif missing := _MISSING.fullmatch(finding.cause):
+        finding.kind, finding.missing = "revision" if missing[2] else "missing", missing[1]
+    elif result := re.fullmatch(r"\w+ returned (\w+)", finding.cause):
+        finding.kind, finding.result = "result", _with_names(result[1])
+    elif finding.status != "fail" or finding.cause.endswith(" spoilt the context"):
+        finding.kind = "death"
+        finding.frame = "".join(re.findall(r"\nbacktrace:\n  (.*)", finding.message)[:1])
+    else:
+        finding.kind = "program" if "RUN line" in finding.cause else "promise"
+
+
+def _repeat(command: str) -> Repeat | None:
+    with suppress(ValueError):
+        words = shlex.split(command)
+        start = words.index("run")
+        path, *flags = words[start + 1 :]
+        end = flags.index("--only") if "--only" in flags else len(flags)
+        only = dict(word.split("=", 1) for word in flags[end + 1 :: 2])
+        settings = dict(w.split("=", 1) for w in words[:start] if re.match(r"(CU|LD_)\w+=", w))
+        return Repeat(path, flags[:end], only, privacy.withheld(settings))
+    return None
+
+
 def bring_up_to_date(case: CaseResult) -> None:
     for seen in (each for observation in case.observations for each in observation.values):
         seen.value = _with_names(seen.value)
     for finding in case.findings:
         case.needs_gpu_faults |= finding.cause.startswith("requires gpu-faults: ")
+        if finding.status in FAILING and not finding.kind:
+            _find_kind(finding)
+            finding.repeat = finding.repeat or _repeat(finding.command)
         if finding.status in FAILING and finding.cells and not finding.symptoms:
             finding.symptoms = _symptoms(case, finding)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Optional
 
 # Gravest first: a case has the first status that any of its variants has.
 STATUSES = ("crash", "timeout", "fail", "inconclusive", "pass", "unsupported")
@@ -138,6 +139,16 @@ class Symptom:
 
 
 @dataclass
+class Repeat:
+    """What runs a variant again, with the driver set up as it was."""
+
+    path: str
+    flags: list[str] = field(default_factory=list)
+    only: Axes = field(default_factory=dict)  # empty for a case with RUN lines of its own
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
 class Finding:
     """The variants of a case that did not pass for one reason, with the first as an example."""
 
@@ -146,6 +157,10 @@ class Finding:
     message: str = ""
     call: str = ""
     line: int = 0
+    kind: str = ""  # of a failure: lines, result, missing, revision, promise, death or program
+    result: str = ""  # that `call` returned
+    missing: str = ""  # the name that a look-up did not find
+    frame: str = ""  # in which the runner crashed
     count: int = 0
     not_run: int = 0
     cells: str = ""
@@ -158,6 +173,7 @@ class Finding:
     checks: list[str] = field(default_factory=list)
     transcript: list[str] = field(default_factory=list)
     command: str = ""
+    repeat: Optional[Repeat] = None  # noqa: UP045
     calls: list[str] = field(default_factory=list)  # made by each of a few of its variants
     writers: list[str] = field(default_factory=list)  # the plain calls that set `actual`'s values
     trace: list[str] = field(default_factory=list)

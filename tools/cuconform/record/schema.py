@@ -1,4 +1,7 @@
-"""Dataclasses to and from JSON values, with every type checked on the way in."""
+"""Dataclasses to and from JSON values, with every type checked on the way in.
+
+docs/measurements.md has the libraries that were tried in its place.
+"""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from cuconform.console import display
 from cuconform.record import FAILING, CaseResult, Record, area_of
 from cuconform.record.axes import format_axes, format_when
 from cuconform.report.overview import Overview
-from cuconform.support.errors import printable
+from cuconform.support.errors import one_line, printable
 from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff
 from cuconform.upgrade.survey import Survey
@@ -26,7 +26,7 @@ def _legal(text: str) -> str:
 
 def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
     child = ElementTree.SubElement(
-        parent, tag, {k: _legal(wording.one_line(v)) for k, v in attributes.items()}
+        parent, tag, {k: _legal(one_line(v)) for k, v in attributes.items()}
     )
     child.text = _legal(text) or None
     return child
@@ -50,7 +50,7 @@ def _case(parent: Element, case: CaseResult, run: Record) -> None:
     )
     lines = [line.text for line in display.case_details(case, run.rules)]
     lines += [f"{s}: {format_axes(axes)}" for axes, s in case.each_variant() if s in FAILING]
-    text = "\n".join(map(wording.one_line, lines))
+    text = "\n".join(map(one_line, lines))
     if case.failed:
         _add(test, "failure", text, type=case.status, message=message or case.status)
     elif case.expected_failure:
@@ -58,14 +58,14 @@ def _case(parent: Element, case: CaseResult, run: Record) -> None:
     elif case.status != "pass":
         _add(test, "skipped", message=message or case.status)
     if case.unexpected_pass:
-        _add(test, "system-out", wording.one_line(f"unexpected pass: {case.unexpected_pass}"))
+        _add(test, "system-out", one_line(f"unexpected pass: {case.unexpected_pass}"))
 
 
 def _diff(parent: Element, diff: Diff, strict: bool) -> None:
     for name in dict.fromkeys(change.case for change in diff.changes):
         own = Diff([change for change in diff.changes if change.case == name])
-        lines = wording.single(wording.change_lines(own, verbose=True))
-        text = "\n".join(line.text for line in lines).strip()
+        lines = wording.change_lines(own, verbose=True)
+        text = "\n".join(one_line(line.text) for line in lines).strip()
         test = _add(parent, "testcase", classname=f"diff.{area_of(name)}", name=name)
         if own.exit_code(strict=strict):
             said = [f"{wording.transition(c)} {wording.extent(c)}".strip() for c in own.changes]
@@ -78,7 +78,7 @@ def _diff(parent: Element, diff: Diff, strict: bool) -> None:
         _no_verdict(parent, "; ".join(diff.unjudged))
     _wrong_driver(parent, diff.wrong_driver)
     if said := diff.warnings + diff.advice:
-        _add(parent, "system-out", "\n".join(map(wording.one_line, said)))
+        _add(parent, "system-out", "\n".join(map(one_line, said)))
 
 
 def render(overview: Overview) -> str:
@@ -98,7 +98,7 @@ def render(overview: Overview) -> str:
             _no_verdict(tests, why)
         _wrong_driver(tests, overview.wrong_driver)
         if overview.advice:
-            _add(tests, "system-out", "\n".join(map(wording.one_line, overview.advice)))
+            _add(tests, "system-out", "\n".join(map(one_line, overview.advice)))
     return _document(root)
 
 
@@ -116,11 +116,11 @@ def render_survey(survey: Survey) -> str:
     for section in survey.sections:
         tests = _add(root, "testsuite", name=section.title or "rollout")
         for number, group in enumerate(section.groups, 1):
-            text = "\n".join(line.text for line in wording.single(group.lines(verbose=True)))
+            text = "\n".join(one_line(line.text) for line in group.lines(verbose=True))
             add_test(tests, f"group {number}, {group.title}", group.code, group.summary, text)
     tests = _add(root, "testsuite", name="fleet")
     for note in survey.notes:
-        text = wording.one_line(note.line(verbose=True).text)
+        text = one_line(note.line(verbose=True).text)
         add_test(tests, note.text, note.code, note.text, text)
     for problem in survey.unreadable:
         _no_verdict(tests, f"unreadable: {problem}")

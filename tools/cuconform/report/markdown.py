@@ -11,7 +11,7 @@ from cuconform.console.exporting import export_command
 from cuconform.record import FAILING, CaseResult, Record
 from cuconform.report import uncalled
 from cuconform.report.overview import Overview
-from cuconform.support.errors import printable
+from cuconform.support.errors import one_line, printable
 from cuconform.upgrade import wording
 from cuconform.upgrade.survey import Survey
 from cuconform.upgrade.survey import lines as survey_lines
@@ -30,7 +30,7 @@ def _code(text: str) -> str:
 
 
 def _block(lines: Iterable[display.Line]) -> str:
-    text = "\n".join(wording.one_line(line.text) for line in lines).strip("\n")
+    text = "\n".join(one_line(line.text) for line in lines).strip("\n")
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
 
 

@@ -9,10 +9,10 @@ from typing import Callable, NamedTuple
 from cuconform import suite
 from cuconform.console import display
 from cuconform.judging import accepted
-from cuconform.record import Record
+from cuconform.record import Record, api_version
 from cuconform.runner import drivers
 from cuconform.suite import worst_exit_code
-from cuconform.support.errors import plural
+from cuconform.support.errors import one_line, plural
 from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import SAME_MODULE, Terms
@@ -33,7 +33,7 @@ _FACTS: dict[str, Callable[[Record], str]] = {
     "Library": lambda run: run.driver.path,
     "SHA-256": lambda run: run.driver.sha256[:16],
     "JIT library": lambda run: ", ".join(path.name for path in drivers.loaded_jit(run.driver)),
-    "CUDA API": lambda run: display.api_version(v) if (v := run.driver.api_version) else "",
+    "CUDA API": lambda run: api_version(v) if (v := run.driver.api_version) else "",
     "Kernel module": lambda run: run.driver.kernel_version,
     "Device": lambda run: run.gpu.name and f"{run.gpu.name}, sm_{run.gpu.sm}",
     "UUID": lambda run: run.gpu.uuid,
@@ -77,10 +77,7 @@ class Overview:
         return any(run.driver.reference for run in self.runs)
 
     def facts(self) -> list[tuple[str, list[str]]]:
-        rows = (
-            (name, [wording.one_line(fact(run)) for run in self.runs])
-            for name, fact in _FACTS.items()
-        )
+        rows = ((name, [one_line(fact(run)) for run in self.runs]) for name, fact in _FACTS.items())
         return [(name, values) for name, values in rows if any(values)]
 
     def comparisons(self) -> list[tuple[str, Diff, Verdict]]:
@@ -104,7 +101,7 @@ class Overview:
             if not self.wrong_driver:
                 return own
             headline = own.headline if own.code == 1 else "Wrong driver"
-            return Verdict(1, headline, f"{wording.one_line(self.wrong_driver)}\n{own.detail}")
+            return Verdict(1, headline, f"{one_line(self.wrong_driver)}\n{own.detail}")
         verdicts = [(title, verdict) for title, _, verdict in self.comparisons()]
         code = worst_exit_code(verdict.code for _, verdict in verdicts)
         headline = next(verdict.headline for _, verdict in verdicts if verdict.code == code)
@@ -116,8 +113,8 @@ class Overview:
 
 def run_verdict(run: Record, allow_inconclusive: bool) -> Verdict:
     code = suite.exit_code(run, allow_inconclusive=allow_inconclusive)
-    totals = wording.one_line(display.totals(run).text)
-    why = wording.one_line(suite.why_unjudged(run, allow_inconclusive=allow_inconclusive))
+    totals = one_line(display.totals(run).text)
+    why = one_line(suite.why_unjudged(run, allow_inconclusive=allow_inconclusive))
     totals = f"{why}\n{totals}" if why else totals
     if code == 2:
         return Verdict(code, "No verdict", totals)

@@ -85,6 +85,8 @@ class Problem:
     call: str = ""
     code: str = ""
     verdict: str = "fail"  # or what became of a second process: crash or timeout
+    missing: str = ""  # the name that a look-up did not find
+    version: str = ""  # at which the case asked for it
 
 
 @dataclass

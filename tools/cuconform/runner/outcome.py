@@ -17,6 +17,10 @@ class Reason:
     call: str = ""
     line: int = 0
     mistake: bool = False  # of the case or of our own, so that it says nothing about the driver
+    kind: str = ""  # this and the rest are as in a finding
+    result: str = ""
+    missing: str = ""
+    frame: str = ""
 
 
 @dataclass
@@ -32,12 +36,13 @@ def mistake(message: str, line: int = 0) -> Reason:
 
 def reason_for(death: Died) -> Reason:
     cause = f"{death.symbol} {death.how}" if death.label else f"the runner {death.how}"
-    return Reason(death.status, cause, str(death), death.symbol)
+    frame = "".join(death.frames[:1])
+    return Reason(death.status, cause, str(death), death.symbol, kind="death", frame=frame)
 
 
 def spared(reason: Reason) -> Reason:
     """For a variant that is not run. Another one's backtrace and output are not its own."""
-    return replace(reason, message=reason.message.partition("\n")[0])
+    return replace(reason, message=reason.message.partition("\n")[0], frame="")
 
 
 def outcome_of(event: Variant) -> Outcome:
@@ -46,7 +51,10 @@ def outcome_of(event: Variant) -> Outcome:
         call = error.call.partition(" ")[0]
         cause = f"{call} returned {error.code}" if call and error.code else error.message
         status = error.verdict if error.verdict in ("crash", "timeout") else "fail"
-        reason = Reason(status, cause, error.message, call, error.line)
+        kind = "result" if error.code else "promise" if status == "fail" else "death"
+        kind = "revision" if error.version else "missing" if error.missing else kind
+        facts = kind, error.code, error.missing
+        reason = Reason(status, cause, error.message, call, error.line, False, *facts)
     elif event.mistake:
         reason = mistake(event.mistake.message, event.mistake.line)
     elif event.unsupported:

@@ -259,14 +259,16 @@ def _axis_names(case: CaseResult) -> set[str]:
     return {axis for axes in case.programs + case.matrix for axis in axes}
 
 
-def _outcome(case: CaseResult) -> object:
+def _what_is_compared(case: CaseResult) -> object:
     steady = [each for each in case.observations if not each.racy]
     grid = (case.verdicts, case.programs, case.matrix)
     return case.hash, case.status, case.variants, grid, steady, failures_of(case)
 
 
 def case_changes(old: CaseResult | None, new: CaseResult | None) -> list[Change]:
-    if (new and new.needs_gpu_faults) or (old and new and _outcome(old) == _outcome(new)):
+    if (new and new.needs_gpu_faults) or (
+        old and new and _what_is_compared(old) == _what_is_compared(new)
+    ):
         return []
     if new and (old is None or old.needs_gpu_faults):
         kind = Kind.REGRESSION if new.failed else Kind.ADDED

@@ -22,7 +22,7 @@ from cuconform.upgrade.changes import (
 )
 from cuconform.upgrade.surface import SurfaceChanges, surface_changes
 
-KnownChanges = dict[tuple[int, int], list[Change]]
+ChangeCache = dict[tuple[int, int], list[Change]]
 
 
 @dataclass
@@ -137,23 +137,23 @@ def _weighed(change: Change, now: CaseResult | None, new: Record) -> Change:
 def diff_records(
     old: Record,
     new: Record,
-    known: KnownChanges | None = None,
+    cache: ChangeCache | None = None,
     *,
     allow_inconclusive: bool = False,
     excuse: Callable[[Driver, CaseResult], str] = lambda *_: "",
 ) -> Diff:
-    """`known` saves work over many records that share case results, and must not outlive them.
+    """`cache` saves work over many records that share case results, and must not outlive them.
 
     `excuse` gives the reason why a case's new failure is no regression, if there is one.
     """
     before, after = ({case.name: case for case in run.cases} for run in (old, new))
-    known = {} if known is None else known
+    cache = {} if cache is None else cache
     changes = []
     for name in sorted({*before, *after}):
         was, now = before.get(name), after.get(name)
-        if (key := (id(was), id(now))) not in known:
-            known[key] = case_changes(was, now)
-        for change in known[key]:
+        if (key := (id(was), id(now))) not in cache:
+            cache[key] = case_changes(was, now)
+        for change in cache[key]:
             if (
                 was
                 and now

@@ -12,7 +12,7 @@ from cuconform.record import FAILING
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import plural
 from cuconform.upgrade import absences, survey
-from cuconform.upgrade.diff import Diff, KnownChanges, diff_records
+from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
 from cuconform.upgrade.nodelist import NodeList
 from cuconform.upgrade.survey import Group, Note, Section, Survey
@@ -36,7 +36,7 @@ def alike_by_model(members: list[Member]) -> dict[str, list[list[Member]]]:
     return {model: sorted(alike[model].values(), key=_rank) for model in sorted(alike)}
 
 
-def _group(members: list[Member], norm: Member, terms: Terms, cache: KnownChanges) -> Group:
+def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache) -> Group:
     run, odd, diff = members[0].run, members[0] is not norm, Diff()
     if odd:
         found = diff_records(norm.run, run, cache, excuse=lambda _, case: case.expected_failure)
@@ -75,7 +75,7 @@ def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
     """`nodes` are those that must have a record."""
     folder = read_folder(top, terms.expected)
     models = alike_by_model(folder.members)
-    cache: KnownChanges = {}
+    cache: ChangeCache = {}
     sections = [
         Section(
             f"{model}: {plural(sum(map(len, alike)), 'GPU')} in {plural(len(alike), 'group')}",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +17,12 @@ from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import failures_of
 from cuconform.upgrade.listing import Listing, list_folder
-from cuconform.upgrade.repeats import RepeatParser, remember
 from cuconform.upgrade.variants import comparable_programs
 
 GpuKey = tuple[str, str]
 _SECONDS = re.compile(r'"seconds": ?[0-9]+(?:\.[0-9]+)?')
+_CASE_START = re.compile(r'\{"name":(?= ?"[^"]*", ?"status")')
+_REMEMBERED = 4  # results of each case
 
 
 class Member(NamedTuple):
@@ -59,7 +63,7 @@ class _SharingDecoder(record.Decoder):
 
     def __init__(self, expected: Expected) -> None:
         self._expected, self._driver = expected, Driver("")
-        self._parser = RepeatParser("cases")
+        self._loads = functools.lru_cache(maxsize=8192)(json.loads)
         self._common: dict[str, Any] = {}
         self._rules: dict[str, Rule] = {}
         self._matrices: list[list[Axes]] = []
@@ -69,7 +73,15 @@ class _SharingDecoder(record.Decoder):
         self._grids: list[tuple[list[Axes], list[Axes]]] = []
 
     def parse(self, text: str) -> Any:
-        return self._parser.loads(_SECONDS.sub('"seconds":0', text))
+        """Parses the text of a case once for all records, which more than halves the time."""
+        text = _SECONDS.sub('"seconds":0', text)
+        head, *cases = _CASE_START.split(text)
+        with suppress(ValueError):  # the whole text then gets the right error
+            if head.rstrip().endswith(('"cases":[', '"cases": [')) and cases:
+                data = json.loads(head + "]}") | json.loads('{"cases":[{"name":' + cases.pop())
+                data["cases"][:0] = (c for t in cases for c in self._loads(f'[{{"name":{t}0]')[:-1])
+                return data
+        return json.loads(text)
 
     def head(self, data: dict[str, Any]) -> tuple[Record, list[list[Axes]]]:
         common: dict[str, Any] = {k: data.pop(k) for k in ("rules", "matrices") if k in data}
@@ -101,7 +113,8 @@ class _SharingDecoder(record.Decoder):
         case = super().case(entry, matrix)
         self._expected.mark(self._driver, [case])
         case = self._share(case)
-        remember(recent, (entry, matrix, case))
+        recent.insert(1, (entry, matrix, case))  # the first is most likely the usual one
+        del recent[_REMEMBERED:]
         return case
 
     def _share(self, case: CaseResult) -> CaseResult:
@@ -121,7 +134,15 @@ class _SharingDecoder(record.Decoder):
             case.matrix = grid[1]
             case.answers, case.samples = [], []
             case.findings = [
-                replace(finding, checks=[], transcript=[], trace=[], arguments=[], command="")
+                replace(
+                    finding,
+                    checks=[],
+                    transcript=[],
+                    trace=[],
+                    arguments=[],
+                    command="",
+                    repeat=None,
+                )
                 for finding in case.findings
             ]
             self._distinct[key] = case

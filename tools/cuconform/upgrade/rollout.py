@@ -12,7 +12,7 @@ from cuconform.judging import accepted
 from cuconform.suite import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import absences, pairing, survey, wording
-from cuconform.upgrade.diff import Diff, KnownChanges
+from cuconform.upgrade.diff import ChangeCache, Diff
 from cuconform.upgrade.folders import Folder, Member, read_folder
 from cuconform.upgrade.pairing import Pairing
 from cuconform.upgrade.survey import Group, Note, Section, Survey
@@ -31,7 +31,7 @@ def _likeness(diff: Diff) -> object:
 def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
     """Each distinct diff with the GPUs that have it, those with regressions first."""
     groups: dict[object, Group] = {}
-    cache: KnownChanges = {}
+    cache: ChangeCache = {}
     for old, new in pairs.same + pairs.by_model:
         # With its UUID, each pair of two GPUs would have a warning, and so a group, of its own.
         diff = terms.changes(replace(old.run, gpu=replace(old.run.gpu, uuid="")), new.run, cache)

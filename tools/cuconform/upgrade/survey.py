@@ -168,4 +168,4 @@ def lines(survey: Survey, *, verbose: bool) -> list[Line]:
     if more := len(survey.unreadable) - len(unreadable):
         shown.append(Line(f"and {plural(more, 'more unreadable file')}; use -v", "yellow"))
     verdict = Line(f"{survey.headline}. {survey.detail}.", wording.VERDICT_STYLES[survey.code])
-    return wording.single([*shown, verdict])
+    return [*shown, verdict]

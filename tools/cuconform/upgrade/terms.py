@@ -11,7 +11,7 @@ from cuconform.judging import accepted, known
 from cuconform.record import CaseResult, Driver, Record
 from cuconform.upgrade import wording
 from cuconform.upgrade.changes import Kind
-from cuconform.upgrade.diff import Diff, KnownChanges, diff_records
+from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 
 SAME_MODULE = "stayed the same: only user-mode code was compared"
 
@@ -44,7 +44,7 @@ class Terms:
         gpu = f"{run.host.name}:{run.gpu.ordinal}" if run.host.name else "the GPU"
         return f"{gpu} is on {wording.version_name(run)}{other_module(run)}, not {self.want_driver}"
 
-    def changes(self, old: Record, new: Record, cache: KnownChanges | None = None) -> Diff:
+    def changes(self, old: Record, new: Record, cache: ChangeCache | None = None) -> Diff:
         """Leaves out what a fleet says once for all its GPUs."""
         diff = diff_records(
             old, new, cache, allow_inconclusive=self.allow_inconclusive, excuse=self.expected.reason

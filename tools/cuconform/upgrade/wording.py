@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Iterable
 from itertools import groupby
@@ -10,9 +9,9 @@ from pathlib import PurePosixPath
 
 from cuconform.console import display
 from cuconform.console.display import Line
-from cuconform.record import FAILING, CaseResult, Finding, Record
+from cuconform.record import FAILING, CaseResult, Finding, Record, api_version
 from cuconform.record.axes import format_when
-from cuconform.support.errors import plural
+from cuconform.support.errors import one_line, plural
 from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.diff import Diff
 
@@ -28,16 +27,6 @@ _MOST_CASES = 20
 _MOST_CHANGES = 4
 _MOST_NAMES = 8
 _WIDTH = 200
-_LINE_BREAKERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def one_line(text: str) -> str:
-    """Escapes whatever would break or reorder a line, so that no name can forge another."""
-    return _LINE_BREAKERS.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def single(lines: Iterable[Line]) -> list[Line]:
-    return [Line(one_line(line.text), line.style) for line in lines]
 
 
 def driver_name(run: Record) -> str:
@@ -56,7 +45,7 @@ def version_name(run: Record) -> str:
 def identify(run: Record) -> str:
     driver = run.driver
     facts = [
-        f"CUDA {display.api_version(driver.api_version)}" if driver.api_version else "",
+        f"CUDA {api_version(driver.api_version)}" if driver.api_version else "",
         f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
         run.gpu.name,
         driver.path,

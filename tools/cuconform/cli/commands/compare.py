@@ -82,7 +82,7 @@ def _run(options: RunOptions, number: int, out: Path | None) -> Record:
     if out:
         name = re.sub(r"[^\w.+-]", "_", wording.driver_name(run).replace(" ", ""))
         lines.append(keep(run, out / f"{number}-{name[:100]}.json"))
-    terminal.show(wording.single([*lines, display.totals(run), Line("")]))
+    terminal.show([*lines, display.totals(run), Line("")])
     if run.incomplete:
         raise KeyboardInterrupt
     return run
@@ -131,7 +131,7 @@ def main(args: argparse.Namespace) -> int:
     warned = any(SAME_MODULE in warning for diff in diffs for warning in diff.warnings)
     if not warned and not all(run.driver.reference for run in runs):
         lines.append(Line(f"The kernel module {SAME_MODULE}."))
-    terminal.show(wording.single(lines if lines[-1].text else lines[:-1]))
+    terminal.show(lines if lines[-1].text else lines[:-1])
     if args.report:
         report_command.write(Overview(runs, diffs, held_to), args.report)
     return worst_exit_code(diff.exit_code(strict=args.strict) for diff in diffs)

@@ -26,6 +26,5 @@ def main(args: argparse.Namespace) -> int:
         return found.code
     old, new = held_to.read(args.old), held_to.read(args.new)
     diff = held_to.diff(old, new)
-    lines = wording.diff_lines(old, new, diff, strict=args.strict, verbose=args.verbose)
-    terminal.show(wording.single(lines))
+    terminal.show(wording.diff_lines(old, new, diff, strict=args.strict, verbose=args.verbose))
     return diff.exit_code(strict=args.strict)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 import glob
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import tomli_w
 
 from cuconform import record
 from cuconform.judging import known
@@ -96,20 +96,13 @@ def _entries(case: CaseResult, settings: Settings) -> Iterator[KnownFailure]:
             yield entry(status, cells, status)
 
 
-def _toml(value: Any) -> str:
+def _brief(value: object) -> object:
+    """A list of one may be written as its item."""
     if isinstance(value, dict):
-        pairs = (
-            f"{k if k.isascii() and k.isalnum() else _toml(k)} = {_toml(v)}"
-            for k, v in value.items()
-        )
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, int):
-        return str(value)
+        return {key: _brief(item) for key, item in value.items()}
     if isinstance(value, list):
-        return _toml(value[0]) if len(value) == 1 else f"[{', '.join(map(_toml, value))}]"
-    # A JSON string is a TOML one, but for DEL and for halves of surrogate pairs.
-    text = str(value).encode("utf-8", "backslashreplace").decode()
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return _brief(value[0]) if len(value) == 1 else list(map(_brief, value))
+    return value
 
 
 def _tables(run: Record, reason: str) -> Iterator[str]:
@@ -119,8 +112,10 @@ def _tables(run: Record, reason: str) -> Iterator[str]:
                 entry.driver = f"=={run.driver.version}" if run.driver.version else ""
                 entry.reason = reason or case.expected_failure or entry.reason
                 table = to_json(entry) | ({"prints": []} if entry.prints == [] else {})
-                pairs = (f"{key} = {_toml(value)}\n" for key, value in table.items())
-                yield "\n[[failure]]\n" + "".join(pairs)
+                # As a list, short entries would go inline, and people could not add to them.
+                yield "\n" + tomli_w.dumps({"failure": _brief(table)}).replace(
+                    "[failure]", "[[failure]]", 1
+                )
 
 
 def main(args: argparse.Namespace) -> int:

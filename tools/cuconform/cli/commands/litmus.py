@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import re
-import shlex
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,7 @@ from cuconform.console import display, terminal
 from cuconform.litmus import case, histogram, parser
 from cuconform.litmus.model import Litmus
 from cuconform.litmus.verdicts import Verdicts
-from cuconform.options import RunOptions
+from cuconform.options import RunOptions, shell_command
 from cuconform.support import outputs, reading
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.support.scratch import scratch_folder
@@ -103,8 +102,8 @@ def _write_cases(named: dict[str, Litmus], folder: Path, args: argparse.Namespac
 def _command_for(test: Litmus, options: RunOptions, args: argparse.Namespace) -> str:
     words = ["--verdicts", str(args.verdicts.absolute())] if args.verdicts else []
     words += ["--instances", str(args.instances)] if args.instances else []
-    again = replace(options, seed=args.seed).rerun_command(str(test.path.absolute()), {}, "litmus")
-    return f"{again} {shlex.join(words)}".rstrip()
+    repeat = replace(options, seed=args.seed).repeat(str(test.path.absolute()), {})
+    return shell_command("litmus", repeat, words)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -124,6 +123,7 @@ def main(args: argparse.Namespace) -> int:
     for judged in result.cases:
         test = named[Path(judged.name).name]
         for finding in judged.findings:
+            finding.repeat = None  # its case is gone
             finding.command = finding.command and _command_for(test, options, args)
         lines += histogram.describe(test, judged)
         lines += display.case_details(replace(judged, observations=[]), result.rules)

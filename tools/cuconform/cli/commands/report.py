@@ -11,8 +11,8 @@ from cuconform.cli import terms
 from cuconform.report import fleet_page, junit, markdown, page
 from cuconform.report.overview import Overview
 from cuconform.support import outputs
-from cuconform.support.errors import CannotJudge
-from cuconform.upgrade import nodelist, wording
+from cuconform.support.errors import CannotJudge, one_line
+from cuconform.upgrade import nodelist
 from cuconform.upgrade.fleet import survey_fleet
 from cuconform.upgrade.rollout import survey_rollout
 from cuconform.upgrade.survey import Survey
@@ -54,7 +54,7 @@ def write(subject: Overview | Survey, out: Path, name: str | None = None) -> Non
         text, headline = FORMATS[name].of_records(subject), subject.verdict().headline
     outputs.REPORT.write(out, text)
     # Not on stdout, which may be where the report went.
-    print(wording.one_line(f"wrote {out}: {headline}"), file=sys.stderr)
+    print(one_line(f"wrote {out}: {headline}"), file=sys.stderr)
 
 
 def _subject(args: argparse.Namespace) -> Overview | Survey:
