@@ -149,6 +149,10 @@ def test_the_result_of_a_users_program_may_change_only_by_rounding(after, level,
     assert (len(found.changes), found.exit_code()) == (1, code)
 
 
+def test_a_result_that_the_old_run_did_not_observe_is_no_regression():
+    assert diff_records(a_record(a_program()), a_record(a_program(observe="inf"))).exit_code() == 0
+
+
 def a_program(**how):
     case = a_case(status=lambda v: "pass" if v == {**MATRIX[0], "size": "1"} else None, **how)
     return replace(case, programs=[{}], matrix=[{}], verdicts="p")

@@ -51,13 +51,15 @@ def _indented(text: str, depth: int, style: str = "") -> list[Line]:
     return [Line(" " * depth + part, style) for part in text.splitlines()]
 
 
-def heading(driver: Driver, gpu: Gpu) -> list[Line]:
-    facts = [
-        driver.version,
+def versions(driver: Driver) -> list[str]:
+    return [
         f"CUDA {api_version(driver.api_version)}" if driver.api_version else "",
         f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
     ]
-    told = ", ".join(filter(None, facts))
+
+
+def heading(driver: Driver, gpu: Gpu) -> list[Line]:
+    told = ", ".join(filter(None, [driver.version, *versions(driver)]))
     lines = [Line(REFERENCE_NOTICE, "yellow")] if driver.reference else []
     lines.append(Line(f"driver  {driver.path}" + (f" ({told})" if told else "")))
     lines += [Line(f"preload {library}") for library in driver.preload]
@@ -125,8 +127,9 @@ def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = Tr
         lines.append(Line(f"  and {plural(hidden, 'more finding')}; see them with -v"))
     for name in case.rules if case.status in FAILING else []:
         if rule := rules.get(name):
-            text = f"{name} ({rule.level}): {rule.text} [{rule.source}]"
-            lines += _indented(textwrap.fill(text, 96, subsequent_indent="  "), 2, "dim")
+            lines += _indented(
+                textwrap.fill(rule.quoted(name), 96, subsequent_indent="  "), 2, "dim"
+            )
     for observation in case.observations if full else []:
         for seen in observation.values:
             when = "(racy)" if observation.racy else format_when(seen.when)

@@ -21,7 +21,7 @@ from cuconform.record import (
     gravest,
 )
 from cuconform.record.axes import Grid, format_cells, mask_of
-from cuconform.record.symptoms import actual_of, is_worded_anew, steady, without_cells
+from cuconform.record.symptoms import actual_of, is_worded_anew, steady
 from cuconform.runner.events import Variant
 
 # The last words of transcript lines that say which of two things came first.
@@ -63,8 +63,7 @@ def _reason(judged: Judged) -> Finding:
 def _symptoms(cells: Mapping[int, Judged]) -> list[Symptom]:
     found: dict[str, tuple[Symptom, list[int]]] = {}
     for cell, judged in cells.items():
-        symptom = judged.symptom
-        found.setdefault(without_cells(symptom), (symptom, []))[1].append(cell)
+        found.setdefault(repr(symptom := judged.symptom), (symptom, []))[1].append(cell)
     return [replace(each, cells=format_cells(mask_of(alike))) for each, alike in found.values()]
 
 

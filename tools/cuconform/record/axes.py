@@ -39,6 +39,10 @@ def cells_mask(text: str, size: int) -> int:
     return mask
 
 
+def cells_below(size: int, text: str) -> list[int]:
+    return [cell for cell, bit in enumerate(f"{cells_mask(text, size):b}"[::-1]) if bit == "1"]
+
+
 def format_axes(axes: Axes) -> str:
     return " ".join(f"{axis}={value}" for axis, value in axes.items())
 

@@ -41,6 +41,9 @@ class Rule:
     text: str
     source: str = ""
 
+    def quoted(self, name: str) -> str:
+        return f"{name} ({self.level}): {self.text}" + f" [{self.source}]" * bool(self.source)
+
 
 @dataclass
 class Driver:

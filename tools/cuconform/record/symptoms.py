@@ -6,9 +6,8 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from cuconform.record.axes import cells_mask
+from cuconform.record.axes import cells_below
 from cuconform.record.model import FAILING, CaseResult, Finding, Symptom
 
 ADDRESS = "<address>"
@@ -89,14 +88,8 @@ def failures_by_cell(case: CaseResult) -> dict[int, tuple[Finding, Symptom]]:
     return {
         cell: (finding, symptom)
         for finding, symptom in each_failure(case)
-        for cell, bit in enumerate(f"{cells_mask(symptom.cells, len(case.verdicts)):b}"[::-1])
-        if bit == "1"
+        for cell in cells_below(len(case.verdicts), symptom.cells)
     }
-
-
-def without_cells(symptom: Symptom) -> str:
-    """A key that is equal for equal symptoms."""
-    return repr(replace(symptom, cells=""))
 
 
 def are_alike(one: Symptom, other: Symptom) -> bool:

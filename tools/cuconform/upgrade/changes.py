@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -22,7 +22,7 @@ from cuconform.record import (
     Symptom,
     symptoms,
 )
-from cuconform.record.axes import Grid, cells_mask, mask_of
+from cuconform.record.axes import Grid, cells_below, cells_mask, mask_of
 from cuconform.upgrade import variants
 from cuconform.upgrade.variants import peers_of
 
@@ -74,12 +74,8 @@ class Change:
 
 def background_of(case: CaseResult, rules: Mapping[str, Rule]) -> list[str]:
     """What a reader needs in order to tell whether a failure affects them."""
-    said = [case.purpose] if case.purpose else []
-    for name in case.rules:
-        rule = rules.get(name)
-        source = f" [{rule.source}]" if rule and rule.source else ""
-        said.append(f"{name} ({rule.level}): {rule.text}{source}" if rule else f"rule {name}")
-    return said
+    said = (rules[name].quoted(name) if name in rules else f"rule {name}" for name in case.rules)
+    return [*filter(None, [case.purpose]), *said]
 
 
 def kind_of(before: str, after: str) -> Kind:
@@ -92,8 +88,8 @@ def kind_of(before: str, after: str) -> Kind:
     return Kind.FIX if after == "pass" and before in FAILING else Kind.OTHER
 
 
-def _status(case: CaseResult, cell: int | None) -> str:
-    return NOT_RUN if cell is None else STATUS_OF_LETTER[case.verdicts[cell]]
+def _status(case: CaseResult, cell: int) -> str:
+    return NOT_RUN if cell == variants.NONE else STATUS_OF_LETTER[case.verdicts[cell]]
 
 
 def is_from_other_peers(change: Change, old: CaseResult, new: CaseResult) -> bool:
@@ -137,9 +133,9 @@ def _shift(old: Symptom, new: Symptom) -> str:
     return f"it gave {own(old, new)}, and now gives {own(new, old)}"
 
 
-def _failing_otherwise(earlier: Iterable[Symptom], now: Symptom) -> tuple[Kind, str] | None:
+def _failing_otherwise(earlier: list[Symptom], now: Symptom) -> tuple[Kind, str] | None:
     """None if it is one of the earlier ones, which had the same status."""
-    if not (earlier := list(earlier)) or any(symptoms.are_alike(each, now) for each in earlier):
+    if not earlier or any(symptoms.are_alike(each, now) for each in earlier):
         return None
     graver = all(symptoms.is_graver(now, each) for each in earlier)
     return Kind.REGRESSION if graver else Kind.CHANGED, _shift(earlier[0], now)
@@ -150,21 +146,22 @@ def _symptoms_of(case: CaseResult, status: str) -> list[Symptom]:
 
 
 def _of_observation(before: str, after: str) -> Kind:
-    return Kind.REGRESSION if symptoms.gains_non_finite(before, after) else Kind.OBSERVATION
+    broken = before != NOT_OBSERVED and symptoms.gains_non_finite(before, after)
+    return Kind.REGRESSION if broken else Kind.OBSERVATION
 
 
 def differs_beyond_rounding(before: str, after: str) -> bool:
     old, new = _FRACTION.split(before), _FRACTION.split(after)
     numbers = zip(map(float, old[1::2]), map(float, new[1::2]))
-    return old[::2] != new[::2] or not all(math.isclose(*n, rel_tol=_ROUNDING) for n in numbers)
+    close = old[::2] == new[::2] and all(math.isclose(*n, rel_tol=_ROUNDING) for n in numbers)
+    return before != NOT_OBSERVED and not close
 
 
 def _values_by_cell(case: CaseResult, observation: Observation | None) -> list[str]:
     values: list[list[str]] = [[] for _ in case.verdicts]
     for seen in observation.values if observation else []:
-        for cell, bit in enumerate(f"{cells_mask(seen.cells, len(values)):b}"[::-1]):
-            if bit == "1" and values:
-                values[cell].append(seen.value)
+        for cell in cells_below(len(values), seen.cells):
+            values[cell].append(seen.value)
     return [" | ".join(sorted(each)) or NOT_OBSERVED for each in values]
 
 
@@ -178,22 +175,22 @@ def _steady_observations(
             yield name, before.get(name), after.get(name)
 
 
-def _moves(old: CaseResult, new: CaseResult, pairs: list[variants.Pair]) -> Iterator[Change]:
+def _moves(old: CaseResult, new: CaseResult, pairs: list[tuple[int, int]]) -> Iterator[Change]:
     failed, fails = symptoms.failures_by_cell(old), symptoms.failures_by_cell(new)
     moves: dict[tuple[Kind, str, str], tuple[str, list[int]]] = {}
     for was, now in pairs:
         before, after = _status(old, was), _status(new, now)
         move = (kind_of(before, after), "") if before != after else None
-        if was is None and after in FAILING and new.failed:
+        if before == NOT_RUN and after in FAILING and new.failed:
             # It is nothing new for a case to fail in one more variant as it did in others.
             alike = _symptoms_of(old, after) if now in fails else []
-            if not any(symptoms.are_alike(each, fails[now or 0][1]) for each in alike):
+            if not any(symptoms.are_alike(each, fails[now][1]) for each in alike):
                 move = Kind.REGRESSION, ""
         elif not move and was in failed and now in fails:
-            move = _failing_otherwise([failed[was or 0][1]], fails[now or 0][1])
+            move = _failing_otherwise([failed[was][1]], fails[now][1])
         if move:
             cells = moves.setdefault((move[0], before, after), (move[1], []))[1]
-            cells.append((was if now is None else now) or 0)
+            cells.append(was if now == variants.NONE else now)
     for (kind, before, after), (shift, cells) in moves.items():
         side, inside = old if after == NOT_RUN else new, mask_of(cells)
         ran = mask_of(cell for cell, letter in enumerate(side.verdicts) if letter != ABSENT)
@@ -208,7 +205,6 @@ def _by_variant(old: CaseResult, new: CaseResult) -> Iterator[Change]:
     observed = [
         (was, now)
         for was, now in pairs
-        if was is not None and now is not None
         if {_status(old, was), _status(new, now)} <= {"pass", "fail"}
     ]
     for name, earlier, later in _steady_observations(old, new):
@@ -259,16 +255,14 @@ def _axis_names(case: CaseResult) -> set[str]:
     return {axis for axes in case.programs + case.matrix for axis in axes}
 
 
-def _what_is_compared(case: CaseResult) -> object:
+def _essentials(case: CaseResult) -> object:
     steady = [each for each in case.observations if not each.racy]
     grid = (case.verdicts, case.programs, case.matrix)
     return case.hash, case.status, case.variants, grid, steady, failures_of(case)
 
 
 def case_changes(old: CaseResult | None, new: CaseResult | None) -> list[Change]:
-    if (new and new.needs_gpu_faults) or (
-        old and new and _what_is_compared(old) == _what_is_compared(new)
-    ):
+    if new and (new.needs_gpu_faults or (old and _essentials(old) == _essentials(new))):
         return []
     if new and (old is None or old.needs_gpu_faults):
         kind = Kind.REGRESSION if new.failed else Kind.ADDED

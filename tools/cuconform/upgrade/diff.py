@@ -41,11 +41,7 @@ class Diff:
         return [change for change in self.changes if change.kind is kind]
 
     def exit_code(self, *, strict: bool = False) -> int:
-        counted = {
-            Kind.REGRESSION,
-            Kind.LOST,
-            *([Kind.CHANGED, Kind.OBSERVATION] if strict else []),
-        }
+        counted = [Kind.REGRESSION, Kind.LOST] + [Kind.CHANGED, Kind.OBSERVATION] * strict
         if self.wrong_driver or any(change.kind in counted for change in self.changes):
             return 1
         return 2 if self.unjudged else 0
@@ -148,18 +144,13 @@ def diff_records(
     """
     before, after = ({case.name: case for case in run.cases} for run in (old, new))
     cache = {} if cache is None else cache
-    changes = []
+    changes, other_node = [], old.host.name != new.host.name
     for name in sorted({*before, *after}):
         was, now = before.get(name), after.get(name)
         if (key := (id(was), id(now))) not in cache:
             cache[key] = case_changes(was, now)
         for change in cache[key]:
-            if (
-                was
-                and now
-                and old.host.name != new.host.name
-                and is_from_other_peers(change, was, now)
-            ):
+            if other_node and was and now and is_from_other_peers(change, was, now):
                 continue
             change = _weighed(change, now, new)
             if now and change.kind is Kind.REGRESSION:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from cuconform.record import ABSENT, Axes, CaseResult
 from cuconform.runner.description import PEER
 
-Pair = tuple["int | None", "int | None"]  # of cells; None where only one side has the variant
+NONE = -1  # in place of a cell, where only the other side has the variant
 _SHARED_AXES = ("args", "stream")
 
 
@@ -49,7 +49,7 @@ def distinct_variants(case: CaseResult, other: CaseResult) -> int:
     return len({frozenset(other.plain(case.plain(a)).items()) for a, _ in case.each_variant()})
 
 
-def pair(old: CaseResult, new: CaseResult) -> list[Pair]:
+def pair(old: CaseResult, new: CaseResult) -> list[tuple[int, int]]:
     """A variant is neither lost nor added if the other side ran one that cannot differ from it."""
     before, after = _axes_by_cell(old), _axes_by_cell(new)
     exact = _by_turn(before)
@@ -70,4 +70,7 @@ def pair(old: CaseResult, new: CaseResult) -> list[Pair]:
             if key in moved:
                 partner[moved[key]] = cell
                 del lost[cell]
-    return [*((partner.get(cell), cell) for cell in after), *((c, None) for c in sorted(lost))]
+    return [
+        *((partner.get(cell, NONE), cell) for cell in after),
+        *((c, NONE) for c in sorted(lost)),
+    ]

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from cuconform.console import display
 from cuconform.console.display import Line
-from cuconform.record import FAILING, CaseResult, Finding, Record, api_version
+from cuconform.record import FAILING, CaseResult, Finding, Record
 from cuconform.record.axes import format_when
 from cuconform.support.errors import one_line, plural
 from cuconform.upgrade.changes import Change, Kind
@@ -43,13 +43,7 @@ def version_name(run: Record) -> str:
 
 
 def identify(run: Record) -> str:
-    driver = run.driver
-    facts = [
-        f"CUDA {api_version(driver.api_version)}" if driver.api_version else "",
-        f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
-        run.gpu.name,
-        driver.path,
-    ]
+    facts = [*display.versions(run.driver), run.gpu.name, run.driver.path]
     return f"{driver_name(run)} ({', '.join(filter(None, facts))})"
 
 

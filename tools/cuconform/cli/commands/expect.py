@@ -17,7 +17,6 @@ from cuconform.record import (
     ABSENT,
     FAILING,
     LETTER,
-    STATUSES,
     CaseResult,
     Clause,
     Finding,
@@ -41,13 +40,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reason", metavar="TEXT", help="the reason for every entry (default: what went wrong)")
 
 
+def _is_sample(settings: Settings) -> bool:
+    return settings.quick or settings.thin or bool(settings.seconds)
+
+
 def _variants(case: CaseResult, cells: int, settings: Settings) -> list[Clause]:
     """Clauses that take in these cells, and no variant that the run did not see fail so."""
     size = len(case.verdicts)
     each = [case.axes(cell) for cell in range(size) if cells >> cell & 1]
     ran = mask_of(cell for cell in range(size) if case.verdicts[cell] != ABSENT)
-    sampled = settings.quick or settings.thin or bool(settings.seconds)
-    when = [] if sampled else Grid(case.programs, case.matrix).describe(cells, ran & ~cells)
+    when = (
+        []
+        if _is_sample(settings)
+        else Grid(case.programs, case.matrix).describe(cells, ran & ~cells)
+    )
     chosen = {
         axis: values
         for axis in settings.only
@@ -77,21 +83,15 @@ def _entries(case: CaseResult, settings: Settings) -> Iterator[KnownFailure]:
         when = [] if when == [{}] else when
         return KnownFailure(glob.escape(case.name), when=when, status=[status], reason=reason)
 
-    letters = case.verdicts
-    unexplained = {
-        status: mask_of(cell for cell, letter in enumerate(letters) if letter == LETTER[status])
-        for status in STATUSES
-        if status in FAILING
-    }
+    size, told = len(case.verdicts), 0
     for finding, symptom in each_failure(case):
-        if case.itemized and not symptom.cells:
-            continue
-        cells = cells_mask(symptom.cells, len(letters))
-        unexplained[finding.status] &= ~cells
-        reason = wording.reason(finding)[:200].strip() or finding.status
-        yield _tied_to(entry(finding.status, cells, reason), finding, symptom)
+        if (cells := cells_mask(symptom.cells, size)) or not case.itemized:
+            told |= cells
+            reason = wording.reason(finding)[:200].strip() or finding.status
+            yield _tied_to(entry(finding.status, cells, reason), finding, symptom)
     # A record that another program wrote need not have findings.
-    for status, cells in unexplained.items():
+    for status in sorted(FAILING):
+        cells = mask_of(n for n in range(size) if case.verdicts[n] == LETTER[status]) & ~told
         if cells or (status == case.status and not case.itemized and not wording.failures(case)):
             yield entry(status, cells, status)
 
@@ -126,7 +126,7 @@ def main(args: argparse.Namespace) -> int:
         raise CannotJudge(f"{args.record}: the run did not finish ({why}); use one that did")
     tables = list(_tables(run, (args.reason or "").strip()))
     text = f"# Known failures, for cuconform run --expect.\nformat = {known.FORMAT}\n"
-    if run.settings.only or run.settings.quick or run.settings.thin or run.settings.seconds:
+    if run.settings.only or _is_sample(run.settings):
         text = f"# The run left variants out, and these entries cover only those it ran.\n{text}"
     text += "".join(tables)
     if not args.out:
