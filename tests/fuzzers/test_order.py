@@ -68,6 +68,16 @@ def test_a_new_stream_need_not_wait_for_older_legacy_work(s):
     assert s.follows(new, item)
 
 
+def test_an_allocation_is_no_barrier(s):
+    older, item = s.work(s.legacy), s.work(s.a)
+    new = s.context.create("new", "blocking")
+    allocation = s.order.allocate(s.legacy)
+    assert s.follows(s.b, allocation) and not s.follows(s.b, item)
+    assert not s.follows(new, older)
+    s.order.allocate(s.b)
+    assert not s.order.covered(s.b) & older
+
+
 def test_only_its_context_must_wait_for_a_destroyed_stream(s):
     item = s.work(s.a)
     s.context.destroy(s.a)

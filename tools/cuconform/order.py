@@ -112,6 +112,16 @@ class Order:
         self._just_awaited.clear()
         return item
 
+    def allocate(self, stream: Stream) -> Items:
+        """A stream-ordered allocation may queue nothing, so it is no part of the legacy barrier."""
+        item = self.item(stream)
+        for other in stream.context.blocking if stream.kind == "legacy" else ():
+            other.elder |= item * (other.elder == stream.past)
+        stream.past |= item
+        stream.context.past |= item
+        self._just_awaited.clear()
+        return item
+
     def record(self, event: Event, stream: Stream) -> None:
         self.enqueue(stream, device=False)
         event.past = stream.past

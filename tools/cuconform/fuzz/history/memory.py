@@ -97,7 +97,7 @@ def allocate(w: World, target: str, large: bool, stream: str, how: str) -> None:
             f"cuMemHostGetDevicePointer(&{memory.mapped}, {name}, 0)",
         )
     elif how == "pool":
-        item = w.enqueue(queue, device=False)
+        item = w.order.allocate(queue)
         for word in memory.words:
             word.written = word.used = item
         w.write(f"cuMemAllocAsync(&{name}, {4 * size}, {w.handle(stream)})")
