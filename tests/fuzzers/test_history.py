@@ -167,7 +167,6 @@ def test_every_action_is_in_a_policy():
     assert {*HISTORY.weights, *ORDER.weights, *opening, "new_context"} == set(ACTIONS)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("personality", ["lazy", "reuse"])
 def test_a_legal_driver_passes_every_action(workspace, personality):
     setups, untried = (

@@ -22,9 +22,9 @@ class Unjudged(Exception):
     """The driver cannot run a batch, for a cause that the tally now has."""
 
 
-def failed(cause: str) -> CaseResult:
+def failed(cause: str, result: str = "") -> CaseResult:
     """For a case that has not been run by itself."""
-    return CaseResult("", "fail", [], 1, findings=[Finding("fail", cause)])
+    return CaseResult("", "fail", [], 1, findings=[Finding("fail", cause, result=result)])
 
 
 def compute_case(file: str, options: str = "") -> str:
@@ -60,7 +60,8 @@ class Batches:
             raise search.own_bug(text, reason.cause)
         if search.gpu_faulted:
             case = compute_case(search.save("batch", text, ".ptx").name)
-            search.keep("gpu-fault", case, failed(reason.cause), "a batch that is not shrunk")
+            result = failed(reason.cause, reason.result)
+            search.keep("gpu-fault", case, result, "a batch that is not shrunk")
         if reason.status in FAILING and not search.session.supervisor.gave_up:
             if len(entries) == 1:
                 self.checked += 1

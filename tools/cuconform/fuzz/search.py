@@ -193,7 +193,7 @@ class Search:
     def keep(self, kind: str, text: str, result: CaseResult, origin: str) -> None:
         if text in self.found:
             return
-        faults = any(finding.cause.endswith(GPU_FAULT_CODES) for finding in result.findings)
+        faults = any(finding.result in GPU_FAULT_CODES for finding in result.findings)
         # At the end, so that the findings' line numbers hold.
         path = self.save(kind, text + f"# REQUIRES: {GPU_FAULTS}\n" * faults)
         options = replace(self.options, gpu_faults=True) if faults else self.options
