@@ -7,8 +7,8 @@ import pytest
 
 import write_answers
 from cuconform import record
-from cuconform.cases.functions import name_of
 from cuconform.options import RunOptions
+from cuconform.record import function_of
 from cuconform.record.axes import parse_cells
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
@@ -60,8 +60,8 @@ def test_each_function_of_the_reference_has_a_call_or_a_reason(ours):
     probed = {call for call, _, _ in answers(ours)}
     excused = re.findall(r"^- (cu\w+): \w", TABLE, re.MULTILINE)
     # Revisions are counted, since the table and the symbols spell them differently.
-    revisions = Counter(name_of(f"cu{name}") for name in defined)
-    assert Counter(map(name_of, [*probed, *excused])) == revisions
+    revisions = Counter(function_of(f"cu{name}", revised=False) for name in defined)
+    assert Counter(function_of(each, revised=False) for each in [*probed, *excused]) == revisions
 
 
 def test_each_probe_starts_from_a_call_that_succeeds(ours):

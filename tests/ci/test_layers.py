@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -11,7 +13,7 @@ from project import ROOT
 PYTHON = [
     "support",
     "record",
-    "order options checking diagnosis",
+    "order options progress checking diagnosis",
     "runner",
     "cases",
     "judging",
@@ -94,3 +96,11 @@ def test_a_use_that_runs_upwards_or_sideways_is_noticed(tmp_path):
     for layers, wrong in ((["low", "high"], 2), (["low high"], 2), (["high", "low"], 0)):
         uses = [*python_uses(tmp_path), *included(tmp_path, tmp_path)]
         assert len(out_of_order(layers, uses)) == wrong
+
+
+def test_reports_do_not_import_the_executor():
+    readers = "cuconform.cli.commands.report, cuconform.cli.commands.diff"
+    code = f"import sys, {readers}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "cuconform.report.overview" in loaded
+    assert not {"cuconform.suite", "cuconform.runner.supervisor"}.intersection(loaded)

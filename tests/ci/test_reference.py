@@ -9,11 +9,12 @@ import pytest
 
 from cuconform import record
 from cuconform.cases import features, functions
-from cuconform.cases.catalogue import REQUIRED_LEVELS, Catalogue
+from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.console import display
 from cuconform.judging import accepted
 from cuconform.options import PERSONALITIES, RunOptions
+from cuconform.record.model import REQUIRED_LEVELS, function_of
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
 from project import ROOT
@@ -97,7 +98,7 @@ class TestTheWholeSuite:
     def test_the_cases_call_what_frameworks_do_and_most_of_the_header(self, whole):
         lines = (ROOT / "tests" / "ci" / "framework-functions.txt").read_text().splitlines()
         wanted = {line for line in lines if not line.startswith("#")}
-        called = set(map(functions.name_of, whole.functions))
+        called = {function_of(symbol, revised=False) for symbol in whole.functions}
         assert len(wanted) == 106
         assert wanted - called == set()
         assert len(called) >= 300

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cuconform.judging.timed import CUT_OFF
+from cuconform.record.exits import CUT_OFF
 from cuconform.support import layout
 
 GOOD = 'say("ok")\n# CHECK: ok\n'

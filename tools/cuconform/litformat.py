@@ -18,13 +18,13 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from cuconform import suite
 from cuconform.cases.discovery import find_cases, is_case, is_misnamed, misnamed_warning
 from cuconform.cases.loader import Loader
 from cuconform.console import display
 from cuconform.judging import known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions, timeout_scale
+from cuconform.record import exits
 from cuconform.support import inherited, litshim, messages
 from cuconform.support.errors import CannotJudge, Stopped, printable, suggest
 from cuconform.support.scratch import scratch_folder
@@ -135,7 +135,7 @@ class _Server:
             self._stop.set()
             self._held.close()
             if self._any_ran is False:
-                _note(f"no verdict: {suite.NO_CASE_RAN}")
+                _note(f"no verdict: {exits.NO_CASE_RAN}")
 
     def _accept(self) -> None:
         with suppress(OSError):

@@ -23,32 +23,31 @@ _BEARS_ON_A_RUN = re.compile(
 
 
 @dataclass
-class RunOptions:
+class Selection:
+    """Which variants run."""
+
     paths: list[Path] = field(default_factory=list)  # the shipped suite when empty
+    areas: list[str] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)
+    only: dict[str, list[str]] = field(default_factory=dict)
+    names: set[str] = field(default_factory=set)  # of the cases chosen, only these
+    quick: bool = False
+    thin: bool = False
+    for_health: bool = False  # only the cases whose failure should drain a node
+
+
+@dataclass
+class Target:
+    """Which driver they run on, and how it is set up."""
+
     driver: str = "system"  # or "reference", a library, or a folder that holds one
     device: str = "0"  # an ordinal or a UUID
-    peers: list[str] = field(default_factory=list)  # other devices that cases may use, or "all"
     preload: list[Path] = field(default_factory=list)
     personality: str | None = None
     seed: int | None = None
     timeout_scale: float = 1.0
     environment: dict[str, str] = field(default_factory=dict)  # for the runner and RUN lines
-    only: dict[str, list[str]] = field(default_factory=dict)
-    rules: list[str] = field(default_factory=list)
-    areas: list[str] = field(default_factory=list)
-    names: set[str] = field(default_factory=set)  # of the cases chosen, only these
-    expect: list[Path] = field(default_factory=list)  # files of known failures
     gpu_faults: bool | None = None  # may the GPU be made to fault? None: only the reference's
-    end_at_gpu_fault: bool = False  # unless those cases may run
-    wait_for_gpu: bool = True  # if another run has it; otherwise there is no verdict
-    quick: bool = False
-    for_health: bool = False  # only the cases whose failure should drain a node
-    thin: bool = False
-    fail_fast: bool = False
-    trace: bool = False
-    trace_failures: bool = True  # by running the first failing variant once more
-    keep_transcripts: bool = False
-    seconds: float = 0.0  # to spend at most; 0 for no limit
 
     def repeat(self, case: str, axes: Axes) -> Repeat:
         flags = []
@@ -57,13 +56,28 @@ class RunOptions:
             flags += ["--driver", self.driver if named else str(Path(self.driver).absolute())]
         for library in self.preload:
             flags += ["--preload", str(library.absolute())]
-        defaults = RunOptions()
+        defaults = Target()
         for name in ("device", "personality", "seed", "timeout_scale"):
             if (value := getattr(self, name)) != getattr(defaults, name):
                 flags += [f"--{name.replace('_', '-')}", str(value)]
         flags += {True: ["--gpu-faults"], False: ["--no-gpu-faults"], None: []}[self.gpu_faults]
         inherited = {k: v for k, v in sorted(os.environ.items()) if _BEARS_ON_A_RUN.fullmatch(k)}
         return Repeat(case, flags, axes, privacy.withheld({**inherited, **self.environment}))
+
+
+@dataclass
+class RunOptions(Target, Selection):
+    """The whole request. Only what starts a session sees more than one of its parts."""
+
+    peers: list[str] = field(default_factory=list)  # other devices that cases may use, or "all"
+    expect: list[Path] = field(default_factory=list)  # files of known failures
+    end_at_gpu_fault: bool = False  # unless those cases may run
+    wait_for_gpu: bool = True  # if another run has it; otherwise there is no verdict
+    fail_fast: bool = False
+    trace: bool = False
+    trace_failures: bool = True  # by running the first failing variant once more
+    keep_transcripts: bool = False
+    seconds: float = 0.0  # to spend at most; 0 for no limit
 
     def say_how_to_repeat(self, finding: Finding, case: str, axes: Axes) -> None:
         finding.repeat = self.repeat(case, axes)

@@ -11,12 +11,10 @@ from typing import Any
 import tomli
 
 from cuconform.record import CaseResult, Rule
+from cuconform.record.model import LEVELS
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import layout, reading
 from cuconform.support.errors import CannotJudge
-
-LEVELS = ("must", "should", "may", "undoc")
-REQUIRED_LEVELS = LEVELS[:2]
 
 
 def read_toml(path: Path, what: str) -> dict[str, Any]:

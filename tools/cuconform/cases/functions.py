@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import subprocess
 from collections.abc import Iterable
 
+from cuconform.record import function_of
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
-
-_REVISION_AND_FAMILY = re.compile(r"(_v\d+)?(_ptsz|_ptds)?$")
-
-
-def name_of(symbol: str) -> str:
-    return _REVISION_AND_FAMILY.sub("", symbol)
 
 
 def _ask_runner(flag: str) -> str:
@@ -38,6 +32,6 @@ def by_area() -> dict[str, list[str]]:
 
 def uncalled(areas: dict[str, list[str]], symbols: Iterable[str]) -> dict[str, list[str]]:
     """A function counts as called if any of its symbols was."""
-    called = set(map(name_of, symbols))
+    called = {function_of(symbol, revised=False) for symbol in symbols}
     left = {area: [name for name in names if name not in called] for area, names in areas.items()}
     return {area: names for area, names in left.items() if names}

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cuconform.cases.catalogue import REQUIRED_LEVELS, Catalogue
+from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import Directives, read_directives
 from cuconform.cases.discovery import find_cases
 from cuconform.record import Rule
+from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cuconform.cases import ranking
 from cuconform.cases.discovery import locate
-from cuconform.cases.loader import Case, Chosen
-from cuconform.options import RunOptions
+from cuconform.cases.loader import Case, Chosen, require_cases
+from cuconform.options import Selection
 from cuconform.record import area_of
 from cuconform.runner.description import PEER
 from cuconform.support.errors import CannotJudge, suggest
@@ -18,24 +18,20 @@ from cuconform.support.errors import CannotJudge, suggest
 _NO_AXES = "; the axes of a case that makes its own PTX are not known in advance"
 
 
-def in_areas(names: dict[Path, str], areas: Sequence[str]) -> dict[Path, str]:
+def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dict[Path, str]:
+    """The cases that are worth reading, with their names."""
+    names = require_cases(wanted.paths, warn)
     known = sorted({area_of(name) for name in names.values()})
-    for area in areas:
+    for area in wanted.areas:
         if area not in known:
             hint = suggest(area, known) or f"; the areas are {', '.join(known)}"
             raise CannotJudge(f"no case was selected by --area {area}{hint}")
-    return {path: name for path, name in names.items() if not areas or area_of(name) in areas}
-
-
-def for_health(names: dict[Path, str]) -> dict[Path, str]:
-    return {path: name for path, name in names.items() if ranking.suits_health(path, name)}
-
-
-def worth_loading(names: dict[Path, str], options: RunOptions) -> dict[Path, str]:
-    """Reading every case would take much of the time that --quick has."""
-    if not options.quick or options.paths or options.areas or options.rules or options.only:
-        return names
-    return ranking.may_be_quick(names) or names
+    names = {path: name for path, name in names.items() if area_of(name) in (wanted.areas or known)}
+    if wanted.for_health:
+        names = {path: name for path, name in names.items() if ranking.suits_health(path, name)}
+    if wanted.quick and not (wanted.paths or wanted.areas or wanted.rules or wanted.only):
+        return ranking.may_be_quick(names) or names  # reading all would take much of its time
+    return names
 
 
 def names_rule(pattern: str, rules: Collection[str]) -> bool:
@@ -73,20 +69,20 @@ def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
                 raise CannotJudge(f"no case was selected by --only {axis}={value}{hint}")
 
 
-def choose(cases: list[Case], options: RunOptions) -> list[Chosen]:
-    cases, files = with_rules(cases, options.rules), set(map(locate, options.paths))
+def choose(cases: list[Case], wanted: Selection) -> list[Chosen]:
+    cases, files = with_rules(cases, wanted.rules), set(map(locate, wanted.paths))
     for case in cases:
         case.named = case.path in files or not (case.directives.stock or case.shipped)
-    if options.only:
-        _check_axes(cases, options.only)
+    if wanted.only:
+        _check_axes(cases, wanted.only)
     chosen = [
-        Chosen(case, case.description.matching(options.only) if case.description else [])
+        Chosen(case, case.description.matching(wanted.only) if case.description else [])
         for case in cases
     ]
-    if options.only:
+    if wanted.only:
         chosen = [each for each in chosen if each.variants]
     if not chosen:
         raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
-    if options.quick or options.thin:
-        chosen = ranking.prefix(chosen, ranking.QUICK if options.quick else ranking.THIN)
-    return [each for each in chosen if not options.names or each.case.name in options.names]
+    if wanted.quick or wanted.thin:
+        chosen = ranking.prefix(chosen, ranking.QUICK if wanted.quick else ranking.THIN)
+    return [each for each in chosen if not wanted.names or each.case.name in wanted.names]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from cuconform.console import display
+from cuconform.progress import Listener
 from cuconform.record import CaseResult, Driver, Gpu
-from cuconform.suite import Listener
 from cuconform.support.errors import one_line, printable
 
 if TYPE_CHECKING:

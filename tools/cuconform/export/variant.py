@@ -13,7 +13,6 @@ from cuconform import suite
 from cuconform.cases.loader import Case, Loader, require_cases
 from cuconform.checking.checks import resolve
 from cuconform.export import expectations, source
-from cuconform.judging.peers import variables_for_pairs
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, Finding, Record
 from cuconform.runner import drivers, events, gpulock
@@ -80,7 +79,9 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     }
     if chosen.case.needs_two_devices:
         launch.environment.update(
-            variables_for_pairs(launch, replace(chosen.record.driver, reference=on_reference))
+            drivers.variables_for_pairs(
+                launch, replace(chosen.record.driver, reference=on_reference)
+            )
         )
         peer = chosen.axes.get(PEER) or chosen.record.cases[0].axes(0)[PEER]
         request["peer"] = 1 if options.driver == "reference" else int(peer)

@@ -21,6 +21,7 @@ from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Record
 from cuconform.support.dice import Dice
 from cuconform.support.errors import Stopped
+from cuconform.support.inherited import stopping_on_signals
 
 Steps = Generator[None, None, None]
 
@@ -107,7 +108,7 @@ def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = No
     began, stop = time.monotonic(), threading.Event()
     incomplete = suite.INTERRUPTED
     opened = searching(options, plan, listener or Listener(), stop)
-    with suite.stopping_on_signals(stop), opened as search, suppress(Stopped):
+    with stopping_on_signals(stop), opened as search, suppress(Stopped):
         search.start()
         with suppress(GpuFaulted):
             _take_turns(search)

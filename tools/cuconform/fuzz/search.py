@@ -11,13 +11,22 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cuconform import suite
+from cuconform import progress
 from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
 from cuconform.fuzz.program import FAULTING, TRAITS
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
-from cuconform.record import FAILING, Axes, CaseResult, Finding, Observation, Observed, gravest
+from cuconform.record import (
+    FAILING,
+    Axes,
+    CaseResult,
+    Finding,
+    Observation,
+    Observed,
+    exits,
+    gravest,
+)
 from cuconform.runner import drivers
 from cuconform.runner.supervisor import GPU_FAULT_CODES, GPU_FAULTED
 from cuconform.support import outputs
@@ -52,7 +61,7 @@ class GpuFaulted(Exception):
     """Nothing more may run, since it could do so again."""
 
 
-class Listener(suite.Listener):
+class Listener(progress.Listener):
     def counted(self, programs: int) -> None:
         """In place of `finished`, for programs that run in batches."""
 
@@ -82,7 +91,7 @@ class Tally:
     def as_case(self, kind: str, seed: int) -> CaseResult:
         total = sum(self.variants.values())
         statuses = set(self.variants)
-        if self.variants["inconclusive"] <= suite.MOST_INCONCLUSIVE * total:
+        if self.variants["inconclusive"] <= exits.MOST_INCONCLUSIVE * total:
             statuses.discard("inconclusive")
         counts = {"programs": self.programs, **({"kernels": self.kernels} if self.kernels else {})}
         extent = " with ".join(plural(count, noun[:-1]) for noun, count in counts.items())

@@ -9,22 +9,21 @@ import shlex
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.cases.loader import Case
-from cuconform.cases.runlines import RunLines
-from cuconform.checking.filecheck import FileCheck, Mismatch
-from cuconform.judging import blame
+from cuconform.cases.runlines import RunLines, split_off_compiling
+from cuconform.checking.filecheck import Mismatch
+from cuconform.judging import blame, results
+from cuconform.judging.bench import Bench
 from cuconform.judging.judge import Checker, Given
-from cuconform.judging.pipeline import CheckCall, RunSettings, Transcript, read_transcripts
+from cuconform.judging.pipeline import CheckCall, Transcript, read_transcripts
 from cuconform.judging.verdict import Judged
-from cuconform.record import FAILING, CaseResult, Driver, Gpu, Symptom
+from cuconform.record import FAILING, CaseResult, Symptom
 from cuconform.record.symptoms import symptom_of
 from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.events import Seen, Variant
@@ -39,19 +38,6 @@ from cuconform.support.scratch import has_room, memory_file
 
 SCRIPT_SECONDS = 120.0
 _HELPER = [sys.executable, "-B", "-m", "cuconform.judging.shell"]
-
-
-@dataclass
-class Bench:
-    """What the RUN lines of every case in a session share."""
-
-    driver: Driver
-    gpu: Gpu
-    launch: Launch
-    settings: RunSettings
-    take_peers: Callable[[], list[int]]
-    filecheck: FileCheck
-    stop: threading.Event
 
 
 def _helper_variables() -> dict[str, str]:
@@ -71,40 +57,56 @@ def _keeping_in_front(command: str, prepend: dict[str, str]) -> str:
 
 
 class Script:
-    """A case's RUN lines, which may be run in several goes in the folder `work`."""
+    """A case's RUN lines, which run in the folder `work`."""
 
     def __init__(self, case: Case, bench: Bench, work: Path) -> None:
         self._case, self._bench, self._work = case, bench, work
+        self._devices, self._launch = bench.devices, bench.devices.supervisor.launch
         self._calls: list[list[tuple[Transcript, Judged]]] = []  # of %check
         self._ran: list[RanLine] = []
         self._reason: Reason | None = None  # which stands in place of all that was checked
         self._skipped = False
         self._ran_statements = False  # with %run
         commands = (command for _, command in case.directives.run)
-        self._censor = Censor(bench.launch.users_environment(), commands)
+        self._censor = Censor(self._launch.users_environment(), commands)
 
     @property
-    def can_go_on(self) -> bool:
+    def _can_go_on(self) -> bool:
         return not self._reason and not any(ran.failed for ran in self._ran)
 
-    def may_run(self, gave_up: Died | None) -> bool:
-        if gave_up:
-            self._reason, self._skipped = spared(reason_for(gave_up)), True
-        return not gave_up
+    def judge(
+        self, result: CaseResult, before_own_process: Callable[[], object]
+    ) -> dict[int, Judged]:
+        compiling, rest = split_off_compiling(self._case.directives.run)
+        supervisor = self._devices.supervisor
+        if compiling:
+            with self._bench.compilers, supervisor.charging(self._case.path):
+                self._run(compiling, only_compile=True)
+        if rest and self._can_go_on:
+            before_own_process()
+            with supervisor.alone(), supervisor.charging(self._case.path):
+                self._run(rest, only_compile=False)
+        cells = self._judged(result)
+        supervisor.called.update(name for each in cells.values() for name in each.event.first_calls)
+        results.fill_in(result, cells)
+        return cells
 
-    def run(self, lines: RunLines, programs: Programs | None) -> None:
-        """Without `programs`, the lines only compile."""
-        if self._bench.stop.is_set():
+    def _run(self, lines: RunLines, *, only_compile: bool) -> None:
+        if death := self._devices.supervisor.gave_up:
+            self._reason, self._skipped = spared(reason_for(death)), True
+            return
+        if self._devices.stop.is_set():
             raise Stopped
+        programs = None if only_compile else self._bench.programs
         environment = self._environment(programs)
         with messages.listening(self._bench.settings.scratch) as server:
             commands = self._commands(lines, server.getsockname(), programs)
             began = time.monotonic()
             try:
-                finished = self._serve(server, (commands, environment, programs is None))
+                finished = self._serve(server, (commands, environment, only_compile))
             except Stopped:  # a program's calls cannot be seen
-                long = time.monotonic() - began > STUCK_SECONDS * self._bench.launch.timeout_scale
-                raise Stopped(long and bool(programs)) from None
+                long = time.monotonic() - began > STUCK_SECONDS * self._launch.timeout_scale
+                raise Stopped(long and not only_compile) from None
         if not finished and programs:
             self._reason = reason_for(Died("timeout", "", "hung in a RUN line"))
         elif not finished:
@@ -112,14 +114,14 @@ class Script:
         elif reason := blame.not_the_drivers(self._ran[-1], self._work, environment):
             self._reason = reason
         elif programs:
-            self._reason = programs.why_untested(self._work, passed=self.can_go_on)
+            self._reason = programs.why_untested(self._work, passed=self._can_go_on)
         if programs and not self._ran_statements and not programs.asked_for_driver(self._work):
             if not finished:
                 self._reason = mistake("a RUN line ran out of time before it loaded libcuda")
             self._reason = self._reason or blame.without_the_driver(self._ran[-1])
 
     def _environment(self, programs: Programs | None) -> dict[str, str]:
-        plain = Launch(environment=self._bench.launch.environment)
+        plain = Launch(environment=self._launch.environment)
         environment = programs.environment(self._work) if programs else plain.users_environment()
         environment["PATH"] = layout.tool_path()
         if device := self._bench.settings.only_device:
@@ -138,8 +140,8 @@ class Script:
             "run": [*helper, address, "run"],
             "check": [*helper, address, "check"],
             "python": [sys.executable],
-            "driver": [self._bench.driver.path],
-            "arch": [f"sm_{self._bench.gpu.sm}"],
+            "driver": [self._devices.driver.path],
+            "arch": [f"sm_{self._devices.gpu.sm}"],
             "ptx": [layout.PTX],
             "s": [path],
             "S": [path.parent],
@@ -165,11 +167,11 @@ class Script:
                 self._ran.append(_censored_line(question, self._censor))
                 return None
             if question == "peers":
-                return self._bench.take_peers()
+                return self._devices.take_peers()
             self._ran_statements |= question == "run"
             return script if question == "script" else self._bench.settings
 
-        limit = SCRIPT_SECONDS * max(self._bench.launch.timeout_scale, 1)
+        limit = SCRIPT_SECONDS * max(self._launch.timeout_scale, 1)
         with memory_file(b"", self._work) as output:
             shell = Group(
                 [*_HELPER, server.getsockname(), "script"],
@@ -184,7 +186,7 @@ class Script:
                     began = time.monotonic()
                     asked = select.select([server], [], [], POLL_SECONDS)[0]
                     limit -= min(time.monotonic() - began, POLL_SECONDS)
-                    if self._bench.stop.is_set():
+                    if self._devices.stop.is_set():
                         raise Stopped
                     if asked:
                         messages.answer(server.accept()[0], reply)
@@ -211,10 +213,10 @@ class Script:
         self._calls.append(list(zip(transcripts, censored)))
         return any(each.status in FAILING for each in judged)
 
-    def cells(self, result: CaseResult) -> dict[int, Judged]:
+    def _judged(self, result: CaseResult) -> dict[int, Judged]:
         """Sets the result's programs and matrix, and returns what each %check made of its input."""
         cells, reason = _cells(result, self._calls), self._reason
-        if not reason and self.can_go_on:
+        if not reason and self._can_go_on:
             if cells:  # any failure in them was wanted, as under `not`
                 return {
                     cell: judged._replace(status="pass") if judged.status in FAILING else judged

@@ -5,25 +5,25 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Generator
 
 from cuconform.cases import choice, ranking
 from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
 from cuconform.judging.verdict import Judged
-from cuconform.record import CaseResult, Finding
+from cuconform.record import CaseResult, Finding, area_of
+from cuconform.record.exits import CUT_OFF
 from cuconform.runner.process import Alarm
 from cuconform.support.errors import Stopped
 
 SHARE = 0.1  # of the budget, for one case among many
 _PATIENCE = 2.0  # shares, before variants that have begun are ended
 _LEAST_PATIENCE = 3.0  # seconds, which lets a new runner start
-CUT_OFF = "it outlasted its share of --seconds; run it without that flag"
 
 
 def judge_within(
     session: Session, chosen: list[Chosen], seconds: float, end: float, stop: Alarm
-) -> Iterator[CaseResult]:
+) -> Generator[CaseResult, None, None]:
     """Gives a case's result anew whenever it has grown. `stop` is the session's."""
     share = seconds * max(SHARE, 1 / len(chosen))
     seconds_of = choice.shipped().seconds
@@ -64,3 +64,12 @@ def judge_within(
         result.seconds = round(spent[name], 3)
         latest[name] = result
         yield result
+
+
+def shortfall(chosen: list[Chosen], done: Collection[str]) -> str:
+    """Why what fitted into the time is no verdict; empty if it is one."""
+    named = [case.name for case, _ in chosen if case.named and case.name not in done]
+    # Cases that need a process of their own come last, and may never fit.
+    areas = {area_of(case.name) for case, _ in chosen if not case.needs_own_process}
+    missed = named or sorted(areas.difference(map(area_of, done))) or ["any case"] * (not done)
+    return f"--seconds ran out before {', '.join(missed)} had a turn" if missed else ""

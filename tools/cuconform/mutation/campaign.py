@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cuconform import suite
+from cuconform import progress
 from cuconform.cases import selection
-from cuconform.cases.loader import Loader, refuse, require_cases
+from cuconform.cases.loader import Loader, refuse
 from cuconform.judging.session import Session
 from cuconform.mutation.library import FaultLibrary, FaultSelection
 from cuconform.mutation.scores import Score, Scores
@@ -31,7 +31,7 @@ class Plan(NamedTuple):
     costly: frozenset[str] = frozenset()
 
 
-class Listener(suite.Listener):
+class Listener(progress.Listener):
     """`finished` tells of each case without a fault."""
 
     def tried(self, score: Score) -> None:
@@ -56,7 +56,7 @@ def run_campaign(
     scratch: Path,
 ) -> Scores:
     began, stop = time.monotonic(), threading.Event()
-    names = selection.in_areas(require_cases(options.paths), options.areas)
+    names = selection.find(options)
     scores = Scores(FORMAT, *drivers.identity(None, options), [])
     faults = wanted.faults()
     with stopping_on_signals(stop), ExitStack() as stack, suppress(Stopped):

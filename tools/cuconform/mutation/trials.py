@@ -134,8 +134,8 @@ class Trials:
     def _session(self, fault: str, personality: str | None) -> Session:
         options = self._library.wrap(replace(self._options, personality=personality), fault)
         session = Session(options, self._scratch, self._stop)
-        session.driver, session.gpu = self._clean.driver, self._clean.gpu
-        session.devices = self._clean.devices
+        own, clean = session.devices, self._clean.devices
+        own.driver, own.gpu, own.uuids = clean.driver, clean.gpu, clean.uuids
         return session
 
     def _candidates(self, fault: Fault) -> list[Control]:

@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable
 
-from cuconform import suite
+from cuconform import progress, suite
 from cuconform.options import RunOptions
 from cuconform.record import Record
 from cuconform.runner.drivers import VISIBLE
@@ -50,7 +50,7 @@ def _promised() -> list[str]:
     return [str(ordinal) for ordinal, _ in enumerate(re.findall("(?:^|,)(?:[0-9]|GPU-)", listed))]
 
 
-class _Reporter(suite.Listener):
+class _Reporter(progress.Listener):
     def __init__(self, parent: Connection) -> None:
         self._parent = parent
         self.uuids: list[str] = []

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from cuconform import suite
 from cuconform.node.gpus import OUT_OF_TIME, GpuRun
-from cuconform.record import Record
-from cuconform.suite import worst_exit_code
+from cuconform.record import Record, exits
+from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import one_line, plural
 from cuconform.upgrade import wording
 
@@ -33,9 +32,9 @@ def judge(outcome: GpuRun) -> GpuHealth:
     if not (run := outcome.record):
         return GpuHealth(outcome.device, 2, outcome.problem)
     name = str(run.gpu.ordinal) if run.gpu.name and not run.gpu.mig else outcome.device
-    code = suite.exit_code(run)
+    code = exits.exit_code(run)
     if code != 1:
-        why = suite.why_unjudged(run).partition("; ")[0]  # the advice is for those who use `run`
+        why = exits.why_unjudged(run).partition("; ")[0]  # the advice is for those who use `run`
         late = run.incomplete == OUT_OF_TIME
         return GpuHealth(name, code, OUT_OF_TIME if late else why, run)
     first, *others = (case for case in run.cases if case.failed)

@@ -14,6 +14,8 @@ FAILING = frozenset(STATUSES[:3])
 LETTER = {status: status[0] for status in STATUSES}
 STATUS_OF_LETTER = {letter: status for status, letter in LETTER.items()}
 ABSENT = "."
+LEVELS = ("must", "should", "may", "undoc")  # of rules
+REQUIRED_LEVELS = LEVELS[:2]
 _NVIDIAS = re.compile(r"/libcuda\.so\.(\d{3,}(?:\.\d+)+)$")
 
 Axes = dict[str, str]
@@ -30,9 +32,10 @@ def area_of(case_name: str) -> str:
     return folder if slash else "."
 
 
-def function_of(symbol: str) -> str:
-    """A per-thread twin belongs to the function whose name it extends."""
-    return symbol.removesuffix("_ptsz").removesuffix("_ptds")
+def function_of(symbol: str, *, revised: bool = True) -> str:
+    """A per-thread twin belongs to the function whose name it extends. So may a revision."""
+    function = symbol.removesuffix("_ptsz").removesuffix("_ptds")
+    return function if revised else re.sub(r"_v\d+$", "", function)
 
 
 @dataclass

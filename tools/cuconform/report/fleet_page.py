@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from cuconform.record.exits import worst_exit_code
 from cuconform.report import page
-from cuconform.suite import worst_exit_code
 from cuconform.upgrade import nodelist
 from cuconform.upgrade.survey import Group, Survey, drivers_of, gpu_names
 

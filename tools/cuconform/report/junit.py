@@ -6,9 +6,8 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from cuconform import suite
 from cuconform.console import display
-from cuconform.record import FAILING, CaseResult, Record, area_of
+from cuconform.record import FAILING, CaseResult, Record, area_of, exits
 from cuconform.record.axes import format_axes, format_when
 from cuconform.report.overview import Overview
 from cuconform.support.errors import one_line, printable
@@ -94,7 +93,7 @@ def render(overview: Overview) -> str:
             _add(properties, "property", name="Note", value=display.REFERENCE_NOTICE)
         for case in run.cases:
             _case(tests, case, run)
-        if why := suite.why_unjudged(run, allow_inconclusive=overview.terms.allow_inconclusive):
+        if why := exits.why_unjudged(run, allow_inconclusive=overview.terms.allow_inconclusive):
             _no_verdict(tests, why)
         _wrong_driver(tests, overview.wrong_driver)
         if overview.advice:

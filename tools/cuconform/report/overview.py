@@ -6,12 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Callable, NamedTuple
 
-from cuconform import suite
 from cuconform.console import display
 from cuconform.judging import accepted
-from cuconform.record import Record, api_version
+from cuconform.record import Record, api_version, exits
+from cuconform.record.exits import worst_exit_code
 from cuconform.runner import drivers
-from cuconform.suite import worst_exit_code
 from cuconform.support.errors import one_line, plural
 from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff, settings_of
@@ -112,9 +111,9 @@ class Overview:
 
 
 def run_verdict(run: Record, allow_inconclusive: bool) -> Verdict:
-    code = suite.exit_code(run, allow_inconclusive=allow_inconclusive)
+    code = exits.exit_code(run, allow_inconclusive=allow_inconclusive)
     totals = one_line(display.totals(run).text)
-    why = one_line(suite.why_unjudged(run, allow_inconclusive=allow_inconclusive))
+    why = one_line(exits.why_unjudged(run, allow_inconclusive=allow_inconclusive))
     totals = f"{why}\n{totals}" if why else totals
     if code == 2:
         return Verdict(code, "No verdict", totals)

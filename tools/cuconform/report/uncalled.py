@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cuconform.cases import functions
-from cuconform.record import Record
+from cuconform.record import Record, function_of
 from cuconform.support.errors import CannotJudge
 
 
@@ -20,7 +20,7 @@ class Area(NamedTuple):
 def by_area(run: Record) -> list[Area]:
     """Those with the most uncalled functions first. Empty if the record does not tell."""
     servers = (symbols for each in run.driver.served_by.values() for symbols in each.values())
-    offered = {functions.name_of(symbol) for symbols in servers for symbol in symbols}
+    offered = {function_of(symbol, revised=False) for symbols in servers for symbol in symbols}
     if not (offered and run.functions):
         return []
     area_of: dict[str, str] = {}

@@ -10,14 +10,15 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from cuconform.options import RunOptions
-from cuconform.record import Driver, Gpu, Host, Settings
+from cuconform.options import Target
+from cuconform.record import Driver, Gpu, Host
 from cuconform.runner.events import Identity
 from cuconform.runner.process import Launch
 from cuconform.support import layout, privacy
 from cuconform.support.errors import CannotJudge, suggest
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+_REFERENCE_DEVICES = "CUCONFORM_REFERENCE_DEVICES"
 _JIT = "libnvidia-ptxjitcompiler.so*"
 _VERSION = r"\d{3,}(?:\.\d+)+"
 # These say where cuconform's own parts are, not how a driver behaves.
@@ -53,47 +54,53 @@ def listable(path: Path, scratch: Path) -> str:
     return str(link)
 
 
-def launch_for(options: RunOptions, scratch: Path) -> Launch:
+def launch_for(target: Target, scratch: Path) -> Launch:
     launch = Launch(
-        ["--device", options.device, "--timeout-scale", str(options.timeout_scale)],
-        dict(options.environment),
-        timeout_scale=options.timeout_scale,
+        ["--device", target.device, "--timeout-scale", str(target.timeout_scale)],
+        dict(target.environment),
+        timeout_scale=target.timeout_scale,
     )
-    if library := library_of(options.driver):
+    if library := library_of(target.driver):
         launch.arguments += ["--driver", str(library)]
         # NVIDIA's driver finds its JIT by name, and crashes on one from another release.
         for folder in (library.parent, library.resolve().parent):
             # An interposer that is linked to libcuda must get this one.
-            linked = options.preload and (folder / "libcuda.so.1").resolve() == library.resolve()
-            if linked or Path(options.driver).is_dir() or any(folder.glob(_JIT)):
+            linked = target.preload and (folder / "libcuda.so.1").resolve() == library.resolve()
+            if linked or Path(target.driver).is_dir() or any(folder.glob(_JIT)):
                 launch.prepend.setdefault("LD_LIBRARY_PATH", listable(folder, scratch))
     preloads = []
-    for interposer in options.preload:
+    for interposer in target.preload:
         if not interposer.is_file():
             raise CannotJudge(f"--preload: {interposer} does not exist; give a library's path")
         preloads.append(listable(interposer.absolute(), scratch))
     if preloads:
         launch.prepend["LD_PRELOAD"] = ":".join(preloads)
         launch.arguments.append("--linked")
-    if options.personality is not None:
-        launch.environment["CUCONFORM_PERSONALITY"] = options.personality
-    if options.seed is not None:
-        launch.environment["CUCONFORM_SEED"] = str(options.seed)
-    if options.device.startswith("MIG-"):
+    if target.personality is not None:
+        launch.environment["CUCONFORM_PERSONALITY"] = target.personality
+    if target.seed is not None:
+        launch.environment["CUCONFORM_SEED"] = str(target.seed)
+    if target.device.startswith("MIG-"):
         # A process sees only the first slice of those that are visible to it.
-        visible = launch.full_environment().get(VISIBLE, options.device)
-        if options.device in visible.split(","):
-            launch.environment[VISIBLE] = options.device
+        visible = launch.full_environment().get(VISIBLE, target.device)
+        if target.device in visible.split(","):
+            launch.environment[VISIBLE] = target.device
     return launch
 
 
-def identity(event: Identity | None, options: RunOptions) -> tuple[Driver, Gpu]:
+def variables_for_pairs(launch: Launch, driver: Driver) -> dict[str, str]:
+    """The reference has one device unless it is asked for more."""
+    unasked = {_REFERENCE_DEVICES, VISIBLE}.isdisjoint(launch.full_environment())
+    return {_REFERENCE_DEVICES: "2"} if driver.reference and unasked else {}
+
+
+def identity(event: Identity | None, target: Target) -> tuple[Driver, Gpu]:
     """`event` is None for a driver that died when asked."""
-    preload = [str(path.resolve()) for path in options.preload]
+    preload = [str(path.resolve()) for path in target.preload]
     if event is None:
-        library = library_of(options.driver)
+        library = library_of(target.driver)
         path = str(library.resolve()) if library else "libcuda.so.1"
-        return Driver(path, reference=options.driver == "reference", preload=preload), Gpu()
+        return Driver(path, reference=target.driver == "reference", preload=preload), Gpu()
     served: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     real: dict[str, str] = {}
     for symbol, lookups in event.served_by.items():
@@ -107,7 +114,7 @@ def identity(event: Identity | None, options: RunOptions) -> tuple[Driver, Gpu]:
                 f"--preload: {interposer} served no driver function, so it would not be tested; "
                 "check that it loads and exports driver symbols such as cuLaunchKernel"
             )
-    if not event.reference and (options.personality or options.seed is not None):
+    if not event.reference and (target.personality or target.seed is not None):
         raise CannotJudge("--personality and --seed need the reference; add --driver reference")
     version = re.search(rf"\.so\.({_VERSION})$", os.path.realpath(event.path))
     driver = Driver(
@@ -123,7 +130,7 @@ def identity(event: Identity | None, options: RunOptions) -> tuple[Driver, Gpu]:
         exports=event.exports,
         revisions=event.revisions,
     )
-    _refuse_foreign_jit(driver, options)
+    _refuse_foreign_jit(driver, target)
     return driver, event.gpu
 
 
@@ -138,13 +145,13 @@ def loaded_jit(driver: Driver) -> list[Path]:
     return [Path(path) for path in driver.libraries if Path(path).match(_JIT)]
 
 
-def _refuse_foreign_jit(driver: Driver, options: RunOptions) -> None:
+def _refuse_foreign_jit(driver: Driver, target: Target) -> None:
     """A mix of two releases is no test of either."""
-    own = own_jit(options.driver)
-    for jit in loaded_jit(driver) if own or Path(options.driver).is_dir() else []:
+    own = own_jit(target.driver)
+    for jit in loaded_jit(driver) if own or Path(target.driver).is_dir() else []:
         if jit.resolve() not in own:
             raise CannotJudge(
-                f"--driver: {options.driver} loaded {jit}, which is not its own JIT library; put "
+                f"--driver: {target.driver} loaded {jit}, which is not its own JIT library; put "
                 "its own beside it, with the link libnvidia-ptxjitcompiler.so.1"
             )
 
@@ -175,13 +182,11 @@ def this_host() -> Host:
     return Host(name, f"{uname.system} {uname.release} {uname.machine}")
 
 
-def settings_of(options: RunOptions, launch: Launch) -> Settings:
+def recorded_environment(launch: Launch) -> dict[str, str]:
     inherited = Launch(environment=launch.environment).full_environment()
-    environment = {
+    return {
         name: value
         for name, value in sorted(privacy.withheld(inherited).items())
         if (name.startswith(("CUDA_", "CUCONFORM_")) or name == "LD_PRELOAD")
         and not _NOT_SETTINGS.match(name)
     }
-    scale = 0.0 if options.timeout_scale == 1 else options.timeout_scale
-    return Settings(environment, scale, options.quick, options.thin, options.only, options.seconds)

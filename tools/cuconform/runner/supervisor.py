@@ -96,7 +96,7 @@ class Supervisor:
     """Safe to call from several threads; they take turns."""
 
     def __init__(self, launch: Launch, scratch: Path, stop: threading.Event) -> None:
-        self._launch, self._scratch, self._stop = launch, scratch, stop
+        self.launch, self._scratch, self._stop = launch, scratch, stop
         self._scale = launch.timeout_scale
         self._hazards = Hazards(self._scale)
         self._turn = threading.Lock()
@@ -148,7 +148,7 @@ class Supervisor:
             avoid = [
                 f"{d.symbol} " if symbols.count(d.symbol) >= STRIKES else d.label for d in deaths
             ]
-            runner, began = self._started(self._launch), time.monotonic()
+            runner, began = self._started(self.launch), time.monotonic()
             runner.send({"op": "identify", "avoid": avoid})
             try:
                 event = runner.receive(START_SECONDS * max(self._scale, 1), self._call_limit)
@@ -202,7 +202,7 @@ class Supervisor:
         return self._hazards.call_limit(label)
 
     def _ask(self, request: _Request, variants: list[int], peer: int | None) -> Runner:
-        runner = self._started(self._launch if peer is None else self.pair_launch)
+        runner = self._started(self.launch if peer is None else self.pair_launch)
         runner.send(
             {
                 "op": "run",

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from cuconform import suite
-from cuconform.cases.catalogue import REQUIRED_LEVELS
-from cuconform.record import FAILING, CaseResult, Driver, Record, symptoms
+from cuconform.record import FAILING, CaseResult, Driver, Record, exits, symptoms
+from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.support.errors import plural
 from cuconform.upgrade.changes import (
     NOT_RUN,
@@ -103,7 +102,7 @@ def _unjudged(old: Record, new: Record, compared: int, allow_inconclusive: bool)
     if old.gave_up and not any(case.status in FAILING for case in new.cases):
         old = replace(old, gave_up="")
     for side, run in (("old", old), ("new", new)):
-        if why := suite.why_unjudged(run, allow_inconclusive=allow_inconclusive):
+        if why := exits.why_unjudged(run, allow_inconclusive=allow_inconclusive):
             named = why.startswith(("the run ", "the record "))
             yield why.replace("the", f"the {side}", 1) if named else f"in the {side} run, {why}"
     stalled = {case.name for case in old.cases if _never_got_going(case, old)}

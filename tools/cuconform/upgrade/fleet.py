@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuconform import suite
 from cuconform.judging import accepted
-from cuconform.record import FAILING
-from cuconform.suite import worst_exit_code
+from cuconform.record import FAILING, exits
+from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import plural
 from cuconform.upgrade import absences, survey
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
@@ -41,12 +40,12 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache
     if odd:
         found = diff_records(norm.run, run, cache, excuse=lambda _, case: case.expected_failure)
         diff = Diff(found.changes, [text for text in found.warnings if "settings" in text])
-    if why := suite.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive):
+    if why := exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive):
         diff.unjudged.append(why)
     # The run's own exit code weighs its failures and its inconclusive cases.
     waived = ("inconclusive", *FAILING)
     others = Diff([c for c in diff.changes if c.observation or c.after not in waived])
-    code = suite.exit_code(run, allow_inconclusive=terms.allow_inconclusive)
+    code = exits.exit_code(run, allow_inconclusive=terms.allow_inconclusive)
     counts = [f"{count} {status}" for status, count in run.summary.statuses.items()]
     if expected := sum(bool(case.expected_failure) for case in run.cases):
         counts.append(f"{plural(expected, 'failure')} expected")

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform import suite
 from cuconform.judging import accepted
-from cuconform.suite import worst_exit_code
+from cuconform.record import exits
+from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import absences, pairing, survey, wording
 from cuconform.upgrade.diff import ChangeCache, Diff
@@ -60,7 +60,7 @@ def _unpaired(pairs: Pairing, *, approved: bool, readable: bool, terms: Terms) -
     for model in sorted({member.model for member in pairs.strangers}):
         members = [member for member in pairs.strangers if member.model == model]
         lenient = terms.allow_inconclusive
-        unwell = any(suite.exit_code(each.run, allow_inconclusive=lenient) for each in members)
+        unwell = any(exits.exit_code(each.run, allow_inconclusive=lenient) for each in members)
         text = f"Not compared, no old record of {model}" + (", and not all passed" * unwell)
         yield Note(text, survey.gpu_names(members), 2 if approved or unwell else 0)
 

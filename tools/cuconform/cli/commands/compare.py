@@ -16,9 +16,9 @@ from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.options import RunOptions
 from cuconform.record import Record
+from cuconform.record.exits import worst_exit_code
 from cuconform.report.overview import Overview
 from cuconform.runner import drivers
-from cuconform.suite import worst_exit_code
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder

@@ -6,7 +6,7 @@ import argparse
 from contextlib import closing
 
 from cuconform.cases import selection
-from cuconform.cases.loader import Loader, refuse, require_cases
+from cuconform.cases.loader import Loader, refuse
 from cuconform.cli import flags
 from cuconform.console import terminal
 from cuconform.console.display import Line
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
-    names = selection.in_areas(require_cases(options.paths, terminal.note), options.areas)
+    names = selection.find(options, terminal.note)
     with scratch_folder() as scratch, closing(Loader(scratch, warn=terminal.note)) as loader:
         cases, problems = loader.load_each(names)
     refuse(problems)

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from cuconform import record
 from cuconform.cases import functions
-from cuconform.cases.catalogue import REQUIRED_LEVELS, Catalogue
+from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.cases.discovery import find_cases
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
+from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.support.errors import plural
 
 

@@ -12,6 +12,7 @@ from cuconform import record, suite
 from cuconform.cli import flags
 from cuconform.console import display, terminal
 from cuconform.options import RunOptions
+from cuconform.record import exits
 from cuconform.runner.drivers import this_host
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
@@ -82,7 +83,7 @@ def _report(result: record.Record, args: argparse.Namespace) -> int:
 
 def conclude(result: record.Record, lines: list[display.Line], args: argparse.Namespace) -> int:
     """Writes the record, shows the lines and gives the exit code."""
-    code = suite.exit_code(result, allow_inconclusive=args.allow_inconclusive)
+    code = exits.exit_code(result, allow_inconclusive=args.allow_inconclusive)
     try:
         if args.out:
             path = _record_path(args.out, result)
@@ -93,7 +94,7 @@ def conclude(result: record.Record, lines: list[display.Line], args: argparse.Na
                 earlier.unlink()
     finally:
         if code == 2:
-            why = suite.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
+            why = exits.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
             first = why.partition("\n")[0]  # the rest stands above
             lines.append(display.Line(f"No verdict: {first}", "yellow"))
         if result.driver.reference:
@@ -130,7 +131,7 @@ def main(args: argparse.Namespace) -> int:
     if args.out:
         prepare_out(args.out, many=options.device == "all")
     if options.device == "all":
-        return suite.worst_exit_code(_run_on_every_gpu(options, args))
+        return exits.worst_exit_code(_run_on_every_gpu(options, args))
     with closing(terminal.RunProgress()) as progress:
         result = suite.run_suite(options, progress)
     return _report(result, args)
