@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-TABLE = Path(__file__).with_name("calls.txt")
 FOLDER = Path(__file__).parents[2] / "cases" / "answers"
+TABLE = FOLDER / "calls.txt"
 MARK = re.compile(r"(?<=[ ({])[!~@*]+(?=[^ ])")
 SPARED = set("!~")
 NEVER_ZERO = ("0", "null", "device")  # device 0 may be somebody else's
