@@ -12,9 +12,9 @@ void Api::check(Id id, CUresult result) const {
 }
 
 CUresult Api::invoke(Id id, const void* const* arguments) const {
-  void* function = library_.resolve(id, family_, lookup_);
   log::OpenCall logged(
       {id, family_ == Family::PerThread, lookup_ == Lookup::GetProc, is_under_test}, arguments);
+  void* function = library_.resolve(id, family_, lookup_);
   CUresult result = CUDA_SUCCESS;
   {
     const Activity activity = begin(id, arguments);

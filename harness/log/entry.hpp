@@ -38,6 +38,10 @@ struct Value {
   [[nodiscard]] const Value* origin() const {
     return !followed && !parts.empty() && parts[0].op != Op::None ? parts.data() : nullptr;
   }
+  // The one that a pointer leads into.
+  [[nodiscard]] const Value* variable() const {
+    return origin() != nullptr && parts[0].op == Op::Variable ? origin() : nullptr;
+  }
 };
 
 struct Callee {

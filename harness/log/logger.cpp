@@ -64,6 +64,12 @@ OpenCall::OpenCall(const Callee& callee, const void* const* arguments) : argumen
   });
 }
 
+OpenCall::~OpenCall() {
+  if (!call_ || call_->result) return;
+  returned(CUDA_ERROR_NOT_FOUND);
+  note(Op::Failed, call_->symbol());
+}
+
 void OpenCall::returned(CUresult result) {
   if (!call_) return;
   call_->result = result;
@@ -74,9 +80,9 @@ void OpenCall::returned(CUresult result) {
     if (result != CUDA_SUCCESS || !log.walker.keeps_data) return;
     log.walker.allocations.retire(*call_);
     for (const Value& pointer : call_->results) {
-      const Value* variable = pointer.origin();
+      const Value* variable = pointer.variable();
       if (variable != nullptr) log.walker.allocations.learn(call_->function, (*variable)[2], "");
-      if (variable == nullptr && pointer.shape == api::Shape::One)
+      if (variable == nullptr && pointer.followed && pointer.shape == api::Shape::One)
         log.walker.allocations.learn(call_->function, pointer[0], "");
     }
   });
@@ -109,11 +115,24 @@ Value either(std::string_view subject, const Value& test, std::string_view yes,
   return term(Op::Either, test, text("{} {}", subject, yes), text("{} {}", subject, no));
 }
 
+bool check(bool holds, const Value& test, std::string_view complaint) {
+  note(Op::Insist, test, complaint);
+  if (!holds) note(Op::Failed, complaint);
+  if (!holds && test.op == Op::SameAnswer) note(Op::Refuse, "only a sound driver has the answer");
+  return holds;
+}
+
 void remark(std::string_view text) { note({.op = Op::Remark, .parts = {operand(text)}}); }
 
 void add_variable(const api::Type& type, const void* data, const std::string& name) {
   if_logging([&](Shared& log) {
     log.walker.variables[Address(data).bits] = {&type, name, ++log.variables_added};
+  });
+}
+
+void add_origin(const void* scalar, std::uint64_t bits, Value term) {
+  if_logging([&](Shared& log) {
+    log.walker.origins[scalar] = {.bits = bits, .parts = {std::move(term)}};
   });
 }
 

@@ -27,6 +27,7 @@ bool is_exporting();
 class OpenCall {
  public:
   OpenCall(const Callee& callee, const void* const* arguments);
+  ~OpenCall();  // if the function was not found
   void returned(CUresult result);
 
  private:
@@ -97,10 +98,13 @@ Target* meaning(Target* pointer, const Value& what) {
   note(Op::Means, Address(pointer), what);
   return pointer;
 }
+// For a check of the runner's own, which a program makes by `test`. Gives `holds`.
+bool check(bool holds, const Value& test, std::string_view complaint);
 void remark(std::string_view text);
 
 // See Walker for these.
 void add_variable(const api::Type& type, const void* data, const std::string& name);
+void add_origin(const void* scalar, std::uint64_t bits, Value term);
 void add_sizes(const void* start, std::vector<std::size_t> sizes);
 void add_pages(const void* start, std::size_t size, std::size_t alignment, std::size_t rounded);
 Value read(const api::Type& type, const void* data);

@@ -37,6 +37,8 @@ enum class Op : std::uint8_t {
   StreamQuery,      // the same, of a stream
   SameAnswers,      // whether the statement's calls answer as they did in this log
   SameAnswer,       // the same, of the latest call
+  IsWritten,        // pointer, size
+  HasEnded,         // gate
   Status,           // of the latest Attempt
   Blocked,          // whether the latest Watch was
   Overtakes,        // milliseconds, test
@@ -49,6 +51,7 @@ enum class Op : std::uint8_t {
   Joined,      // text, text
   Either,      // test, text, text
   AsBefore,    // the same, where the first text is the only one that the log knows
+  OrPoison,    // subject, and the text after it unless a term in that is poison
   Decimal,     // number
   Shown,       // type, in hex, bytes
   ShownFrom,   // the same, and the first index
@@ -65,8 +68,7 @@ enum class Op : std::uint8_t {
   Ask, Until,     // test
   AwaitCallback,  // callback
   ExpectStream,   // callback, stream
-  Require,        // test, reason
-  Assume,         // value, wanted, reason
+  Require,        // test, and why the run shows nothing without it
   Insist,         // test, complaint
   EndCapture,     // stream
   Define,         // variable, term
@@ -74,7 +76,7 @@ enum class Op : std::uint8_t {
   Observe,        // how to tell it
   Observed,       // the line that stands for an observation
   Refuse,         // why there can be no program
-  Failed,         // the check in the latest step did not hold
+  Failed,         // a check did not hold: its complaint, or else it is the latest step's
 
   // Blocks, each until its End.
   Attempt, Watch, End,
@@ -85,6 +87,9 @@ enum class Op : std::uint8_t {
   Statement,  // line
   Name,       // name, handle or address
   Means,      // pointer, what it stands for
+  Holds,      // variable, handle
+  Uses,       // a Read, which its value means for the rest of the statement
+  Guard,      // the next kernel's arguments must come back as they were
   Pattern,    // bytes, seed
   Remark,     // text, for the trace
 

@@ -16,8 +16,8 @@ using api::Shape;
 constexpr std::size_t most_depth = 8;  // variables may point to each other
 
 bool may_change(const Value& value) {
-  return value.op == Op::Variable || (value.followed && value.access >= Access::Out) ||
-         std::ranges::any_of(value.parts, may_change);
+  return value.variable() != nullptr || (value.followed && value.access >= Access::Out) ||
+         (value.op == Op::None && std::ranges::any_of(value.parts, may_change));
 }
 
 void start(Value& value, const api::Type& type, const api::Field* field, std::uint64_t bits) {

@@ -29,7 +29,7 @@ class Walker {
   std::size_t most_elements = SIZE_MAX;
   Table allocations;  // a pointer into a live one is not followed
   std::map<std::uint64_t, Variable, std::greater<>> variables;
-  std::map<const void*, Value> origins;  // by where a scalar lies: an Op::Number, and its term
+  std::map<const void*, Value> origins;  // by where a scalar lies: its bits, and its term
   // Of each value in a kernelParams array; or the one size of a packed buffer or a binary image.
   std::function<std::optional<Sizes>(std::uint64_t pointer, const api::Members&)> sizes_of =
       [](std::uint64_t, const api::Members&) { return std::nullopt; };

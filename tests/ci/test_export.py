@@ -18,6 +18,10 @@ VIOLATIONS = [
 ]
 
 
+def full(*rows):
+    return [pytest.param(*row, marks=pytest.mark.full) for row in rows]
+
+
 def export(workspace, case, *only, driver="reference", env=None):
     flags = [word for each in only for word in ("--only", each)]
     return workspace.cuconform(
@@ -74,9 +78,14 @@ def test_a_seeded_sample_of_each_area_conforms_on_the_reference(workspace, area,
     ("case", "fault"),
     [
         ("params/scalars.test", "corrupts-last:kernel-extra"),
-        ("order/table.test", "legacy-ignores-blocking"),
         ("entry/twins-batches-null.test", "does-nothing:cuMemcpyBatchAsync_v2"),
-        ("context/flags.test", "does-nothing:cuCtxSetFlags"),  # its check reads a `let`
+        *full(
+            ("order/table.test", "legacy-ignores-blocking"),
+            ("context/flags.test", "does-nothing:cuCtxSetFlags"),  # its check reads a `let`
+            ("params/scalars.test", "does-nothing:cuLaunchKernel"),  # a trial of the runner's fails
+            ("graph/clone.test", "does-nothing:cuGraphNodeFindInClone"),  # a result stays poison
+            ("graph/clone.test", "abort:cuGraphClone"),
+        ),
         ("params/bit-patterns.test", "extra-overwritten"),  # only the runner's own check fails
         ("graph/clone.test", "clone-is-the-original"),  # two graphs have one handle
     ],
@@ -89,6 +98,37 @@ def test_a_program_tells_a_faulty_driver_from_a_correct_one(workspace, case, fau
     build(workspace)
     assert run_program(workspace, fault).returncode == 1
     assert run_program(workspace).returncode == 0
+
+
+def test_a_variable_is_not_taken_for_another_that_holds_the_same(workspace):
+    case = """
+        cuDeviceGetAttribute(&warp, WARP_SIZE, device)
+        cuMemAlloc(&whole, warp * 2)
+        cuMemGetAddressRange(&base, &size, whole + warp)
+        cuMemFree(base)
+        print size
+        # CHECK: size = 64
+        """
+    assert export(workspace, workspace.case(case)).returncode == 0
+    text = (workspace.folder / "a.cpp").read_text()
+    assert "cuMemFree(base_)" in text
+    assert "(number(warp_) * number(2))" in text
+
+
+def test_a_result_that_is_not_written_is_no_answer(workspace):
+    case = "cuCtxGetLimit(&size, STACK_SIZE)\nwhether size != 0\n# CHECK: size != 0: yes\n"
+    assert export(workspace, workspace.case(case)).returncode == 0
+    build(workspace)
+    assert run_program(workspace, "does-nothing:cuCtxGetLimit").returncode == 1
+
+
+def test_a_failure_that_the_program_would_lack_is_refused(workspace):
+    """The driver crashes in the runner's trial of a gate, which a program leaves out."""
+    case = "hold legacy\nsubmit kernel as k\nprobe k\nrelease\n# CHECK: k waited\n"
+    wrapper, env = layout.built("faults/libcuda-faults.so"), fault_settings("abort:cuStreamQuery")
+    done = export(workspace, workspace.case(case), "stream=null", driver=wrapper, env=env)
+    assert done.returncode == 2
+    assert "a program would lack what fails" in done.stdout
 
 
 @pytest.mark.parametrize(("case", "only"), VIOLATIONS)

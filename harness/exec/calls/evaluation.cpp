@@ -13,6 +13,14 @@ using api::Kind;
 
 std::uint64_t address_bits(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
 
+// From variables and numbers alone, so that doing it again changes nothing.
+bool is_worked_out(const Term& term) {
+  return term.is_stored() ||
+         (term.form == Is::Operation && std::ranges::all_of(term.parts, [](const Term& part) {
+            return part.form == Is::Number || part.form == Is::Buffer || is_worked_out(part);
+          }));
+}
+
 }  // namespace
 
 void Evaluation::prepare(Frame& frame, const Statement& statement) {
@@ -63,6 +71,7 @@ std::span<const std::uint8_t> Evaluation::read(const Term& term) {
   if (stored.whole->freed && *origin_ != '\0' && !frame_.trying)
     throw std::logic_error(text("'{}' has been freed", stored.name));
   require_written(stored.name, *stored.whole, value);
+  note_use(stored.name, *stored.whole, *term.type, stored.at);
   return value;
 }
 
@@ -164,6 +173,9 @@ void Evaluation::write(const Term& term, const api::Type& type, std::uint8_t* to
   if (type.is_scalar()) {
     const std::uint64_t value = number(term);
     std::memcpy(to, &value, type.size);
+    if (log::is_exporting())
+      log::add_origin(to, type.load(to),
+                      is_worked_out(term) ? describe(term) : log::Value{Op::Number});
   } else if (term.form == Is::Aggregate) {
     std::memset(to, 0, type.size);
     for (const Term& part : term.parts) write(part, *part.slot, to + part.offset);
@@ -201,12 +213,9 @@ log::Value Evaluation::describe(const Term& term) {
     };
     return log::term(Op::Operation, side(term.parts[0]), log::word(term.name), side(term.parts[1]));
   }
-  const log::Value value = log::read(*term.type, bytes(term).data());
-  if (!term.is_stored()) return log::term(Op::Read, value);
+  if (!term.is_stored()) return log::term(Op::Read, log::read(*term.type, bytes(term).data()));
   const auto& [name, whole, at] = locate(term);
-  const std::uint8_t* start = whole->bytes().data();
-  return log::term(Op::Read, value, log::variable(whole->type, start, name),
-                   address_bits(at) - address_bits(start));
+  return exec::describe(name, *whole, *term.type, at);
 }
 
 void Evaluation::define(const Term& definition) {

@@ -17,19 +17,24 @@ const char* const storage_flushed = "the flush of the argument storage";
 const char* const library_home = "the context that keeps the libraries";
 
 // Otherwise a driver that does nothing would pass every case that only observes or expects errors.
-void see_that_kernels_run(Frame& frame) {
-  const log::Aside aside;
+void see_that_kernels_run(Frame& frame, bool is_aside = true) {
+  const log::Aside aside(is_aside);
   Session& session = frame.session;
   const Span word = frame.context().scratch.device(sizeof(std::uint32_t));
   frame.context().scratch.upload();
+  log::note(Op::Upload, Address(word.device), script::Bytes(4));
   launch_plainly(session, session.own_kernel(frame.context(), "mark", "mark"), word.device, 1,
                  nullptr);
   session.plumbing.call<Id::CtxSynchronize>();
   std::uint32_t stored = 0;
   session.plumbing.call<Id::MemcpyDtoH_v2>(&stored, word.device, sizeof stored);
-  if (stored != 1) {
-    throw driver::Failure("a kernel that stores one word had no effect", "cuLaunchKernel");
-  }
+  // An exported program has this trial only where it is what fails.
+  if (stored != 1 && is_aside && log::is_exporting()) return see_that_kernels_run(frame, false);
+  const char* complaint = "a kernel that stores one word had no effect";
+  const log::Value read =
+      log::term(Op::FirstWord, log::term(Op::Download, Address(word.device), 4));
+  if (!log::check(stored == 1, log::term(Op::Equal, read, 1), complaint))
+    throw driver::Failure(complaint, "cuLaunchKernel");
   frame.state.kernels_run = true;
 }
 
@@ -208,8 +213,12 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
   const std::string form = statement.word("form", call.arguments.empty() ? "neither" : "");
   launch.arguments =
       storage.hand_over(method, form, statement.number("size", storage.layout().size));
+  if (!call.arguments.empty()) log::note(Op::Guard);
   launch.taken = [&storage, keep = statement.has("storage")] {
-    if (!storage.untouched()) throw driver::Failure("the driver wrote to the caller's arguments");
+    if (!storage.untouched()) {
+      log::note(Op::Failed);
+      throw driver::Failure("the driver wrote to the caller's arguments");
+    }
     if (!keep) storage.spoil();
   };
 

@@ -121,7 +121,8 @@ void capture_and_replay(Frame& frame, Launcher launcher, Launch& what, CUstream 
   frame.cu.check(Id::StreamEndCapture, end_capture());
   std::size_t nodes = 0;
   frame.cu.call<Id::GraphGetNodes>(graph.get(), nullptr, &nodes);
-  if (nodes != 1) throw driver::Failure(text("capturing one launch gave {} nodes", nodes));
+  if (!log::check(nodes == 1, {Op::SameAnswer}, "capturing one launch did not give one node"))
+    throw driver::Failure(text("capturing one launch gave {} nodes", nodes));
   replay(frame, graph, stream);
 }
 
@@ -213,6 +214,7 @@ void launch_own(Frame& frame, std::string_view route, CUfunction function,
 void launch_plainly(const Session& session, CUfunction function, std::uint64_t first,
                     std::uint64_t second, CUstream stream) {
   std::array<void*, 2> params{&first, &second};
+  if (log::is_exporting()) log::add_sizes(params.data(), {sizeof first, sizeof second});
   session.plumbing.call<Id::LaunchKernel>(function, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream,
                                           params.data(), nullptr);
 }

@@ -179,8 +179,8 @@ void Job::verify(const driver::Api& cu) const {
                                 ? log::term(Op::DownloadArray, to.array, Box::bytes)
                                 : log::term(to.type == CU_MEMORYTYPE_HOST ? Op::Load : Op::Download,
                                             Address(to.device), Box::bytes);
-    log::note(Op::Insist, log::term(Op::Equal, read, expected),
-              text("{} had a wrong effect", kind.name));
+    log::check(actual == expected, log::term(Op::Equal, read, expected),
+               text("{} had a wrong effect", kind.name));
   }
   const auto [found, wanted] = std::mismatch(actual.begin(), actual.end(), expected.begin());
   if (found == actual.end()) return;

@@ -165,7 +165,10 @@ std::string Gates::unfinished() const {
   const std::lock_guard lock(mutex_);
   for (const Gate& gate : gates_) {
     if (!gate.reports || gate.orphaned) continue;
-    if (load_acquire(&gate.words->state) < GateWords::Opened) return gate.name;
+    if (load_acquire(&gate.words->state) >= GateWords::Opened) continue;
+    log::check(false, log::term(log::Op::HasEnded, log::Address(gate.words)),
+               "a gate had not run when the wait returned");
+    return gate.name;
   }
   return "";
 }

@@ -19,10 +19,30 @@ bool is_poison(std::span<const std::uint8_t> bytes) {
          std::ranges::all_of(bytes, [](std::uint8_t byte) { return byte == script::poison; });
 }
 
+log::Value describe(const std::string& name, const Value& whole, const api::Type& type,
+                    const std::uint8_t* part) {
+  const std::uint8_t* start = whole.bytes().data();
+  return log::term(log::Op::Read, log::read(type, part), log::variable(whole.type, start, name),
+                   log::Address(part).bits - log::Address(start).bits);
+}
+
+void note_use(const std::string& name, const Value& whole, const api::Type& type,
+              const std::uint8_t* part) {
+  if (log::is_exporting() && (log::is_handle(type) || log::is_address(type)) &&
+      api::can_follow(type.load(part)))
+    log::note(log::Op::Uses, describe(name, whole, type, part));
+}
+
 void require_written(const std::string& name, const Value& whole,
                      std::span<const std::uint8_t> part) {
   if (*whole.origin == '\0' || !is_poison(part)) return;
-  throw driver::Failure(text("{} did not write '{}'", whole.origin, name), whole.origin);
+  const std::string complaint = text("{} did not write '{}'", whole.origin, name);
+  const void* start = part.data();
+  log::check(
+      false,
+      log::term(log::Op::IsWritten, log::read(api::type_named("void*"), &start), part.size()),
+      complaint);
+  throw driver::Failure(complaint, whole.origin);
 }
 
 Value& Variables::make(const api::Type& type) {
@@ -54,6 +74,8 @@ void Variables::set(const std::string& name, const api::Type& type, const void* 
   Value& value = make(type);
   std::memcpy(value.bytes().data(), from, type.size);
   this->name(name, value);
+  if (log::is_exporting())
+    log::note(log::Op::Holds, log::variable(type, value.bytes().data(), name), type.load(from));
 }
 
 Value& Variables::get(const std::string& name) const {
@@ -67,6 +89,7 @@ std::uint64_t Variables::handle(const std::string& name) const {
   const Value& value = get(name);
   if (value.destroyed) throw std::logic_error(text("'{}' has been destroyed", name));
   require_written(name, value, value.bytes());
+  note_use(name, value, value.type, value.bytes().data());
   return value.type.load(value.bytes().data());
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/types.hpp"
+#include "log/logger.hpp"
 #include "script/data.hpp"
 
 namespace cuconform::exec {
@@ -61,6 +62,13 @@ class Variables {
   std::map<std::string, Value*> named_;
   std::map<const api::Type*, std::vector<Value*>> spare_;
 };
+
+// A part of a variable, as the log has it.
+log::Value describe(const std::string& name, const Value& whole, const api::Type& type,
+                    const std::uint8_t* part);
+// Tells the log which variable a handle or an address came from, since others may hold the same.
+void note_use(const std::string& name, const Value& whole, const api::Type& type,
+              const std::uint8_t* part);
 
 // Throws driver::Failure if `part` of a variable is still poison.
 void require_written(const std::string& name, const Value& whole,

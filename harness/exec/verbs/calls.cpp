@@ -48,10 +48,11 @@ void print_term(Frame& frame, const Statement& statement) {
   const log::Value read = evaluation.describe(term);
   log::Value how;
   if (term.type->is_scalar() && (shown == "set" || shown == "null")) {
-    how = log::either(term.text + " =", log::term(Op::IsSet, read), "set", "null");
+    how = log::term(Op::OrPoison, term.text + " = ",
+                    log::term(Op::Either, log::term(Op::IsSet, read), "set", "null"));
   } else if (term.type->is_scalar() &&
              shown == std::to_string(static_cast<std::int64_t>(term.type->load(value.data())))) {
-    how = log::term(Op::Joined, term.text + " = ", log::term(Op::Decimal, read));
+    how = log::term(Op::OrPoison, term.text + " = ", log::term(Op::Decimal, read));
   } else if (term.is_stored() && term.type->kind != api::Kind::Pointer &&
              line.find(" set") == std::string::npos) {
     how = log::term(Op::AsBefore, is_unchanged(term, read, value), line, "another value");
@@ -83,17 +84,19 @@ void say_whether(Frame& frame, const Statement& statement) {
   if (const std::string lapse = frame.gates.lapse_while_held(); !lapse.empty()) {
     return frame.say_undecided(comparison.text + ":", {"yes", "no"}, lapse);
   }
-  frame.say(
-      text("{}: {}", comparison.text, holds),
-      log::either(comparison.text + ":", Evaluation(frame).describe(comparison), "yes", "no"));
+  frame.say(text("{}: {}", comparison.text, holds),
+            log::term(Op::OrPoison, comparison.text + ": ",
+                      log::term(Op::Either, Evaluation(frame).describe(comparison), "yes", "no")));
 }
 
 void require_comparison(Frame& frame, const Statement& statement) {
   const Term& comparison = statement.get<Term>("comparison");
   const std::string holds = answer(frame, comparison);
   log::note(Op::Require, Evaluation(frame).describe(comparison), statement.word("reason"));
-  if (holds == "poison")
+  if (holds == "poison") {
+    log::note(Op::Failed);
     throw driver::Failure(text("the driver did not write a value in '{}'", comparison.text));
+  }
   if (holds == "no") throw driver::Unsupported(statement.word("reason"));
 }
 

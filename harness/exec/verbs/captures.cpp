@@ -34,9 +34,9 @@ void finish_capture(Frame& frame, const Statement& statement) {
                           "cuStreamEndCapture");
   }
   frame.cu.check(Id::StreamEndCapture, result);
-  if (graph == untouched || graph == nullptr) {
-    throw driver::Failure("ending the capture succeeded and gave no graph", "cuStreamEndCapture");
-  }
+  const char* complaint = "ending the capture succeeded and gave no graph";
+  if (!log::check(graph != untouched && graph != nullptr, {Op::SameAnswer}, complaint))
+    throw driver::Failure(complaint, "cuStreamEndCapture");
   frame.ledger.own_captured(graph);
   if (statement.has("name")) {
     frame.variables.set(statement.word("name"), api::type_named("CUgraph"),

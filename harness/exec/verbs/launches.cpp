@@ -97,7 +97,7 @@ void declare_global(Frame& frame, const Statement& statement) {
   const std::string variable = statement.word("variable", statement.word("name"));
   const auto [address, size] = loaded(frame, module_with_variables(frame.program)).global(variable);
   script::Bytes content(statement.get<script::Shape>("shape").size(), script::poison);
-  if (size != content.size()) {
+  if (!log::check(size == content.size(), {Op::SameAnswer}, "a variable has a wrong size")) {
     throw driver::Failure(
         text("the driver gives '{}' {} bytes, not {}", variable, size, content.size()));
   }

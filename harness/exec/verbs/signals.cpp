@@ -58,6 +58,7 @@ void await_flag(Frame& frame, const Statement& statement) {
   log::note(Op::Until, log::term(Op::Then, Op::Query,
                                  log::term(Op::Equal, log::term(Op::Flag, Address(flag)), wanted)));
   if (raised) return;
+  log::note(Op::Failed);
   ++frame.state.expiries;
   if (spins != nullptr && spins->late)
     throw driver::Abandoned("the host was too late for the kernel");
@@ -68,8 +69,10 @@ void await_flag(Frame& frame, const Statement& statement) {
 void await_unaided(Frame& frame, const Statement& statement) {
   const std::uint32_t* flag = flag_of(frame, statement);
   poll(frame.scaled(1s), [&] { return load_acquire(flag) != 0; });
-  if (load_acquire(flag) == 0)
-    throw driver::Failure(text("'{}' stayed 0", statement.place("flag").text));
+  log::note(Op::Until, log::term(Op::NonZero, log::term(Op::Flag, Address(flag))));
+  if (load_acquire(flag) != 0) return;
+  log::note(Op::Failed);
+  throw driver::Failure(text("'{}' stayed 0", statement.place("flag").text));
 }
 
 log::Value reading_word(const Frame& frame, const Statement& statement) {
@@ -87,6 +90,13 @@ void report_spin(Frame& frame, const Statement& statement) {
   const std::uint32_t status = read_word(frame, statement);
   const log::Value how = log::either(name, log::term(Op::Equal, reading_word(frame, statement), 1),
                                      "saw its flag", "expired");
+  const auto compared = [&](const char* how_to, int number) {
+    return log::term(Op::Operation, reading_word(frame, statement), log::word(how_to), number);
+  };
+  if (!frame.observing) log::note(Op::Require, compared("!=", 2), "a spin expired");
+  if (status != 2)
+    log::check(status == 1, log::term(Op::Operation, compared("-", 1), log::word("<"), 2),
+               "a spin left a wrong status");
   if (status == 1) return frame.say(name + " saw its flag", how);
   if (status != 2)
     throw driver::Failure(text("the spin left {:#x} in '{}', not 1 or 2", status, name));
@@ -101,7 +111,8 @@ void report_spin(Frame& frame, const Statement& statement) {
 }
 
 void assume(Frame& frame, const Statement& statement) {
-  log::note(Op::Assume, reading_word(frame, statement), statement.number("value"),
+  log::note(Op::Require,
+            log::term(Op::Equal, reading_word(frame, statement), statement.number("value")),
             statement.word("reason"));
   if (read_word(frame, statement) == statement.number("value")) return;
   ++frame.state.expiries;

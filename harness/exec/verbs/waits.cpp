@@ -50,6 +50,7 @@ void query_until(Frame& frame, const std::string& name, const std::function<bool
   const bool ended = querying([&] { return poll(frame.time_to_finish(3s), done); });
   log::note(Op::Until, test);
   if (ended) return;
+  log::note(Op::Failed);
   ++expiries;
   throw driver::Failure(text("'{}' stayed busy however often it was queried", name));
 }

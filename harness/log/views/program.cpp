@@ -105,6 +105,8 @@ class Builder {
     if (id == Id::CtxSetCurrent && is_own && !call.is_aside && thread_->context == code) return;
     if (name.starts_with("cuCtx") && id != Id::CtxSynchronize && !call.is_aside)
       thread_->context = code;
+    if (!call.is_aside && code.find(".read_only()") != std::string::npos)
+      thread_->heard.guards_arguments = false;
     // One expression, so that what an assignment lends lasts through the call.
     spelling_.assignments.push_back(text("CU({});", code));
     Step step{.code = join(spelling_.assignments, ", "), .what = call.symbol()};
@@ -118,17 +120,20 @@ class Builder {
 
   void take(const Event& event) {
     const Value& what = event.what;
+    if (event.is_aside && what.op == Op::Guard) return;
     if (what.op == Op::Statement) {
       thread_->line = static_cast<int>(what[0].bits);
       thread_->heard.answers.clear();
+      thread_->heard.uses.clear();
     } else if (what.op == Op::Failed) {
-      if (!event.is_aside && !thread_->steps->empty()) failed_ = thread_->steps->back();
+      if (event.is_aside || thread_->steps->empty()) return;
+      failed_ = what.parts.empty() ? thread_->steps->back() : Step{"", thread_->line, what[0].data};
     } else if (what.op == Op::Say || what.op == Op::Observed) {
       if (!event.is_aside) say(what);
     } else if (const std::string code = spelling_.value(what); event.is_aside) {
       return;
     } else if (!code.empty() || !spelling_.refusal.empty()) {
-      push({.code = code, .what = what.op == Op::Insist ? what[1].data : code.substr(0, 5)});
+      push({code, 0, what.op == Op::Insist ? what[1].data : ""});
     }
     if (what.op == Op::Run || what.op == Op::Start) {
       thread_->steps->splice(thread_->steps->end(), blocks_[what[0][0].data]);

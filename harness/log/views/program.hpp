@@ -12,7 +12,7 @@ namespace cuconform::log {
 struct Step {
   std::string code;
   int line = 0;           // of the case
-  std::string what = {};  // the symbol that it calls, or the check that it makes
+  std::string what = {};  // the symbol that it calls, or the complaint of its check
   // A line of the transcript, which `code` then gives. `as_before` says that it can give no other.
   std::optional<std::string> says = {};
   bool as_before = false;

@@ -1,6 +1,7 @@
 #include "log/views/spelling.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "api/reading.hpp"
 
@@ -64,6 +65,8 @@ std::string Spelling::refuse(const std::string& reason) {
 
 // `wanted` is "CUdeviceptr", "void*", or empty for whichever the code is to become.
 std::string Spelling::known_address(std::uint64_t bits, std::string_view wanted) const {
+  if (const auto used = heard_->uses.find(bits); used != heard_->uses.end())
+    return text("{}({})", wanted == "CUdeviceptr" ? wanted : "at", used->second);
   const Table::Memory* memory = table.memory(bits);
   if (memory == nullptr) return "";
   const std::uint64_t offset = bits - memory->start;
@@ -79,6 +82,8 @@ std::string Spelling::address(std::uint64_t bits, std::string_view wanted) {
 }
 
 std::string Spelling::scalar(const Type& type, std::uint64_t bits) {
+  if (const auto used = heard_->uses.find(bits); used != heard_->uses.end() && is_handle(type))
+    return text("{}({})", type.name, used->second);
   if (const std::string* code = is_handle(type) ? table.handle(&type, bits) : nullptr) return *code;
   if (is_address(type) || type.kind == Kind::Handle || type.kind == Kind::Function) {
     if (bits == 0) return type.is_integer() ? "0" : "nullptr";
@@ -115,7 +120,12 @@ std::string Spelling::value(const Value& value) {
     return elements(parts);
   }
   if (const auto found = meanings_.find(value.bits); found != meanings_.end()) return found->second;
-  if (const Value* origin = value.origin()) return into_variable(value.bits, *origin);
+  if (const Value* variable = value.variable()) return into_variable(value.bits, *variable);
+  if (const Value* origin = value.origin()) {
+    if (const std::string code = from_driver(*origin); !code.empty())
+      return origin->op == Op::Read && (*origin)[0].type == &type ? code
+                                                                  : text("({}){}", type.name, code);
+  }
   return value.followed ? target(value) : scalar(type, value.bits);
 }
 
@@ -149,7 +159,7 @@ std::string Spelling::target(const Value& pointer) {
       return text("lend<{}>({})", pointer.type->element->name, elements(pointer.parts));
     case Shape::Arguments:
       for (const Value& part : pointer.parts) each.push_back(kernel_argument(part.data));
-      return text("params({}).read_only()", join(each, ", "));
+      return text("params({}){}", join(each, ", "), guard());
     case Shape::Extra:
       return extra_list(pointer);
     case Shape::Code:
@@ -205,16 +215,22 @@ std::string Spelling::read(const Value& term) {
   } else {
     code = std::string(type.is_scalar() ? "" : type.name) + value(term[0]);
   }
-  // As in the runner, everything but floats and structs is compared and added as a number.
-  return type.is_scalar() && type.kind != Kind::Float ? text("number({})", code) : code;
+  return code;
 }
 
-// Otherwise the program would hold this driver's answer, and judge every driver by it.
-std::string Spelling::define(const Value& variable, const Value& source) {
-  if (!any_variable(source,
-                    [this](const Value& used) { return variables_.contains(used[1].bits); }))
+// A term that holds an answer of the driver's; empty for any other. Spelt as its value, it would
+// have the program judge every driver by this one's answer.
+std::string Spelling::from_driver(const Value& term) {
+  if (!any_variable(term, [this](const Value& used) { return variables_.contains(used[1].bits); }))
     return "";
-  const std::string code = value(source);
+  const std::string earlier = std::exchange(refusal, "");
+  const std::string code = term.op == Op::Read ? read(term) : value(term);
+  return std::exchange(refusal, earlier).empty() ? code : "";
+}
+
+std::string Spelling::define(const Value& variable, const Value& source) {
+  const std::string code = from_driver(source);
+  if (code.empty()) return "";
   const std::string token = declare(variable);
   return variable.type->is_scalar() ? text("{0} = (decltype({0})){1};", token, code)
                                     : text("std::memcpy(&{0}, &{1}, sizeof {0});", token, code);

@@ -6,12 +6,14 @@
 
 namespace cuconform::log {
 
-// What one thread's calls have answered, as tests that a program can make again.
+// What one thread has said and been answered, as code that a program can use again.
 struct Heard {
   std::string query;
   std::string stream_query;
-  Words answers;  // in this statement
-  Words latest;   // in the latest call
+  Words answers;                              // in this statement
+  Words latest;                               // in the latest call
+  std::map<std::uint64_t, std::string> uses;  // the variables that this statement has read
+  bool guards_arguments = false;
 };
 
 class Spelling {
@@ -43,6 +45,8 @@ class Spelling {
   std::string into_variable(std::uint64_t bits, const Value& variable);
   std::string declare(const Value& variable);
   std::string read(const Value& term);
+  std::string from_driver(const Value& term);
+  [[nodiscard]] const char* guard() const { return heard_->guards_arguments ? ".read_only()" : ""; }
   std::string define(const Value& variable, const Value& source);
   void learn(api::Id function, const Value& result, const std::string& code);
   // spelling_bytes.cpp: data that has no type.

@@ -103,16 +103,16 @@ std::string Spelling::extra_list(const Value& list) {
     const std::string& data = list[i + 1].data;
     if (key == CU_LAUNCH_PARAM_BUFFER_POINTER) {
       if (!list[i + 1].followed) return refuse("its `extra` has a buffer of unknown size");
-      entries.push_back(text("CU_LAUNCH_PARAM_BUFFER_POINTER, lend({}).read_only()", bytes(data)));
+      entries.push_back(text("CU_LAUNCH_PARAM_BUFFER_POINTER, lend({}){}", bytes(data), guard()));
     } else {
-      entries.push_back(text("{}, lend<size_t>({{{}}}).read_only()",
+      entries.push_back(text("{}, lend<size_t>({{{}}}){}",
                              key == CU_LAUNCH_PARAM_BUFFER_SIZE ? "CU_LAUNCH_PARAM_BUFFER_SIZE"
                                                                 : text("(void*){}", key),
-                             data.size() == 8 ? word_at(data, 0, 8) : 0));
+                             data.size() == 8 ? word_at(data, 0, 8) : 0, guard()));
     }
   }
   entries.emplace_back("CU_LAUNCH_PARAM_END");
-  return text("lend<void*>({{{}}}).read_only()", join(entries, ", "));
+  return text("lend<void*>({{{}}}){}", join(entries, ", "), guard());
 }
 
 // PTX keeps its lines, but for blank ones and those that only hold a comment.

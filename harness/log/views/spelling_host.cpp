@@ -18,23 +18,24 @@ std::string Spelling::host(const Value& term) {
     {PoisonedArguments, "poisoned_params()"},
 
     {Load, "load({}, {})"}, {Download, "download({}, {})"}, {DownloadArray, "download_array({}, {})"},
-    {BytesOf, "bytes({})"}, {FirstByte, "load({}, 1)[0]"}, {Flag, "word({})"},
+    {BytesOf, "whole({})"}, {FirstByte, "load({}, 1)[0]"}, {Flag, "word({})"},
     {FirstWord, "word({}.data())"}, {Glimpse, "glimpse({}, {}, {})"},
     {GlimpseArray, "glimpse({}, {}, {}, {})"}, {Status, "status"}, {Blocked, "blocked"},
     {Overtakes, "overtakes({}, [] {{ return {}; }})"}, {IsSet, "is_set({})"}, {NonZero, "{} != 0"},
     {AddressOf, "&{}"}, {Equal, "{} == {}"}, {Then, "{}, {}"}, {Operation, "({} {} {})"},
+    {IsWritten, "is_written({}, {})"}, {HasEnded, "has_ended({})"},
     {SameText, "std::strncmp(&{}[0], {}, {}) == 0"},
 
     {Joined, "{} + {}"}, {Either, "{} ? {} : {}"}, {AsBefore, "{} ? {} : {}"},
     {Decimal, "std::to_string({})"}, {Shown, "show<{}, {}>({})"}, {ShownFrom, "show<{}, {}>({}, {})"},
-    {StatusName, "name(status)"}, {Report, "{}.report()"},
+    {OrPoison, "or_poison({}, [] {{ return {}; }})"}, {StatusName, "name(status)"}, {Report, "{}.report()"},
 
     {Store, "store({}, {});"}, {Upload, "upload({}, {});"}, {Zero, "memset({}, 0, {});"},
     {Allocate, "{} = aligned_alloc({}, {});"}, {Raise, "raise_flag({}, {});"},
     {Shut, "shut({});"}, {ShutAt, "shut({}, {}, {});"}, {Release, "release({});"},
     {Preopen, "store({}, {{1}});"}, {Ask, "{};"}, {Until, "until([] {{ return {}; }});"},
     {AwaitCallback, "soon(5000, [] {{ return {}.count > 0; }});"}, {ExpectStream, "{}.stream = {};"},
-    {Require, "if (!{}) leave(2, {});"}, {Assume, "if ({} != {}) leave(2, {});"},
+    {Require, "require([] {{ return {}; }}, {});"},
     {Insist, "insist({}, {});"}, {Observe, "observe({});"},
     {EndCapture, "cuStreamEndCapture({}, lend<CUgraph>({{nullptr}}));"},
 
@@ -60,15 +61,29 @@ std::string Spelling::host(const Value& term) {
     case Text: return quote(term.data);
     case Word: return term.data;
     case Data: return bytes(term.data);
-    case Read: return read(term);
     case Define: return define(term[0], term[1]);
     case Query: return heard_->query;
     case StreamQuery: return heard_->stream_query;
     case SameAnswers: return join(heard_->answers, " && ");
     case SameAnswer: return join(heard_->latest, " && ");
     case Refuse: return refuse(term[0].data), "";
+    case Guard: return heard_->guards_arguments = true, "";
     case Means: return meanings_[term[0].bits] = value(term[1]), "";
     // clang-format on
+    case Read:  // as in the runner, all but floats and structs are compared and added as numbers
+      if (const std::string code = read(term);
+          term[0].type->is_scalar() && term[0].type->kind != api::Kind::Float)
+        return text("number({})", code);
+      return read(term);
+    case Holds:
+      if (const std::string* token = table.handle(term[0].type, term[1].bits))
+        variables_[term[0][1].bits] = {*token};
+      return "";
+    case Uses:
+      if (const std::string code = from_driver(term[0]); !code.empty() && code != value(term[0][0]))
+        heard_->uses[term[0][0].bits] = code;
+      refusal.clear();
+      return "";
     case Pattern:
       patterns_.emplace(term[0].data,
                         text("pattern({}, {:#x})", term[0].data.size(), term[1].bits));

@@ -30,7 +30,7 @@ std::string show(const Value& value) {
   const api::Type& type = *value.type;
   if (type.kind == Kind::Array) return "[" + show_parts(value.parts) + "]";
   if (type.kind == Kind::Struct) return "{" + show_parts(value.parts) + "}";
-  if (const Value* variable = value.origin(); variable != nullptr && variable->op == Op::Variable)
+  if (const Value* variable = value.variable())
     return (variable->type->kind == Kind::Array ? "" : "&") + show((*variable)[2]);
   if (value.followed && value.shape == Shape::One) return "&" + show(value[0]);
   if (value.followed && value.shape == Shape::List) return "[" + show_parts(value.parts) + "]";

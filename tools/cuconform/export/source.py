@@ -18,8 +18,8 @@ _USAGE = (
 )
 _MAIN = """\
 int main() {{
-  signal(SIGALRM, [](int) {{ leave(2, "the program hung"); }}), alarm(60);
-  if (cuInit(0)) leave(2, "there is no usable driver or device");
+  for (int s : {{SIGALRM, SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE}}) signal(s, stopped);
+  if (alarm(60), cuInit(0)) leave(2, "there is no usable driver or device");
   try {{
 {}
   }} catch (Failed f) {{
@@ -110,7 +110,7 @@ def text(
     steps = list(_checked(program.steps, expected))
     main = _MAIN.format("\n".join(_body(steps, statements)))
     if any(step.line and "cuInit(" in step.code for step in steps):  # the case is about that call
-        main = re.sub(r"  if \(cuInit.*\n", "", main, count=1)
+        main = re.sub(r"if \(alarm.*", "alarm(60);", main, count=1)
     own = "\n".join(_declarations(program, main)) + "\n\n" + main
     headers, shared = helpers.needed_by(own)
     includes = [f"#include {header}" for header in ("<cuda.h>", "<csignal>", *headers)]

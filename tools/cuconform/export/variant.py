@@ -11,10 +11,11 @@ from typing import Callable, NamedTuple
 
 from cuconform import suite
 from cuconform.cases.loader import Case, Loader, require_cases
-from cuconform.checking.checks import resolve
-from cuconform.export import expectations, source
+from cuconform.checking.checks import Check, resolve
+from cuconform.export import expectations, helpers, source
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, Axes, Finding, Record
+from cuconform.record.model import function_of
 from cuconform.runner import drivers, events, gpulock
 from cuconform.runner.description import PEER, Description
 from cuconform.runner.process import Died, Launch, Runner
@@ -91,7 +92,9 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
         try:
             event = runner.receive(120 * options.timeout_scale)
         except Died as death:
-            event = events.Variant(error=events.Problem(f"the driver {death}"))
+            event = events.Variant(
+                error=events.Problem(f"the driver {death}", verdict=death.status)
+            )
     if not isinstance(event, events.Variant):
         raise CannotJudge(getattr(event, "message", "the runner gave no variant"))
     with Runner(Launch(), scratch, stop) as reader:
@@ -104,18 +107,49 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     return Logged(event, program)
 
 
+def _checks(chosen: Chosen) -> tuple[Check, ...]:
+    choice, row = chosen.description.variants[chosen.index]
+    prefixes, defines = chosen.description.prefixes[row], chosen.description.defines[choice]
+    return resolve(chosen.case.directives.checks, prefixes, defines)
+
+
+def _require_failure(chosen: Chosen, own: events.Variant, model: Logged | None) -> None:
+    """A program is a new process, so the variant must fail in one."""
+    each = expectations.pair(_checks(chosen), own.lines, False)
+    if each is not None and len(each) == sum(check.lines_matched for check in _checks(chosen)):
+        passes = all(want.holds_for(line) for want, line in zip(each, own.lines))
+    else:
+        passes = model is not None and own.lines == model.event.lines
+    if passes and not own.error:
+        raise CannotJudge("it did not fail again in a process of its own")
+
+
+def _makes(step: events.Step, wanted: events.Step) -> bool:
+    """A helper's calls count too: `download` waits for the device, as the runner does to read."""
+    call = function_of(wanted.what, revised=False) + "("
+    if step.line != wanted.line or not call.startswith("cu"):
+        return (step.line, step.what) == (wanted.line, wanted.what)
+    return step.what == wanted.what or call in step.code + helpers.needed_by(step.code)[1]
+
+
+def _require_stop(own: Logged, program: events.Exported) -> None:
+    """The call or the check at which the driver stopped the variant must be in the program."""
+    if error := own.event.error:
+        stop = events.Step("", error.line, error.call) if error.code else own.program.failed
+        if stop and error.verdict == "fail" and stop.line != error.line:
+            stop = None  # the runner got over that one
+        if not stop or not any(_makes(step, stop) for step in program.steps):
+            raise CannotJudge(f"a program would lack what fails: {error.message.splitlines()[0]}")
+
+
 def _expected(chosen: Chosen, logged: Logged, passed: bool) -> list[expectations.Expected]:
     """For each line that is said. Raises CannotJudge if this log makes no sound program."""
     event, program = logged
-    # A call that failed is in the program. Any other error came from a check of the runner's.
-    stopped = event.mistake or (event.error if event.error and not event.error.code else None)
-    if reason := stopped.message if stopped else event.unsupported or event.inconclusive:
+    reason = event.mistake.message if event.mistake else event.unsupported or event.inconclusive
+    if reason := reason or (event.error.message if event.error and passed else program.refusal):
         raise CannotJudge(reason)
-    if program.refusal:
-        raise CannotJudge(program.refusal)
-    choice, row = chosen.description.variants[chosen.index]
-    prefixes, defines = chosen.description.prefixes[row], chosen.description.defines[choice]
-    checks = resolve(chosen.case.directives.checks, prefixes, defines)
+    checks = _checks(chosen)
+
     said = [(step.says, step.as_before) for step in program.steps if step.says is not None]
     if (each := expectations.pair(checks, [line for line, _ in said], passed)) is None:
         raise CannotJudge("its check lines use more of FileCheck than a program can")
@@ -159,20 +193,22 @@ def export(options: RunOptions, notify: Notify) -> tuple[str, Chosen]:
     with scratch_folder() as scratch:
         chosen = _choose(options, scratch, notify)
         own = _log(chosen, options, scratch, notify)
-        attempts = [(own, not chosen.failure)]
+        model = None
         if chosen.failure:
-            # A driver that stops the variant early, or answers wrongly, does not show what should
-            # follow. The reference does, if the variant passes there.
             only = {axis: [value] for axis, value in chosen.axes.items() if axis != PEER}
-            model = RunOptions(paths=options.paths, driver="reference", only=only)
-            if suite.run_suite(model).cases[0].status == "pass":
-                attempts.insert(
-                    0 if own.event.error else 1, (_log(chosen, model, scratch, notify), True)
-                )
+            on_reference = RunOptions(paths=options.paths, driver="reference", only=only)
+            if suite.run_suite(on_reference).cases[0].status == "pass":
+                model = _log(chosen, on_reference, scratch, notify)
+    # A driver that stops the variant early, or answers wrongly, does not show what should follow.
+    # The reference does, if the variant passes there.
+    attempts = [model, own] if own.event.error else [own, model]
     reasons = []
-    for logged, passed in attempts:
+    for logged in filter(None, attempts):
         try:
-            expected = _expected(chosen, logged, passed)
+            if chosen.failure:
+                _require_failure(chosen, own.event, model)
+                _require_stop(own, logged.program)
+            expected = _expected(chosen, logged, logged is model or not chosen.failure)
         except CannotJudge as reason:
             reasons.append(reason)
             continue
