@@ -41,7 +41,7 @@ Job& Job::make(Frame& frame, const WorkKind& kind) {
     first.submit(frame, context.control());
     frame.plumbing.call<Id::CtxSynchronize>();
     first.submitted_ = false;  // later uploads wipe its trace
-    if (kind.effect.to != Where::Unseen) first.progress(frame, 100ms);
+    if (kind.effect.to != Where::Traceless) first.progress(frame, 100ms);
     context.warmed.emplace(kind.name);
   }
   return frame.objects.keep<Job>(frame, kind);
@@ -96,7 +96,7 @@ TransferEnd Job::allocate(Frame& frame, Where where, Corner corner, const script
 }
 
 bool Job::leaves_trace() const {
-  return kind.effect.to != Where::Nowhere && kind.effect.to != Where::Unseen;
+  return kind.effect.to != Where::Nowhere && kind.effect.to != Where::Traceless;
 }
 
 void Job::submit(Frame& frame, CUstream stream) {

@@ -17,8 +17,8 @@ enum class Where {
   Device,
   Pinned,
   Array,
-  Mark,    // mapped memory if that is live
-  Unseen,  // the work leaves no trace that says when it ran, so it cannot be probed
+  Mark,       // mapped memory if that is live
+  Traceless,  // the work leaves no trace that says when it ran, so it cannot be probed
 };
 
 // The part of a job's blocks that it reads and writes. A block is 4 slices of 4 rows of 32 bytes.

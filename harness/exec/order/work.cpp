@@ -3,7 +3,7 @@
 #include <array>
 
 #include "exec/kernel/launch.hpp"
-#include "exec/order/unseen_work.hpp"
+#include "exec/order/traceless_work.hpp"
 #include "exec/resources/host_word.hpp"
 #include "exec/state/features.hpp"
 
@@ -139,7 +139,7 @@ const std::vector<WorkKind> work_kinds{
 
 const std::vector<WorkKind>& every_kind() {
   static const std::vector<WorkKind> all = [] {
-    std::vector<WorkKind> kinds = unseen_work();
+    std::vector<WorkKind> kinds = traceless_work();
     kinds.insert(kinds.begin(), work_kinds.begin(), work_kinds.end());
     return kinds;
   }();

@@ -1,5 +1,5 @@
 // The verb that runs a batch of kernels whose results are known.
-#include "exec/compute/workshop.hpp"
+#include "exec/compute/batch_run.hpp"
 
 namespace cuconform::exec {
 namespace {

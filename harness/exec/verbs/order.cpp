@@ -211,7 +211,7 @@ void check_probes(const script::Program& program) {
     if (statement.verb != "probe" && statement.verb != "peek") return;
     const WorkKind& kind = *named.at(statement.word("work"));
     const Where trace = kind.effect.to;
-    if (trace == Where::Unseen) {
+    if (trace == Where::Traceless) {
       statement.fail(text("{} leaves no trace; probe work that follows it", kind.name));
     }
     if (statement.has("alone") &&

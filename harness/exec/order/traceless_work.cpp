@@ -1,4 +1,4 @@
-#include "exec/order/unseen_work.hpp"
+#include "exec/order/traceless_work.hpp"
 
 #include "exec/kernel/launch.hpp"
 #include "exec/state/features.hpp"
@@ -6,7 +6,7 @@
 namespace cuconform::exec {
 namespace {
 
-constexpr Effect unseen{Where::Nowhere, Where::Unseen, {}};
+constexpr Effect traceless{Where::Nowhere, Where::Traceless, {}};
 
 void require_pools(Frame& frame, Job& /*job*/) { require_feature(frame, "memory-pools"); }
 
@@ -144,17 +144,17 @@ void verify_upload(const driver::Api& cu, const Job& job) {
 
 }  // namespace
 
-std::vector<WorkKind> unseen_work() {
-  constexpr Effect upload{Where::Pinned, Where::Unseen, {}};
+std::vector<WorkKind> traceless_work() {
+  constexpr Effect upload{Where::Pinned, Where::Traceless, {}};
   // clang-format off
   return {
-    {"cuMemAllocAsync", "", "unseen allocators", unseen, allocate_in_stream, {}, require_pools, verify_allocation},
-    {"cuMemAllocFromPoolAsync", "", "unseen allocators", unseen, allocate_from_pool, {}, require_pools, verify_allocation},
-    {"cuMemFreeAsync", "", "unseen queued-unseen", unseen, free_in_stream, {}, prepare_free},
-    {"cuMemPrefetchAsync", "", "unseen queued-unseen", unseen, prefetch_to_location, {}, prepare_prefetch, verify_prefetch},
-    {"cuMemPrefetchAsync_v1", "", "unseen queued-unseen", unseen, prefetch_to_device, {}, prepare_prefetch, verify_prefetch},
-    {"cuStreamAttachMemAsync", "", "unseen queued-unseen", unseen, attach_memory<CU_MEM_ATTACH_GLOBAL>, {}, prepare_managed},
-    {"attach-singly", "", "", unseen, attach_memory<CU_MEM_ATTACH_SINGLE>, {}, prepare_managed},
+    {"cuMemAllocAsync", "", "unseen allocators", traceless, allocate_in_stream, {}, require_pools, verify_allocation},
+    {"cuMemAllocFromPoolAsync", "", "unseen allocators", traceless, allocate_from_pool, {}, require_pools, verify_allocation},
+    {"cuMemFreeAsync", "", "unseen queued-unseen", traceless, free_in_stream, {}, prepare_free},
+    {"cuMemPrefetchAsync", "", "unseen queued-unseen", traceless, prefetch_to_location, {}, prepare_prefetch, verify_prefetch},
+    {"cuMemPrefetchAsync_v1", "", "unseen queued-unseen", traceless, prefetch_to_device, {}, prepare_prefetch, verify_prefetch},
+    {"cuStreamAttachMemAsync", "", "unseen queued-unseen", traceless, attach_memory<CU_MEM_ATTACH_GLOBAL>, {}, prepare_managed},
+    {"attach-singly", "", "", traceless, attach_memory<CU_MEM_ATTACH_SINGLE>, {}, prepare_managed},
     {"cuGraphUpload", "", "unseen queued-unseen", upload, upload_graph, {}, prepare_executable, verify_upload},
     {"cuGraphInstantiateWithParams", "", "unseen queued-unseen", upload, instantiate_and_upload, {}, prepare_graph, verify_upload},
   };

@@ -6,6 +6,6 @@
 
 namespace cuconform::exec {
 
-std::vector<WorkKind> unseen_work();
+std::vector<WorkKind> traceless_work();
 
 }  // namespace cuconform::exec

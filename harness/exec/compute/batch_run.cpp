@@ -1,4 +1,4 @@
-#include "exec/compute/workshop.hpp"
+#include "exec/compute/batch_run.hpp"
 
 #include <sched.h>
 
@@ -62,9 +62,9 @@ bool is_refusal(CUresult result) {
          result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_UNKNOWN;
 }
 
-class Workshop {
+class BatchRun {
  public:
-  Workshop(Frame& frame, const script::Module& source, std::string_view header, Method method)
+  BatchRun(Frame& frame, const script::Module& source, std::string_view header, Method method)
       : frame_(frame), cu_(frame.cu), source_(source), header_(header), method_(method) {
     method_.linker = method.linker && has_linker(cu_);
   }
@@ -196,7 +196,7 @@ std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Met
     for (const Kernels kernels : divide(batch.kernels)) parts.push_back({kernels, at_level_0});
   }
 
-  Workshop workshop(frame, source, batch.header, method);
+  BatchRun run(frame, source, batch.header, method);
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
   std::exception_ptr first_error;  // those that follow a kernel's fault only repeat it
@@ -204,7 +204,7 @@ std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Met
     try {
       frame.attach();
       for (std::size_t mine = next++; mine < parts.size(); mine = next++) {
-        workshop.complete(parts[mine]);
+        run.complete(parts[mine]);
       }
     } catch (...) {
       next = parts.size();
