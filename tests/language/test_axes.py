@@ -23,6 +23,8 @@ USES = {
     "cuMemsetD32(out, 7, 1)": ({"params"}, SPELLINGS),
     "node n in g store(out, u32 7)": (BOTH, {"null"}),
     "launch store(out, u32 7) on s": (BOTH, FAMILIES),
+    "hold s\nsubmit memset on s\nrelease": ({"params"}, FAMILIES),
+    "hold s with ex\nrelease": (BOTH, FAMILIES),
     "submit kernel on s": (BOTH, FAMILIES),
     "launch store(out, u32 7)": (BOTH, SPELLINGS),
     f"cuLaunchKernelEx({{{SHAPE}, hStream s}}, store, store(out, u32 7), null)": (BOTH, FAMILIES),

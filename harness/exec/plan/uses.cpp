@@ -15,10 +15,18 @@ struct Uses {
   bool default_stream = false;
 };
 
-// These verbs do more than their patterns show. The first launch the runner's own kernels.
-const Words launching_verbs{"hold", "submit", "race"};
-const Words calling_twins{"call"};
-const Words implying_default{"race", "compute", "classify"};
+// What a statement does beyond what its pattern shows. The default gate and the launches of
+// `compute` and `race` are the runner's instruments, so they count for nothing.
+void add_verb(Uses& uses, const script::Grammar& grammar, const Statement& statement) {
+  const std::string& verb = statement.verb;
+  if (verb == "hold" || verb == "submit") {
+    const std::string kind = statement.word(verb == "hold" ? "gate" : "work");
+    uses.arguments |=
+        contains({"kernel", "ex", "graph"}, kind) || contains(grammar.sets.at("launchers"), kind);
+  }
+  uses.twins |= verb == "call";
+  uses.default_stream |= verb == "classify";
+}
 
 void add_fields(Uses& uses, const script::Grammar& grammar, const Statement& statement) {
   const auto add = [&](const std::vector<script::Element>& elements) {
@@ -60,9 +68,7 @@ Alike alike_values(const script::Grammar& grammar, const std::vector<script::Pro
             checks({"LEGACY", "PER-THREAD"})};
   for (const script::Program& program : programs) {
     script::walk(program.statements, [&](const Statement& statement) {
-      uses.arguments |= contains(launching_verbs, statement.verb);
-      uses.twins |= contains(calling_twins, statement.verb);
-      uses.default_stream |= contains(implying_default, statement.verb);
+      add_verb(uses, grammar, statement);
       add_fields(uses, grammar, statement);
       script::walk_terms(statement, [&](const Term& term) { add_term(uses, term); });
     });
