@@ -8,10 +8,7 @@ from cuconform.litmus.twin import weaken
 
 MARK = "# COM: written by `cuconform litmus`"
 HISTOGRAM, TWIN, OUTCOME = "histogram", "twin", "outcome"  # the names of its observations
-NARROWING = "".join(
-    f'only {axis} in {value} because "a race inside a kernel does not depend on its launch"\n'
-    for axis, value in (("args", "params"), ("stream", "null"), ("lookup", "dlsym"))
-)
+_ONE_VARIANT = 'only lookup in dlsym because "one race gives the whole histogram"'
 _PURPOSES = {
     FORBIDDEN: "No instance of this litmus test satisfies its formula.",
     ALWAYS: "Every instance of this litmus test satisfies its formula.",
@@ -69,7 +66,7 @@ def write_case(test: Litmus, *, seed: int = 0, instances: int | None = None) -> 
     return "\n".join(
         [
             f"# {_PURPOSES[test.verdict]}\n# RUN: %run %s | %check %s\n{MARK}\n",
-            f"{NARROWING}ptx\n{ptx.module(races)}end",
+            f"{_ONE_VARIANT}\nptx\n{ptx.module(races)}end",
             *statements,
             "",
             *(f"# CHECK: {check}" for check in checks),

@@ -84,7 +84,7 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield layout.PTX / module, f"// Do not edit: {origin}.\n{ptx.module(tests | twins)}"
         path = SOURCES.parent / f"{folder.name}.test"
         opening = path.read_text("utf-8").partition("\n\n")[0].rstrip()
-        head = f"{opening}\n\n# COM: the rest is {origin}\n{case.NARROWING}module {module}"
+        head = f"{opening}\n\n# COM: the rest is {origin}\nmodule {module}"
         yield path, "\n".join([head, *_statements(tests, twins), ""])
 
 
