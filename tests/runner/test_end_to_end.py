@@ -20,7 +20,7 @@ def shared_library(workspace, name, source):
 
 
 def test_a_shipped_case_passes_and_the_record_says_on_what(workspace):
-    done = workspace.run(CASE, *REFERENCE, "--personality", "lazy", env={"CUDA_X": "1"})
+    done = workspace.run(CASE, *REFERENCE, "--personality", "lazy", env={"CUDA_AUTO_BOOST": "1"})
     lines, written = done.stdout.splitlines(), done.record
     assert done.returncode == 0, done.stdout
     assert NOTICE in lines[0] and NOTICE in lines[-1]
@@ -28,7 +28,7 @@ def test_a_shipped_case_passes_and_the_record_says_on_what(workspace):
     assert written.cases[0].variants >= 24
     assert written.driver.reference and len(written.driver.sha256) == 64
     assert Path(written.driver.path) == layout.reference().resolve()
-    settings = {"CUDA_X": "1", "CUDA_CACHE_DISABLE": "1", "CUCONFORM_PERSONALITY": "lazy"}
+    settings = {"CUDA_AUTO_BOOST": "1", "CUDA_CACHE_DISABLE": "1", "CUCONFORM_PERSONALITY": "lazy"}
     assert settings.items() <= written.settings.environment.items()
 
 
@@ -39,7 +39,7 @@ def test_a_wrong_expectation_fails_with_the_packed_bytes_kept(workspace):
     [finding] = done.record.cases[0].findings
     assert (finding.when, "1.5" in finding.actual, "2.5" in finding.expected) == ([{}], True, True)
     assert any(field.padding for block in finding.arguments for field in block.fields)
-    assert f"export {workspace.folder}/wrong.test --only " in done.stdout
+    assert f"export {workspace.folder}/wrong.test --driver reference --only " in done.stdout
 
 
 def test_a_record_lists_the_functions_called_and_rules_shows_the_rest(workspace):

@@ -181,6 +181,9 @@ def test_fail_fast_leaves_an_incomplete_record(mocked):
     assert done.record.incomplete
 
 
+ON_THE_DRIVER = "env OUT=5 %run %s > %t"  # lines that never use it get no verdict
+
+
 @pytest.mark.parametrize(
     ("run", "status", "variants"),
     [
@@ -194,14 +197,17 @@ def test_fail_fast_leaves_an_incomplete_record(mocked):
     ],
 )
 def test_other_run_lines_go_to_lits_shell(mocked, run, status, variants):
-    mocked.case("say('out ' + os.environ['OUT'])\n# CHECK: out 5", "a b/a.test", run)
+    mocked.case(
+        "say('out ' + os.environ['OUT'])\n# CHECK: out 5", "a b/a.test", f"{ON_THE_DRIVER}; {run}"
+    )
     done = mocked.run(".")
     assert [(c.status, c.variants) for c in done.record.cases] == [(status, variants)], done.stdout
 
 
 def test_a_pipeline_can_be_observed_but_not_an_empty_one(mocked):
     for name, source in (("lines", "printf 'a\\nb\\n'"), ("nothing", "true")):
-        mocked.case("# CHECK: observed x", f"{name}.test", f"{source} | %check %s --observe x")
+        run = f"{ON_THE_DRIVER}; {source} | %check %s --observe x"
+        mocked.case("# CHECK: observed x", f"{name}.test", run)
     lines, nothing = mocked.run(".").record.cases
     assert (lines.status, nothing.status) == ("pass", "fail")
     assert [(o.name, [v.value for v in o.values]) for o in lines.observations] == [("x", ["a; b"])]

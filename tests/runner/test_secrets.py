@@ -82,3 +82,9 @@ def test_a_run_line_keeps_its_secrets(workspace):
 def test_ordinary_words_are_left_alone(text):
     censor = Censor({"CUDA_DEBUG": "1", "CUDA_ROOT": "/usr"}, ["env MODEL=resnet50 train"])
     assert censor(text) == text
+
+
+def test_an_exported_program_has_no_secret(workspace):
+    args = ("params/none", "--driver", "reference", "--only", "lookup=dlsym", "--out", "a.cpp")
+    done = workspace.cuconform("export", *args, env=ENV)
+    assert "sesame" not in done.stdout + (workspace.folder / "a.cpp").read_text()

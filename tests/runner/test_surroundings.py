@@ -19,7 +19,9 @@ def ignore_children():
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 
 
-@pytest.mark.parametrize("run", ["%run %s | %check %s", PIPED, "false && echo ok | %check %s"])
+@pytest.mark.parametrize(
+    "run", ["%run %s | %check %s", PIPED, "%run %s && false && echo ok | %check %s"]
+)
 def test_a_failure_stays_one_with_sigchld_ignored(mocked, run):
     mocked.case(WRONG, run=run)
     assert mocked.run(".", preexec_fn=ignore_children).returncode == 1

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 WITHHELD = "(withheld)"
 # Those that NVIDIA documents for the driver, MPS, core dumps and its images; ours; the loader's.
@@ -83,4 +82,4 @@ class Censor:
 
 
 def is_path(word: str) -> bool:
-    return Path(word).is_absolute() and os.access(word, os.F_OK)
+    return word.startswith("/") and os.path.exists(word)  # noqa: PTH110 (Path's raises on odd words)
