@@ -23,10 +23,10 @@ pytestmark = pytest.mark.xdist_group("answers")
 
 def run(fault="", **only):
     if not fault:
-        return run_suite(RunOptions(list(CASES), "reference", only=only))
+        return run_suite(RunOptions(paths=list(CASES), driver="reference", only=only))
     settings = {"CUCONFORM_FAULT": fault, "CUCONFORM_FAULT_DRIVER": str(layout.reference())}
     wrapper = str(layout.built("faults/libcuda-faults.so"))
-    return run_suite(RunOptions(list(CASES), wrapper, environment=settings, only=only))
+    return run_suite(RunOptions(paths=list(CASES), driver=wrapper, environment=settings, only=only))
 
 
 def answers(result):
