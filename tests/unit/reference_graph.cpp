@@ -145,3 +145,31 @@ TEST_CASE_FIXTURE(Session, "a graph with a cycle cannot be instantiated") {
   OK(CU(GraphAddDependencies)(graph, &second, &first, 1));
   GIVES(INVALID_VALUE, CU(GraphInstantiateWithFlags)(&executable, graph, 0));
 }
+
+TEST_CASE_FIXTURE(Session, "a captured cooperative launch takes no packed buffer") {
+  std::array<uint64_t, 2> buffer{};
+  size_t size = 12;
+  std::array<void*, 5> extra{CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_BUFFER_POINTER,
+                             buffer.data(), CU_LAUNCH_PARAM_END};
+  CUlaunchAttribute cooperative{};
+  cooperative.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+  const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, stream(), &cooperative, 1};
+  begin(config.hStream);
+  OK(CU(LaunchKernelEx)(&config, kernel("store"), nullptr, extra.data()));
+  cooperative.value.cooperative = 1;
+  GIVES(INVALID_VALUE, CU(LaunchKernelEx)(&config, kernel("store"), nullptr, extra.data()));
+  OK(CU(StreamEndCapture)(config.hStream, nullptr));
+}
+
+TEST_CASE_FIXTURE(Session, "a null address is refused, or if it was captured faults when it runs") {
+  CUstream capturing = stream();
+  GIVES(INVALID_VALUE, CU(MemsetD32Async)(0, 0, 1, capturing));
+  GIVES(INVALID_VALUE, CU(StreamWriteValue32_v2)(capturing, 0, 0, 0));
+  begin(capturing);
+  SUBCASE("memset") { OK(CU(MemsetD32Async)(0, 0, 1, capturing)); }
+  SUBCASE("value write") { OK(CU(StreamWriteValue32_v2)(capturing, 0, 0, 0)); }
+  CUgraph graph = nullptr;
+  OK(CU(StreamEndCapture)(capturing, &graph));
+  OK(CU(GraphLaunch)(instantiate(graph), capturing));
+  GIVES(ILLEGAL_ADDRESS, CU(CtxSynchronize)());
+}

@@ -124,3 +124,19 @@ TEST_CASE_FIXTURE(Session, "registered memory is live at its host address") {
   CHECK(words[1] == 8);
   GIVES(HOST_MEMORY_NOT_REGISTERED, CU(MemHostUnregister)(words.data()));
 }
+
+TEST_CASE_FIXTURE(Session, "a pitch of zero is the least that fits, and no bytes are null") {
+  const std::array<uint8_t, 6> from{1, 2, 3, 4, 5, 6};
+  std::array<uint8_t, 4> to{};
+  CUDA_MEMCPY2D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_HOST;
+  copy.srcHost = from.data();
+  copy.srcXInBytes = 1;
+  copy.dstHost = to.data();
+  copy.WidthInBytes = copy.Height = 2;
+  OK(CU(Memcpy2D_v2)(&copy));
+  CHECK(to == std::array<uint8_t, 4>{2, 3, 5, 6});
+  void* none = &copy;
+  OK(CU(MemHostAlloc)(&none, 0, 0));
+  CHECK(none == nullptr);
+}

@@ -213,6 +213,7 @@ void launch_kernel(const CUlaunchConfig& config, CUfunction handle, void** param
   }
   require(stream->capture || !launch.device_updatable(), CUDA_ERROR_NOT_SUPPORTED);
   launch.copy_arguments(params, extra);
+  require(!stream->capture || launch.suits_a_node());
   block_if_asked(*stream, order.enqueue_kernel(*stream, kernel_work(std::move(launch))));
 }
 
@@ -239,6 +240,10 @@ void KernelLaunch::copy_arguments(void** params, void** extra) {
 
 CUlaunchAttributeValue KernelLaunch::attribute(CUlaunchAttributeID id) const {
   return attributes.contains(id) ? attributes.at(id) : CUlaunchAttributeValue{};
+}
+
+bool KernelLaunch::suits_a_node() const {
+  return attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative == 0 || !packed;
 }
 
 bool KernelLaunch::device_updatable() const {

@@ -15,6 +15,8 @@ struct KernelLaunch {
   void copy_arguments(void** params, void** extra);
   // Zeros for one that was never given.
   CUlaunchAttributeValue attribute(CUlaunchAttributeID id) const;
+  // A cooperative node cannot take its arguments in `extra`.
+  bool suits_a_node() const;
   bool device_updatable() const;
 };
 

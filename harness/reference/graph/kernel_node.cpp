@@ -10,7 +10,7 @@ namespace reference {
 namespace {
 
 Work node_launch_work(KernelLaunch launch) {
-  require(launch.attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative == 0 || !launch.packed);
+  require(launch.suits_a_node());
   return kernel_work(std::move(launch));
 }
 
