@@ -59,8 +59,8 @@ class Bench:
     def __init__(self, scratch: Path, limit: float) -> None:
         self.limit, self.clean = limit, Results()
         self.faults = FaultLibrary(scratch, threading.Event()).faults
-        with closing(Loader(scratch)) as self._loader:
-            cases, _ = self._loader.load_each(require_cases([]))
+        self._loader = Loader(scratch)
+        cases = self._loader.load_all(require_cases([]))
         plain = selection.choose([case for case in cases if case.directives.stock], RunOptions())
         self.chosen = [
             Chosen(case, sorted(ranking.spread(variants, 0)[:MOST_VARIANTS]))

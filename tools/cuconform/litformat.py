@@ -146,13 +146,13 @@ class _Server:
 
     def _reply(self, path: str) -> tuple[str, str]:
         try:
-            outcome, text = self._judge(Path(path))
+            status, text = self._judge(Path(path))
         except (CannotJudge, Stopped) as error:
-            outcome, text = "refused", str(error)
+            status, text = "refused", str(error)
         except Exception:
-            outcome, text = "refused", traceback.format_exc()
-        self._count(ran=outcome != "unsupported")
-        return outcome, printable(text)
+            status, text = "refused", traceback.format_exc()
+        self._count(ran=status != "unsupported")
+        return status, printable(text)
 
     def _count(self, *, ran: bool) -> None:
         """lit takes a run of unsupported cases for a pass, unless it has counted an error."""
@@ -169,16 +169,12 @@ class _Server:
         lines = display.case_details(result, self._loader.catalogue.visible_from(path.parent))
         if result.status == "pass":
             lines += display.transcripts(result)
-        outcome = (
-            "refused"
-            if result.mistake
-            else "expected"
-            if result.expected_failure
-            else result.status
-        )
-        if outcome == "inconclusive" and self._tolerant:
-            outcome = "tolerated"
-        return outcome, "\n".join(line.text for line in lines)
+        status = "expected" if result.expected_failure else result.status
+        if result.mistake:
+            status = "refused"
+        if status == "inconclusive" and self._tolerant:
+            status = "tolerated"
+        return status, "\n".join(line.text for line in lines)
 
 
 # Several suites in one lit process share a session, or they would wait for each other's lock.

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from cuconform import __version__
 from cuconform.cases import selection
-from cuconform.cases.loader import Loader, refuse
+from cuconform.cases.loader import Loader
 from cuconform.judging import schedule, timed
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
@@ -43,16 +43,13 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     done: dict[str, CaseResult] = {}
     incomplete = INTERRUPTED
     with stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
-        loader = stack.enter_context(closing(Loader(scratch, stop, listener.note)))
+        loader = Loader(scratch, stop, listener.note)
         session = stack.enter_context(closing(Session(options, scratch, stop)))
         pool = stack.enter_context(ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 7) + 1))
         stack.callback(stop.set)  # on the way out, so that the pool has nothing to wait for
         with suppress(Stopped):
             identified = pool.submit(session.identify)  # a driver starts slowly
-            cases, problems = loader.load_each(names)
-            loader.close()
-            refuse(problems)
-            chosen = selection.choose(cases, options)
+            chosen = selection.choose(loader.load_all(names), options)
             wanted = [each.case.name for each in chosen]
             driver, gpu = identified.result()
             listener.saw_devices(session.devices.uuids)

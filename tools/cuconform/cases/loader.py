@@ -6,6 +6,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -113,6 +114,12 @@ class Loader:
             if not isinstance(error, CaseError):
                 self.close()  # it may be in the middle of an answer
             raise
+
+    def load_all(self, names: dict[Path, str]) -> list[Case]:
+        with closing(self):
+            cases, problems = self.load_each(names)
+        refuse(problems)
+        return cases
 
     def load_each(self, names: dict[Path, str]) -> tuple[list[Case], list[str]]:
         """The good cases, and a message for each bad one."""

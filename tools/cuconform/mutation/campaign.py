@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cuconform import progress
 from cuconform.cases import selection
-from cuconform.cases.loader import Loader, refuse
+from cuconform.cases.loader import Loader
 from cuconform.judging.session import Session
 from cuconform.mutation.library import FaultLibrary, FaultSelection
 from cuconform.mutation.scores import Score, Scores
@@ -60,10 +60,8 @@ def run_campaign(
     scores = Scores(FORMAT, *drivers.identity(None, options), [])
     faults = wanted.faults()
     with stopping_on_signals(stop), ExitStack() as stack, suppress(Stopped):
-        with closing(Loader(scratch, stop)) as loader:
-            cases, problems = loader.load_each(names)
-        refuse(problems)
-        chosen = selection.choose(cases, options)
+        loader = Loader(scratch, stop)
+        chosen = selection.choose(loader.load_all(names), options)
         clean = stack.enter_context(closing(Session(library.wrap(options, ""), scratch, stop)))
         _identify(options, clean, scratch, stop)
         if not (clean.driver.reference or options.gpu_faults):

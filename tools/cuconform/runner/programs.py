@@ -83,21 +83,12 @@ class Programs:
         return None
 
 
-def _in_front(launch: Launch, variable: str, entry: str) -> Launch:
-    return replace(
-        launch,
-        prepend={
-            **launch.prepend,
-            variable: f"{entry}:{launch.prepend.get(variable, '')}".strip(":"),
-        },
-    )
-
-
 def _linked_to(library: str, launch: Launch, scratch: Path) -> Launch:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     for name in _NAMES:
         (folder / name).symlink_to(library)
-    return _in_front(launch, "LD_LIBRARY_PATH", listable(folder, scratch))
+    path = f"{listable(folder, scratch)}:{launch.prepend.get('LD_LIBRARY_PATH', '')}"
+    return replace(launch, prepend={**launch.prepend, "LD_LIBRARY_PATH": path.strip(":")})
 
 
 def _preloading(library: str, launch: Launch, scratch: Path) -> Launch:

@@ -34,8 +34,8 @@ FileBasedTest: Any = lit.formats.FileBasedTest
 Test: Any = lit.Test.Test
 
 
-def result(outcome: str, output: str) -> Any:
-    return lit.Test.Result(_CODES[outcome], output)
+def result(status: str, output: str) -> Any:
+    return lit.Test.Result(_CODES[status], output)
 
 
 def evaluate(expression: str, features: set[str]) -> bool:

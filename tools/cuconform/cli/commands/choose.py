@@ -6,12 +6,11 @@ import argparse
 import json
 import os
 import threading
-from contextlib import closing
 from pathlib import Path
 
 from cuconform import record
 from cuconform.cases import choice
-from cuconform.cases.loader import Case, Loader, refuse, require_cases
+from cuconform.cases.loader import Case, Loader, require_cases
 from cuconform.cli import flags
 from cuconform.console import terminal
 from cuconform.mutation import campaign, choosing, library, scores, trials
@@ -109,9 +108,7 @@ def main(args: argparse.Namespace) -> int:
     records = [_timed(path) for path in args.times]
     with scratch_folder() as scratch:
         wrapper = library.FaultLibrary(scratch, threading.Event())
-        with closing(Loader(scratch)) as loader:
-            cases, problems = loader.load_each(require_cases([]))
-        refuse(problems)
+        cases = Loader(scratch).load_all(require_cases([]))
         if args.check:
             return _verdict(choice.read(args.file), cases, wrapper.faults)
         outputs.CHOICE.check(args.file)

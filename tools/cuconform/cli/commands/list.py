@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from contextlib import closing
 
 from cuconform.cases import selection
-from cuconform.cases.loader import Loader, refuse
+from cuconform.cases.loader import Loader
 from cuconform.cli import flags
 from cuconform.console import terminal
 from cuconform.console.display import Line
@@ -23,10 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
     names = selection.find(options, terminal.note)
-    with scratch_folder() as scratch, closing(Loader(scratch, warn=terminal.note)) as loader:
-        cases, problems = loader.load_each(names)
-    refuse(problems)
-    chosen = selection.choose(cases, options)
+    with scratch_folder() as scratch:
+        chosen = selection.choose(Loader(scratch, warn=terminal.note).load_all(names), options)
     width = max(len(each.case.name) for each in chosen)
     lines = []
     for case, variants in chosen:
