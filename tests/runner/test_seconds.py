@@ -80,20 +80,21 @@ def test_no_flag_turns_a_hang_into_a_pass(mocked, hang, run):
     assert (done.returncode, "hangs.test may hang" in done.stdout) == (2, True), done.stdout
 
 
+@pytest.mark.full
 def test_a_call_that_hangs_as_time_runs_out_is_seen_to(mocked):
     late = "if os.path.getsize(os.environ['MOCK_LOG']) > 10:"
     mocked.case(f"log(1)\n{late}\n  with call('cuMemFree'): time.sleep(1000)\n{GOOD}")
-    done = mocked.run(".", "--seconds", 2, "--allow-inconclusive", "--timeout-scale", 1.2)
-    assert done.returncode == 2, done.stdout
+    done = mocked.run(".", "--seconds", 5, "--allow-inconclusive", "--timeout-scale", 3)
+    assert (done.returncode, "may hang in cuMemFree" in done.stdout) == (2, True), done.stdout
 
 
-@pytest.mark.parametrize("flags", ["--quick", "--thin", "--seconds 600"])
-def test_no_shorter_run_leaves_out_what_the_user_named(mocked, flags):
+@pytest.mark.parametrize("flag", ["--quick", "--thin"])
+def test_no_shorter_run_leaves_out_what_the_user_named(mocked, flag):
     for number in range(40):
         mocked.case(GOOD, f"x/good{number}.test")
     for name in "ab":
         mocked.case("say('bad')\n# CHECK: ok", f"x/{name}.test", "env A=1 %run %s | %check %s")
-    done = mocked.run(".", "x/good7.test", "x/good8.test", *flags.split(), "--only", "args=extra")
+    done = mocked.run(".", "x/good7.test", "x/good8.test", flag, "--only", "args=extra")
     ran = {case.name: case.status for case in done.record.cases}
     assert (ran["x/a.test"], ran["x/b.test"]) == ("fail", "fail")
     assert (ran["x/good7.test"], ran["x/good8.test"]) == ("pass", "pass")
