@@ -30,7 +30,9 @@ def wrapper():
 
 def run(fault, *cases, **options):
     paths = [layout.CASES / name for name in cases]
-    return run_suite(RunOptions(paths, wrapper(), environment=settings(fault), **options))
+    return run_suite(
+        RunOptions(paths=paths, driver=wrapper(), environment=settings(fault), **options)
+    )
 
 
 def words(result):
