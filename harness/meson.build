@@ -93,6 +93,7 @@ exec_sources = files(
   'exec/state/frame.cpp',
   'exec/state/gates.cpp',
   'exec/state/ledger.cpp',
+  'exec/state/leftovers.cpp',
   'exec/state/report.cpp',
   'exec/state/session.cpp',
   'exec/state/spins.cpp',

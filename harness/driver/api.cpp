@@ -21,6 +21,8 @@ CUresult Api::invoke(Id id, const void* const* arguments) const {
     result = api::call_through(id, function, arguments);
   }
   logged.returned(result);
+  if (id == Id::GraphInstantiateWithFlags || id == Id::GraphInstantiateWithParams)
+    ++executables_made;
   if (const char* lack = result == CUDA_ERROR_NOT_SUPPORTED ? library_.last_lack() : nullptr) {
     throw Unsupported(text("the reference driver lacks {}", lack));
   }

@@ -1,6 +1,7 @@
 // The driver as one variant sees it: one family of entry points, found by one lookup.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <type_traits>
@@ -53,6 +54,7 @@ class Api {
 
   // Its calls are the case's own, so an exported program keeps them even if nothing uses a result.
   bool is_under_test = false;
+  mutable std::atomic<std::size_t> executables_made = 0;
 
  private:
   template <class... Types>

@@ -69,7 +69,7 @@ Outcome Run::execute(const Step& prepare, const Step& perform) {
 }
 
 void Run::get_ready(const Step& prepare) {
-  state_.buffers.trim();
+  state_.buffers.begin_variant();
   Frame frame(parts_, outcome_.transcript);
   frame.switch_to("own");
   prepare(frame);
@@ -129,6 +129,11 @@ void Run::clean_up() {
   ledger_.undo_within_contexts(cu_, session_);
   objects_.clear();
   ledger_.undo_contexts(cu_, session_);
+  for (Context* context : ending_.take_contexts()) {
+    // Those that the case made have gone, and their leftovers with them.
+    if (!context->lifetime.is_over() && session_.keeps(context->handle))
+      ledger_.leftovers.overwrite(session_, *context, cu_.executables_made);
+  }
   session_.forget_variant();
 }
 

@@ -209,6 +209,7 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
 
   ArgumentStorage& storage = storage_for(frame, statement);
   storage.fill(call.arguments, frame.surroundings());
+  frame.ledger.leftovers.note_kernel(storage.layout().size);
   // A kernel without parameters has nothing to pack.
   const std::string form = statement.word("form", call.arguments.empty() ? "neither" : "");
   launch.arguments =

@@ -117,8 +117,8 @@ Buffer& BufferCache::get(const driver::Library& library, driver::Lookup lookup, 
   const std::lock_guard lock(mutex_);
   const Api& cu = apis_.try_emplace(lookup, library, driver::Family::Plain, lookup, circumstances)
                       .first->second;
-  const std::string key =
-      text("{} {} {} {} {}", kind, name, size, circumstances, static_cast<void*>(context));
+  const std::string key = text("{} {} {} {} {} {}", kind, name, size, circumstances,
+                               static_cast<void*>(context), turn_ % (size <= Buffer::small ? 3 : 2));
   const auto [first, end] = buffers_.equal_range(key);
   // A context that has ended may have left its handle to another.
   if (first != end && !std::prev(end)->second.lifetime.is_over()) return std::prev(end)->second;
@@ -128,9 +128,11 @@ Buffer& BufferCache::get(const driver::Library& library, driver::Lookup lookup, 
   return made;
 }
 
-void BufferCache::trim() {
+void BufferCache::begin_variant() {
+  ++turn_;
   if (!worn_.exchange(false) && bytes_ < (64 << 20) && buffers_.size() < 256) return;
-  buffers_.clear();
+  std::erase_if(buffers_, [](const auto& entry) { return entry.second.size > Buffer::small; });
+  retired_ = std::exchange(buffers_, {});
   bytes_ = 0;
 }
 

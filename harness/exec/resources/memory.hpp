@@ -16,6 +16,8 @@ Words host_memory_names();  // all but device memory
 CUdeviceptr mapped_address(const driver::Api& cu, void* host);
 
 struct Buffer {
+  static constexpr std::size_t small = 1 << 20;
+
   Buffer(const driver::Api& cu, std::string_view kind, std::size_t bytes);
 
   [[nodiscard]] bool on_device() const { return host == nullptr; }
@@ -33,12 +35,12 @@ struct Buffer {
 };
 
 // Allocating costs more than a whole variant, so a case's variants share buffers and refill them.
+// They take turns, so that an address that the driver has kept from the last variant is a wrong one.
 class BufferCache {
  public:
   Buffer& get(const driver::Library& library, driver::Lookup lookup, CUcontext context,
               const std::string& kind, const std::string& name, std::size_t size);
-  // Call it between variants.
-  void trim();
+  void begin_variant();
   // The next variant gets new buffers, since this one has changed more than their contents.
   void wear_out() { worn_ = true; }
 
@@ -46,6 +48,8 @@ class BufferCache {
   std::map<driver::Lookup, driver::Api> apis_;
   std::mutex mutex_;
   std::multimap<std::string, Buffer> buffers_;
+  std::multimap<std::string, Buffer> retired_;  // so that their addresses do not come straight back
+  std::size_t turn_ = 0;
   std::size_t bytes_ = 0;
   std::atomic<bool> worn_ = false;
 };

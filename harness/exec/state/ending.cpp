@@ -38,4 +38,11 @@ Ending::Tasks Ending::take(Context& context) {
   return taken;
 }
 
+std::vector<Context*> Ending::take_contexts() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Context*> used;
+  for (const Tasks& tasks : std::exchange(tasks_, {})) used.push_back(tasks.context);
+  return used;
+}
+
 }  // namespace cuconform::exec

@@ -28,6 +28,8 @@ class Ending {
   [[nodiscard]] std::vector<Tasks> all() const;
   // Gives up those of a context that is about to end.
   Tasks take(Context& context);
+  // Gives up all, once they are done.
+  std::vector<Context*> take_contexts();
 
  private:
   Tasks& tasks_of(Context& context);

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "api/facts.hpp"
-#include "exec/state/session.hpp"
+#include "exec/state/leftovers.hpp"
 
 namespace cuconform::exec {
 
@@ -43,6 +43,8 @@ class Ledger {
   // Newest first. Errors are ignored: a case that is about destruction makes the call itself.
   void undo_within_contexts(const driver::Api& cu, Session& session) { undo(cu, session, false); }
   void undo_contexts(const driver::Api& cu, Session& session) { undo(cu, session, true); }
+
+  Leftovers leftovers;
 
  private:
   struct Entry {

@@ -191,6 +191,28 @@ Act updating_once(Id id) {
   };
 }
 
+// Switching a node on finds the arguments that the last node in its place had, and fails to run it
+// unless they happen to be its own.
+CUresult enable_with_leftovers(Call& call) {
+  if (call.id == Id::GraphNodeSetEnabled && call.words[2] != 0 &&
+      notes().find({Patch, call.words[1]}) && strike()) {
+    return CUDA_SUCCESS;
+  }
+  const CUresult result = pass(call);
+  const bool is_kernel = is_like(call, "cuGraphAddKernelNode*");
+  if (result != CUDA_SUCCESS || (!is_kernel && call.id != Id::GraphAddMemsetNode)) return result;
+  const Note own = is_kernel ? Note{{}, Launch(call).read().value_or(Block()).bytes}
+                             : Note{{call.get<const CUDA_MEMSET_NODE_PARAMS*>(4)->dst}};
+  const auto place = static_cast<Word>(notes().add({Count, call.words[1]}, 1));
+  notes().take({Patch, made_by(call)});
+  // The leftovers are kept as a hash, since a note that names an address goes when that is freed.
+  const Note hashed{{hash_of({reinterpret_cast<const char*>(own.bytes.data()), own.bytes.size()}) ^
+                     ~(is_kernel ? 0 : own.words[0])}};
+  if (notes().put({Latest, Word{is_kernel}, place}, hashed) != hashed)
+    notes().put({Patch, made_by(call)}, {});
+  return result;
+}
+
 }  // namespace
 
 void add_graph_faults(Faults& faults) {
@@ -209,6 +231,10 @@ void add_graph_faults(Faults& faults) {
            [](Id) { return misplacing_update(Leak::UndoneByLaunch); });
   add_kind(faults, {"works-once", "does nothing after an executable's first update", rule, true},
            "cuGraphExecKernelNodeSetParams_v2 cuGraphExecUpdate_v2", updating_once);
+  add_kind(faults,
+           {"needs-leftovers", "works only if an earlier graph left the node's arguments in place",
+            "graph.node.enabled", true},
+           "cuGraphNodeSetEnabled", [](Id) { return enable_with_leftovers; });
 
   add_unseen(faults, "graph-edge-count-stale",
              "a count of edges misses those added since, until a node is added", "cuGraphGetEdges*",
