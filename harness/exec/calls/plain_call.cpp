@@ -2,7 +2,7 @@
 
 #include "exec/calls/evaluation.hpp"
 #include "exec/calls/lasting.hpp"
-#include "exec/calls/room.hpp"
+#include "exec/calls/overruns.hpp"
 
 namespace cuconform::exec {
 namespace {

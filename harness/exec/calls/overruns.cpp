@@ -1,4 +1,4 @@
-#include "exec/calls/room.hpp"
+#include "exec/calls/overruns.hpp"
 
 #include "api/reading.hpp"
 
