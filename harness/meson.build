@@ -88,6 +88,7 @@ exec_sources = files(
   'exec/resources/scratch.cpp',
   'exec/resources/transfer.cpp',
   'exec/run.cpp',
+  'exec/state/allocations.cpp',
   'exec/state/ending.cpp',
   'exec/state/features.cpp',
   'exec/state/frame.cpp',

@@ -70,11 +70,6 @@ std::string_view take_word(std::string_view& text, std::string_view marks) {
   return word;
 }
 
-std::size_t Members::length(const Field& pointer) const {
-  const Field* count = length_of(pointer, fields);
-  return count != nullptr ? number(count->name).value_or(1) : 1;
-}
-
 bool can_follow(std::uint64_t pointer) { return pointer >= 1 << 20 && pointer >> 56 == 0; }
 
 }  // namespace cuconform::api

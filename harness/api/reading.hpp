@@ -26,8 +26,6 @@ struct Members {
   [[nodiscard]] std::uint64_t length(const Meaning& meaning, std::size_t index = 0) const;
   // False for a member of a union that its tag does not select.
   [[nodiscard]] bool uses(const Field& field) const;
-  // How many elements a pointer among them leads to.
-  [[nodiscard]] std::size_t length(const Field& pointer) const;
 };
 
 // The field beside a list that holds its length, if that is all there is to the length.

@@ -99,6 +99,7 @@ struct Walk {
 
   bool follow(Value& pointer) const {
     if (!api::can_follow(pointer.bits) || depth > most_depth) return false;
+    if (walker.may_follow && !(is_valid && walker.may_follow(pointer))) return false;
     if (Value variable = walker.variable_at(pointer.bits); variable.op != Op::None) {
       const auto* whole = reinterpret_cast<const char*>(variable.bits);
       if (walker.keeps_data) variable.data.assign(whole, variable.type->size);

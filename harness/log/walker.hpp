@@ -30,6 +30,8 @@ class Walker {
   Table allocations;  // a pointer into a live one is not followed
   std::map<std::uint64_t, Variable, std::greater<>> variables;
   std::map<const void*, Value> origins;  // by where a scalar lies: its bits, and its term
+  // If set, it is asked about each pointer and address that is in use, and has the last word.
+  std::function<bool(const Value&)> may_follow;
   // Of each value in a kernelParams array; or the one size of a packed buffer or a binary image.
   std::function<std::optional<Sizes>(std::uint64_t pointer, const api::Members&)> sizes_of =
       [](std::uint64_t, const api::Members&) { return std::nullopt; };

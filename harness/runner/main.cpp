@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
@@ -95,9 +96,37 @@ CommandLine read_command_line(int count, char** words) {
   return line;
 }
 
+// For an exception that nothing caught, on any thread. It must not allocate.
+[[noreturn]] void own_up() {
+  const char* message = "it cannot go on";
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    message = "it ran out of host memory";
+  } catch (const std::exception& error) {
+    message = error.what();
+  } catch (...) {
+    message = "it met an unknown exception";
+  }
+  (void)std::fprintf(stderr, "cuconform-runner: failed by itself: %s\n", message);
+  _exit(exec::own_failure);
+}
+
+// Whoever started it must be able to tell that from a driver's crash.
+template <class Serve>
+int owning_up(const Serve& serve) {
+  std::set_terminate(own_up);
+  try {
+    return serve();
+  } catch (const std::exception&) {
+    own_up();
+  }
+}
+
 int run_command_line(const CommandLine& line) {
   if (line.help) return std::puts(usage) < 0 ? 2 : 0;
-  if (line.first_process >= 0) return serve_as_second(line.first_process);
+  if (line.first_process >= 0)
+    return owning_up([&] { return serve_as_second(line.first_process); });
   if (line.verbs) return print_verbs();
   if (line.header) return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
   if (line.functions) return print_functions();
@@ -105,7 +134,7 @@ int run_command_line(const CommandLine& line) {
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);
   exec::Gates::end_on_signals();
   print_backtrace_on_crash();
-  if (line.socket >= 0) return serve(line.socket, line.options);
+  if (line.socket >= 0) return owning_up([&] { return serve(line.socket, line.options); });
   return print_transcripts(line.cases.front(), line.options, line.only, line.trace);
 }
 

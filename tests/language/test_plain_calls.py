@@ -197,6 +197,10 @@ def test_lint_names_the_mistake(workspace, lines, message):
         ("let a u32[2] = {1, 2}\nloop 3 as i: let b = a[i]", "element 2 is outside 'a'"),
         ("device d u32\nhold default\nprint d\nrelease", "'release' first"),
         ("observe nothing cuCtxSynchronize()", "says nothing to observe"),
+        ("loop -1: cuCtxSynchronize()", "a loop takes from 0 to"),
+        ("loop 1M: loop 1M: cuCtxSynchronize()", "a loop takes from 0 to"),
+        ("let n = -1\nloop n: cuCtxSynchronize()", "and not -1"),
+        ("let n = 1M\nloop n: loop n: cuCtxSynchronize()", "a loop takes from 0 to"),
     ],
 )
 def test_a_mistake_of_the_case_is_not_the_drivers_failure(workspace, lines, message):
@@ -210,6 +214,20 @@ def test_a_result_that_the_driver_never_wrote_blames_the_function(workspace):
     done = run_with_fault(workspace, case, "does-nothing:cuMemAllocPitch_v2")
     assert done.returncode == 1
     assert "cuMemAllocPitch_v2 did not write 'p'" in done.stdout
+
+
+@pytest.mark.parametrize("use", ["cuMemFree(p)", 'require p != 0 else "why"', "view v u8 at p"])
+@pytest.mark.parametrize(("wanted", "code"), [("INVALID_VALUE", 2), ("SUCCESS", 1)])
+def test_a_failed_call_owes_no_result_if_it_was_to_fail(workspace, use, wanted, code):
+    checks = f"# CHECK: cuMemAlloc: {wanted}\n# CHECK: 1 = 1\n"
+    done = run(workspace, f"try cuMemAlloc(&p, 0)\n{use}\nprint 1\n{checks}", "--thin")
+    assert done.returncode == code, done.stdout
+    assert ("'p' has no value, since cuMemAlloc_v2 failed" in done.stdout) == (code == 2)
+
+
+def test_a_whole_struct_prints_without_the_fields_of_newer_headers(workspace):
+    case = "let where CUmemLocation = {type DEVICE, id 1}\nprint where\n"
+    passes(workspace, case + "# CHECK: where = {type DEVICE, id 1}\n", "--thin")
 
 
 def test_a_function_that_the_reference_lacks_is_unsupported(workspace):
@@ -254,7 +272,7 @@ def test_a_gate_in_one_process_counts_in_the_other(workspace):
     ("statement", "verdict", "message"),
     [
         ("cuDeviceGetName(16, 64, device)", "crash", "process 'other' was ended by signal 11"),
-        ("loop 1000G: cuCtxSynchronize()", "timeout", "process 'other' gave no answer"),
+        ("loop 100000000: cuCtxSynchronize()", "timeout", "process 'other' gave no answer"),
     ],
 )
 def test_a_lost_second_process_gives_a_named_verdict(workspace, statement, verdict, message):
@@ -309,6 +327,16 @@ def test_clean_up_leaves_alone_a_stream_that_went_with_its_context(workspace, st
     assert done.returncode == 0, done.stdout
 
 
+TWO = "pageable h u8[16]\ndevice d u8[4096]\n"
+BOX = (
+    "srcMemoryType DEVICE, srcDevice d, srcPitch 4096, dstMemoryType HOST, dstHost h, dstPitch 4096"
+)
+ORDER = "{srcAccessOrder STREAM}, {0}, 1, per-thread"
+MAPPED = """cuMemCreate(&memory, 2M, {type PINNED, location {type DEVICE, id device}}, 0)
+cuMemAddressReserve(&range, 8M, 0, 0, 0)
+cuMemMap(range, 2M, 0, memory, 0)
+cuMemMap(range + 2M, 2M, 0, memory, 0)
+"""
 MODULE = """module params/store.ptx as m
 device word u32
 cuModuleLoadData(&code, m)
@@ -333,6 +361,36 @@ cuModuleGetFunction(&f, code, "store")
         ("device d u16[8]\ncuMemsetD2D16(d, 8, 0, 1, 3)", "the call needs 18"),
         ("device d u8[9]\npinned h u8[9]\ncuMemcpyDtoH(h[1], d, 9)", "dstHost has room for 8"),
         ("device d u8[9]\nlet x u8[4] = {1}\ncuMemcpyHtoD(d, x, 5)", "srcHost has room for 4"),
+        (f"{TWO}cuMemcpy2D({{{BOX}, WidthInBytes 4096, Height 1}})", "dstHost has room for 16"),
+        (f"{TWO}try cuMemcpy2D({{{BOX}, WidthInBytes 4096, Height 1}})", "the call needs 4096"),
+        (f"{TWO}cuMemcpy3D({{{BOX}, dstY 1, WidthInBytes 1, Height 1, Depth 1}})", "needs 4097"),
+        (
+            f"{TWO}graph g\ncuGraphAddNode(&n, g, null, null, 0, {{type MEMCPY, "
+            f"memcpy.copyParams {{{BOX}, WidthInBytes 17, Height 1, Depth 1}}}})",
+            "needs 17",
+        ),
+        (
+            f"{TWO}graph g\ncuGraphAddMemsetNode(&n, g, null, 0, "
+            "{dst d, elementSize 4, width 1025, height 1}, context)",
+            "dst has room for 4096",
+        ),
+        (f"{TWO}cuMemcpyBatchAsync({{d, d}}, {{h, h}}, {{16, 17}}, 2, {ORDER})", "srcs has room"),
+        (f"{TWO}let n = 2\ncuMemcpyBatchAsync({{d, d}}, {{h, h}}, {{4}}, n, {ORDER})", "sizes has"),
+        (
+            f"{TWO}cuMemcpy3DBatchAsync(1, {{src {{type POINTER, op.ptr.ptr h}}, "
+            "dst {type POINTER, op.ptr.ptr d}, extent {width 4, height 4, depth 2}}, "
+            "0, per-thread)",
+            "needs 32",
+        ),
+        (
+            f"{TWO}cuStreamBatchMemOp(default, 1, {{writeValue {{operation WRITE_VALUE_64, "
+            "address d + 4092}}, 0)",
+            "address has room for 4 bytes",
+        ),
+        (f"{TWO}cuMemsetD8(d + 5000, 0, 1)", "has room for 0 bytes"),
+        (f"{TWO}cuPointerGetAttribute(&id u32, BUFFER_ID, d)", "may write 8"),
+        ("cuMemAllocAsync(&p, 16, default)\ncuMemsetD8(p, 0, 17)", "has room for 16"),
+        (f"{MAPPED}cuMemsetD8(range + 1M, 0, 3M + 1)", "has room for 3145728"),
     ],
 )
 def test_misused_memory_is_the_cases_mistake(workspace, lines, mistake):

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "exec/calls/built_ins.hpp"
+#include "script/value_types.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -50,6 +51,7 @@ Evaluation::Stored Evaluation::locate(const Term& term) {
     require_written(stored.name, *stored.whole, {stored.at, sizeof(void*)});
     stored.at = reinterpret_cast<std::uint8_t*>(outer.type->load(stored.at));
     if (stored.at == nullptr) {
+      require_owed(stored.name, *stored.whole);
       throw driver::Failure(
           text("{} left a null pointer in '{}'", stored.whole->origin, stored.name),
           stored.whole->origin);
@@ -126,8 +128,11 @@ std::uint64_t Evaluation::code(const Term& term) {
 }
 
 std::uint64_t Evaluation::pointer(const Term& term) {
-  if (term.form == Is::Pointer && term.parts[0].is_stored())
-    return address_bits(locate(term.parts[0]).at);
+  if (term.form == Is::Pointer && term.parts[0].is_stored()) {
+    const Stored stored = locate(term.parts[0]);
+    if (&term != passing_) stored.whole->stays = true;
+    return address_bits(stored.at);
+  }
   const api::Type& type = *term.type->element;
   Variables& variables = frame_.variables;
   Value& value = term.form == Is::Pointer ? variables.borrow(type) : variables.make(type);
@@ -137,6 +142,7 @@ std::uint64_t Evaluation::pointer(const Term& term) {
     lent_.push_back(&value);
   } else {
     if (origin_ != nullptr) value.origin = origin_;
+    value.stays = &term != passing_;
     new_variables_.emplace_back(term.name, &value);
   }
   return address_bits(value.bytes().data());
@@ -162,7 +168,13 @@ std::uint64_t Evaluation::number(const Term& term) {
       return pointer(term);
     case Is::Operation: {
       const std::uint64_t left = number(term.parts[0]);
-      return script::operate(term.name, *term.parts[0].type, left, number(term.parts[1]));
+      const std::uint64_t result =
+          script::operate(term.name, *term.parts[0].type, left, number(term.parts[1]));
+      const bool moves = script::is_address(*term.parts[0].type) &&
+                         !script::is_address(*term.parts[1].type) &&
+                         (term.name == "+" || term.name == "-");
+      if (moves) starts_of_sums_[result] = start_of_sum(left);
+      return result;
     }
     default:
       return term.type->load(read(term).data());
@@ -219,6 +231,7 @@ log::Value Evaluation::describe(const Term& term) {
 }
 
 void Evaluation::define(const Term& definition) {
+  passing_ = &definition;
   const auto* start = reinterpret_cast<const void*>(number(definition));
   if (log::is_exporting() && !definition.parts.empty()) {
     const Term& source = definition.parts[0];
@@ -234,7 +247,13 @@ void Evaluation::name_new_variables() {
   for (const auto& [name, value] : new_variables_) frame_.variables.name(name, *value);
 }
 
-void Evaluation::after_call() {
+std::uint64_t Evaluation::start_of_sum(std::uint64_t address) const {
+  const auto found = starts_of_sums_.find(address);
+  return found == starts_of_sums_.end() ? address : found->second;
+}
+
+void Evaluation::after_call(CUresult result) {
+  for (const auto& [name, value] : new_variables_) value->origin_failed = result != CUDA_SUCCESS;
   for (const auto& [statement, call] : calls_) call.launch.taken();
   for (; !lent_.empty(); lent_.pop_back()) frame_.variables.give_back(*lent_.back());
 }

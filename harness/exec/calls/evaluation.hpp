@@ -29,8 +29,12 @@ class Evaluation {
   void define(const Term& definition);
   // Until this, a new variable's name still means the old one.
   void name_new_variables();
+  // For an argument whose address the driver has no use for once the call has returned.
+  void only_during_call(const Term& argument) { passing_ = &argument; }
   // Poisons what the driver was lent for the call alone.
-  void after_call();
+  void after_call(CUresult result);
+  // The address that was added to, if `address` is a sum. Otherwise `address`.
+  [[nodiscard]] std::uint64_t start_of_sum(std::uint64_t address) const;
 
  private:
   struct Stored {
@@ -48,6 +52,8 @@ class Evaluation {
 
   Frame& frame_;
   const char* origin_;
+  const Term* passing_ = nullptr;
+  std::map<std::uint64_t, std::uint64_t> starts_of_sums_;
   std::vector<std::pair<std::string, Value*>> new_variables_;
   std::vector<Value*> lent_;
   std::map<const Statement*, PreparedCall> calls_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/reading.hpp"
+
 namespace cuconform::exec {
 namespace {
 
@@ -75,33 +77,36 @@ void renew_process(const Change& change) {
 struct Lasting {
   std::string_view prefix;  // of the functions' names
   void (*plan)(const Change&);
+  std::size_t keys = 0;  // how many of the first arguments say which setting is meant
 };
 
 constexpr Lasting lasting[]{
     {"cuCoredumpSet", renew_process},
     {"cuCtxSetCacheConfig", put_back<Id::CtxGetCacheConfig, Id::CtxSetCacheConfig, CUfunc_cache>},
     {"cuCtxSetFlags", put_back<Id::CtxGetFlags, Id::CtxSetFlags, unsigned>},
-    {"cuCtxSetLimit", put_back<Id::CtxGetLimit, Id::CtxSetLimit, std::size_t, 0>},
+    {"cuCtxSetLimit", put_back<Id::CtxGetLimit, Id::CtxSetLimit, std::size_t, 0>, 1},
     {"cuCtxSetSharedMemConfig",
      put_back<Id::CtxGetSharedMemConfig, Id::CtxSetSharedMemConfig, CUsharedconfig>},
     {"cuDevicePrimaryCtxSetFlags", renew_process},
-    {"cuDeviceSetMemPool", put_back<Id::DeviceGetMemPool, Id::DeviceSetMemPool, CUmemoryPool, 0>},
+    {"cuDeviceSetMemPool", put_back<Id::DeviceGetMemPool, Id::DeviceSetMemPool, CUmemoryPool, 0>,
+     1},
     {"cuFuncSet", reload_modules},
     {"cuKernelSet", reload_modules},
     {"cuMemAdvise", renew_buffers},
     {"cuMemDiscard", renew_buffers},
-    {"cuMemPoolSetAccess", unless_made<renew_process>},
+    {"cuMemPoolSetAccess", unless_made<renew_process>, 1},
     {"cuMemPoolSetAttribute",
-     unless_made<put_back<Id::MemPoolGetAttribute, Id::MemPoolSetAttribute, std::uint64_t, 0, 1>>},
+     unless_made<put_back<Id::MemPoolGetAttribute, Id::MemPoolSetAttribute, std::uint64_t, 0, 1>>,
+     2},
     {"cuMemPrefetch", renew_buffers},
-    {"cuMemSetMemPool", put_back_location_pool},
+    {"cuMemSetMemPool", put_back_location_pool, 2},
     {"cuParamSet", reload_modules},
     {"cuPointerSetAttribute", renew_buffers},
     {"cuStreamAttachMemAsync", renew_buffers},
-    {"cuStreamCopyAttributes", unless_made<renew_process>},
+    {"cuStreamCopyAttributes", unless_made<renew_process>, 1},
     {"cuStreamSetAttribute",
-     unless_made<
-         put_back<Id::StreamGetAttribute, Id::StreamSetAttribute, CUstreamAttrValue, 0, 1>>},
+     unless_made<put_back<Id::StreamGetAttribute, Id::StreamSetAttribute, CUstreamAttrValue, 0, 1>>,
+     2},
     {"cuThreadExchangeStreamCaptureMode", put_back_capture_mode},
 };
 
@@ -110,7 +115,15 @@ constexpr Lasting lasting[]{
 void plan_restoration(Frame& frame, Id id, const void* const* arguments) {
   const std::string_view name = api::function(id).base;
   for (const Lasting& row : lasting) {
-    if (name.starts_with(row.prefix)) row.plan({frame, arguments});
+    if (!name.starts_with(row.prefix)) continue;
+    std::string setting = text("{} {}", name, static_cast<void*>(frame.context_or_null()));
+    for (std::size_t i = 0; i < row.keys; ++i) {
+      const api::Type& type = *api::parameters(id)[i].type;
+      const std::uint64_t key = type.load(arguments[i]);
+      const bool is_struct = type.kind == api::Kind::Pointer && api::can_follow(key);
+      setting += text(" {}", is_struct ? type.element->load(reinterpret_cast<void*>(key)) : key);
+    }
+    if (frame.ledger.is_first_change(std::move(setting))) row.plan({frame, arguments});
   }
 }
 

@@ -1,81 +1,112 @@
 #include "exec/calls/overruns.hpp"
 
-#include "api/reading.hpp"
+#include "api/extents.hpp"
+#include "log/walker.hpp"
 
 namespace cuconform::exec {
 namespace {
 
-using script::Term;
+using api::Access;
+using api::Shape;
 
-// A driver that is told of more room than a result has would write over the runner's memory.
-void require_room_for_results(const Term& call, const api::Members& members) {
-  for (std::size_t i = 0; i < call.parts.size(); ++i) {
-    const Term& part = call.parts[i];
-    if (part.form != Term::Form::NewVariable) continue;
-    const api::Type& element = *members.fields[i].type->element;
-    const std::uint64_t needed =
-        element.kind == api::Kind::Void   ? members.number("ByteCount").value_or(0)
-        : element.kind == api::Kind::Char ? members.number("len").value_or(0)
-                                          : members.length(members.fields[i]) * element.size;
-    if (const std::size_t room = part.type->element->size;
-        static_cast<std::int64_t>(needed) > static_cast<std::int64_t>(room)) {
-      throw std::logic_error(
-          text("'{}' has {} bytes, and the call may write {}", part.name, room, needed));
-    }
+struct Extent {
+  std::uint64_t start;
+  std::uint64_t end;
+  bool on_device;
+  bool driver_knows;  // so that it can refuse an overrun
+  bool is_mapping = false;
+  bool is_variable = false;
+};
+
+std::optional<Extent> extent_round(const Frame& frame, std::uint64_t address) {
+  if (const Value* value = frame.variables.holding(address)) {
+    const auto start = reinterpret_cast<std::uint64_t>(value->bytes().data());
+    return Extent{start, start + value->type.size, false, false, false, true};
   }
-}
-
-// How far a copy or a memset goes from each address that it is given. 0 if a struct says that.
-std::uint64_t reach_of(std::string_view function, const api::Members& members) {
-  if (function.starts_with("cuMemcpy")) return members.number("ByteCount").value_or(0);
-  if (!function.starts_with("cuMemsetD")) return 0;
-  const std::uint64_t element = members.number("ui") ? 4 : members.number("us") ? 2 : 1;
-  const std::uint64_t rows = members.number("Height").value_or(1);
-  const std::uint64_t width = members.number("Width").value_or(members.number("N").value_or(0));
-  if (rows == 0 || width == 0) return 0;
-  return (rows - 1) * members.number("dstPitch").value_or(0) + width * element;
-}
-
-std::optional<std::uint64_t> room_from(const Frame& frame, const Term& term,
-                                       std::uint64_t address) {
-  using Is = Term::Form;
-  if (term.form == Is::Pointer && !term.parts.empty() && term.parts[0].form == Is::Variable) {
-    return term.parts[0].type->size;
-  }
-  const Term* base = &term;
-  while (base->form == Is::Operation) base = base->parts.data();
-  // A view may show only a part of its memory.
-  if (base->form == Is::Buffer && !base->name.ends_with("view")) {
-    const Buffer& buffer = frame.buffer(base->place);
+  if (const auto made = frame.ledger.allocations.at(address))
+    return Extent{made->start, made->end, made->on_device, true, made->is_mapping};
+  for (const Buffer* buffer : frame.objects.all<Buffer>()) {
+    if (!buffer->is_whole || buffer->lifetime.is_over()) continue;
+    const bool is_pageable = buffer->pages && buffer->registration.get() == nullptr;
     for (const std::uint64_t start :
-         {std::uint64_t{buffer.device}, reinterpret_cast<std::uint64_t>(buffer.host)}) {
-      if (address - start <= buffer.size) return buffer.size - (address - start);
+         {std::uint64_t{buffer->device}, reinterpret_cast<std::uint64_t>(buffer->host)}) {
+      if (start != 0 && address - start < buffer->size)
+        return Extent{start, start + buffer->size, buffer->on_device(), !is_pageable};
     }
   }
-  const auto allocation = frame.ledger.allocation_at(address);
-  return allocation ? std::optional(allocation->end - address) : std::nullopt;
+  return std::nullopt;
 }
 
-// A driver may refuse an overrun, carry it out, or crash, and is right each time.
-void require_room_for_data(const Frame& frame, const Term& call, const api::Members& members) {
-  const std::uint64_t reach = reach_of(api::function(call.function()).base, members);
-  for (std::size_t i = 0; reach != 0 && i < call.parts.size(); ++i) {
-    const api::Field& field = members.fields[i];
-    if (field.type->kind != api::Kind::Pointer && field.type->name != "CUdeviceptr") continue;
-    const auto room = room_from(frame, call.parts[i], field.type->load(members.value(field)));
-    if (room && reach > *room) {
-      throw std::logic_error(
-          text("{} has room for {} bytes, and the call needs {}", field.name, *room, reach));
-    }
-  }
+bool has_array(const log::Value& value) {
+  return (value.type->name == "CUarray" && value.bits != 0) ||
+         std::ranges::any_of(value.parts, has_array);
 }
+
+// Looks at each pointer before the walker follows it.
+struct Search {
+  const Frame& frame;
+  const Evaluation& evaluation;
+  // A list of addresses has their sizes in another list, so all lists are measured first.
+  bool lists_fit = false;
+  bool met_addresses = false;
+  bool may_be_refused = false;
+  std::string name = {};     // of the last pointer that has one
+  std::string overrun = {};  // the first that `try` could excuse
+
+  bool may_follow(const log::Value& pointer) {
+    if (pointer.field != nullptr) name = pointer.field->name;
+    if (pointer.access == Access::None) return false;
+    const bool is_typed = pointer.shape == Shape::One || pointer.shape == Shape::List;
+    if (!fits(pointer,
+              api::extents::times(pointer.length, is_typed ? pointer.type->element->size : 1)))
+      return false;
+    if (!is_typed || pointer.access == Access::Out) return false;
+    if (pointer.field == nullptr || api::row_of(*pointer.field).element == nullptr) return true;
+    met_addresses = true;
+    return lists_fit;
+  }
+
+  // False too where nothing is known.
+  bool fits(const log::Value& pointer, std::uint64_t needed) {
+    // A sum stays with what it started from, unless that is one of several mappings in a range.
+    std::optional<Extent> extent = extent_round(frame, evaluation.start_of_sum(pointer.bits));
+    if (!extent || extent->is_mapping) extent = extent_round(frame, pointer.bits);
+    const bool is_memory = pointer.shape == Shape::Memory;
+    if (!extent || (extent->on_device && !is_memory)) {
+      may_be_refused |= is_memory;
+      return false;
+    }
+    const bool is_inside = pointer.bits >= extent->start && pointer.bits < extent->end;
+    const std::uint64_t room = is_inside ? extent->end - pointer.bits : 0;
+    if (needed <= room) return true;
+    if ((!is_memory || extent->is_variable) && pointer.access != Access::In) {
+      throw std::logic_error(
+          text("{} has room for {} bytes, and the call may write {}", name, room, needed));
+    }
+    may_be_refused |= extent->driver_knows || !is_memory;
+    if (overrun.empty())
+      overrun = text("{} has room for {} bytes, and the call needs {}", name, room, needed);
+    return false;
+  }
+};
 
 }  // namespace
 
-void require_room(const Frame& frame, const Term& call, const void* const* arguments) {
-  const api::Members members = api::Members::of_call(call.function(), arguments);
-  require_room_for_results(call, members);
-  if (!frame.trying) require_room_for_data(frame, call, members);
+void refuse_overruns(const Frame& frame, const Evaluation& evaluation, Id id,
+                     const void* const* arguments) {
+  Search search{frame, evaluation};
+  log::Walker walker;
+  walker.may_follow = [&search](const log::Value& pointer) { return search.may_follow(pointer); };
+  log::Call call;
+  call.function = id;
+  walker.read_arguments(call, arguments);
+  search.lists_fit = search.overrun.empty();
+  if (search.met_addresses && search.lists_fit) walker.read_arguments(call, arguments);
+  if (search.overrun.empty()) return;
+  // A case may ask for a refusal, where the driver has something to go by.
+  if (frame.trying && (search.may_be_refused || std::ranges::any_of(call.arguments, has_array)))
+    return;
+  throw std::logic_error(search.overrun);
 }
 
 }  // namespace cuconform::exec

@@ -1,12 +1,13 @@
-// Keeps a plain call within the memory that it is given.
+// Refuses a call that would run past the memory that it is given. A driver may refuse an overrun,
+// carry it out, or crash, and is right each time.
 #pragma once
 
-#include "exec/state/frame.hpp"
-#include "script/term.hpp"
+#include "exec/calls/evaluation.hpp"
 
 namespace cuconform::exec {
 
-// Throws std::logic_error if the call would go past the end of something whose size is known.
-void require_room(const Frame& frame, const script::Term& call, const void* const* arguments);
+// Throws std::logic_error. `evaluation` made the arguments.
+void refuse_overruns(const Frame& frame, const Evaluation& evaluation, Id id,
+                     const void* const* arguments);
 
 }  // namespace cuconform::exec

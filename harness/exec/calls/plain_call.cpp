@@ -1,5 +1,6 @@
 #include "exec/calls/plain_call.hpp"
 
+#include "api/pointers.hpp"
 #include "exec/calls/evaluation.hpp"
 #include "exec/calls/lasting.hpp"
 #include "exec/calls/overruns.hpp"
@@ -57,6 +58,18 @@ bool may_change_context(std::string_view name) {
                   name);
 }
 
+// Whether the driver is done with what a pointer leads to when the call returns. A linker keeps the
+// values of its options, and a library may keep its code.
+bool is_let_go(std::string_view function, const api::Field& parameter) {
+  using enum api::Shape;
+  const api::Meaning* meaning = api::row_of(parameter).meaning;
+  if (meaning == nullptr) return false;
+  if (meaning->shape == Memory)
+    return function.starts_with("cuMemcpy") && !function.ends_with("Async");
+  return meaning->shape == One || meaning->shape == Bytes || meaning->shape == Text ||
+         (meaning->shape == List && meaning->access != api::Access::Both);
+}
+
 void empty_context_stack(const driver::Api& cu) {
   CUcontext top = nullptr;
   for (std::size_t depth = 0; depth < script::limits::expanded_lines; ++depth) {
@@ -97,12 +110,15 @@ void make_plain_call(Frame& frame, const Term& call) {
   Evaluation evaluation(frame, driver::symbol_of(id, frame.cu.family()));
   std::vector<const void*> arguments;
   std::list<Value> storage;
+  const std::span<const api::Field> parameters = api::parameters(id);
   for (const Term& part : call.parts) {
     std::uint8_t* at = storage.emplace_back(*part.slot).bytes().data();
+    if (arguments.size() < parameters.size() && is_let_go(name, parameters[arguments.size()]))
+      evaluation.only_during_call(part);
     evaluation.write(part, *part.slot, at);
     arguments.push_back(at);
   }
-  require_room(frame, call, arguments.data());
+  refuse_overruns(frame, evaluation, id, arguments.data());
   evaluation.name_new_variables();
   note_parts(frame, call, arguments.data());
   {
@@ -117,7 +133,8 @@ void make_plain_call(Frame& frame, const Term& call) {
     frame.ledger.note(id, arguments.data(), frame.context_or_null());
     if (ending != nullptr) ending->lifetime.end();
     note_undone(frame, call, arguments.data());
-    if (name == "cuCtxCreate" || name == "cuCtxPushCurrent") {
+    if ((name == "cuCtxCreate" || name == "cuCtxPushCurrent") &&
+        frame.ledger.is_first_change("the stack of contexts")) {
       frame.ledger.restore(
           nullptr, [&cu = frame.plumbing] { empty_context_stack(cu); }, true);
     }
@@ -128,7 +145,7 @@ void make_plain_call(Frame& frame, const Term& call) {
       frame.follow_current_context();
     }
   }
-  evaluation.after_call();
+  evaluation.after_call(result);
   frame.cu.check(id, result);
 }
 

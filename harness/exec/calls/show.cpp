@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "api/additions.hpp"
 #include "exec/state/variables.hpp"
 #include "script/value_types.hpp"
 
@@ -55,6 +56,8 @@ std::string show(const api::Type& type, const std::uint8_t* value) {
       if (field.name.starts_with("reserved") || field.name.starts_with("pad") ||
           field.name.starts_with('_'))
         continue;
+      // A line must not grow with the header. Such a field can be printed by its name.
+      if (api::added_in(text("{}.{}", type.name, field.name)) > 13000) continue;
       parts.push_back(text("{} {}", field.name, show(*field.type, value + field.offset)));
     }
     return "{" + join(parts, ", ") + "}";

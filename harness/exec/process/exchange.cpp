@@ -20,6 +20,7 @@ void Exchange::pass_turn(json message, const Frame& frame) {
   for (const auto& [name, value] : frame.variables.all()) {
     if (!script::crosses_processes(value->type)) continue;
     const bool is_file = value->type.name == "fd";
+    if (is_file) value->stays = true;  // its address tells that it has been shared
     if (is_file && !shared_files_.insert(value).second) continue;
     const int number = is_file ? static_cast<int>(value->type.load(value->bytes().data())) : -1;
     const bool is_open = fcntl(number, F_GETFD) >= 0;
@@ -28,6 +29,7 @@ void Exchange::pass_turn(json message, const Frame& frame) {
         {{"name", name},
          {"type", value->type.name},
          {"origin", value->origin},
+         {"origin_failed", value->origin_failed},
          {"file", is_open},
          {"bytes", json::binary({value->bytes().begin(), value->bytes().end()})}});
   }
@@ -51,9 +53,13 @@ void Exchange::take_turn(const json& message, const Frame& frame) {
     const auto old = known.find(name);
     Value& value = old != known.end() && &old->second->type == &type ? *old->second
                                                                      : frame.variables.make(type);
-    value.origin = frame.objects.keep<std::string>(each.at("origin").get<std::string>()).c_str();
+    value.origin = each.at("origin");
+    value.origin_failed = each.at("origin_failed");
     std::ranges::copy(each.at("bytes").get_binary(), value.bytes().begin());
-    if (type.name == "fd") shared_files_.insert(&value);
+    if (type.name == "fd") {
+      value.stays = true;
+      shared_files_.insert(&value);
+    }
     if (each.at("file").get<bool>()) {
       const int number = files_.at(files_taken_++).get();
       std::memcpy(value.bytes().data(), &number, sizeof number);

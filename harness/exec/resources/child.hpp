@@ -11,6 +11,9 @@
 
 namespace cuconform::exec {
 
+// The exit status of a runner that has failed by itself, and through no fault of the driver's.
+inline constexpr int own_failure = 70;
+
 class FileDescriptor {
  public:
   explicit FileDescriptor(int number = -1) : number_(number) {}

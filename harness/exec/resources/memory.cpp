@@ -117,8 +117,9 @@ Buffer& BufferCache::get(const driver::Library& library, driver::Lookup lookup, 
   const std::lock_guard lock(mutex_);
   const Api& cu = apis_.try_emplace(lookup, library, driver::Family::Plain, lookup, circumstances)
                       .first->second;
-  const std::string key = text("{} {} {} {} {} {}", kind, name, size, circumstances,
-                               static_cast<void*>(context), turn_ % (size <= Buffer::small ? 3 : 2));
+  const std::string key =
+      text("{} {} {} {} {} {}", kind, name, size, circumstances, static_cast<void*>(context),
+           turn_ % (size <= Buffer::small ? 3 : 2));
   const auto [first, end] = buffers_.equal_range(key);
   // A context that has ended may have left its handle to another.
   if (first != end && !std::prev(end)->second.lifetime.is_over()) return std::prev(end)->second;

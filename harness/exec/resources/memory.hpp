@@ -23,6 +23,7 @@ struct Buffer {
   [[nodiscard]] bool on_device() const { return host == nullptr; }
 
   std::size_t size;
+  bool is_whole = true;  // a view may show only a part of its memory
   driver::Lifetime lifetime = driver::Lifetime::current();
   std::uint8_t* host = nullptr;
   CUdeviceptr device =
@@ -35,7 +36,8 @@ struct Buffer {
 };
 
 // Allocating costs more than a whole variant, so a case's variants share buffers and refill them.
-// They take turns, so that an address that the driver has kept from the last variant is a wrong one.
+// They take turns, so that an address that the driver has kept from the last variant is a wrong
+// one.
 class BufferCache {
  public:
   Buffer& get(const driver::Library& library, driver::Lookup lookup, CUcontext context,

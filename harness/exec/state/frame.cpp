@@ -36,6 +36,7 @@ void Frame::tell(Said said, const log::Value& how) const {
     log::note(Op::Say, said.text);
   }
   out->push_back(std::move(said));
+  script::limits::require_keepable(out->size(), "lines");
 }
 
 void Frame::say_from_answers(const std::string& line) const {

@@ -165,9 +165,10 @@ class Frame : public Parts {
   }
 
   Transcript* out;
-  bool trying = false;     // a call may be meant to fail
-  bool observing = false;  // what is said becomes an observation
-  bool watched = false;    // a helper is ready to open the gates if a call blocks
+  std::uint64_t turns_around = 1;  // of the loops that it is in, multiplied
+  bool trying = false;             // a call may be meant to fail
+  bool observing = false;          // what is said becomes an observation
+  bool watched = false;            // a helper is ready to open the gates if a call blocks
 
  private:
   static std::string key_of(const Statement& statement, std::string_view role);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "api/reading.hpp"
 #include "log/logger.hpp"
 
 namespace cuconform::exec {
@@ -43,10 +42,12 @@ void Ledger::add(Entry entry) {
   if (entry.arguments[0] == 0xCDCDCDCDCDCDCDCD) return;
   const std::lock_guard lock(mutex_);
   entries_.push_front(std::move(entry));
+  script::limits::require_keepable(entries_.size(), "objects");
 }
 
 void Ledger::remove(std::string_view undoer, std::uint64_t handle) {
   const std::lock_guard lock(mutex_);
+  if (undoer == "cuMemFree") allocations.forget(handle);
   if (undoer == "cuStreamDestroy") capturing_.erase(reinterpret_cast<CUstream>(handle));
   if (undoer == "cuGraphDestroy") captured_into_.erase(reinterpret_cast<CUgraph>(handle));
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
@@ -79,8 +80,14 @@ void Ledger::restore(const Context* context, std::function<void()> action, bool 
        last});
 }
 
+bool Ledger::is_first_change(std::string setting) {
+  const std::lock_guard lock(mutex_);
+  return changed_.insert(std::move(setting)).second;
+}
+
 void Ledger::note(Id id, const void* const* arguments, const Context* context) {
-  note_memory(id, arguments);
+  if (const std::uint64_t size = allocations.note(id, arguments); size != 0)
+    leftovers.note_allocation(size, api::making(id)->undoer == "cuMemFreeHost");
   if (const api::Making* making = api::making(id)) {
     Entry entry{making->undoer, {}, context};
     if (!making->outlives_context && context != nullptr) entry.lifetime = context->lifetime;
@@ -95,35 +102,9 @@ void Ledger::note(Id id, const void* const* arguments, const Context* context) {
   }
 }
 
-void Ledger::note_memory(Id id, const void* const* arguments) {
-  const std::string_view name = api::function(id).base;
-  const api::Making* making = api::making(id);
-  const std::lock_guard lock(mutex_);
-  // Stream-ordered memory can also be freed by a graph, which this would not see.
-  if (making != nullptr && making->undoer.starts_with("cuMemFree") && !name.ends_with("Async")) {
-    const std::uint64_t start = pick(id, arguments, "*0");
-    const auto size = api::Members::of_call(id, arguments).number("bytesize");
-    if (!size) return;
-    // If the driver has given out these bytes twice, no size can be held against the case.
-    const auto below = allocations_.lower_bound(start + *size - 1);
-    if (below != allocations_.end() && below->second.end > start) {
-      allocations_.erase(below);
-    } else {
-      allocations_[start] = {start + *size, name == "cuMemAlloc"};
-    }
-  } else if (name.starts_with("cuMemFree")) {
-    const auto gone = allocations_.extract(pick(id, arguments, "0"));
-    if (gone && name != "cuMemFreeAsync") gone.mapped().lifetime.end();
-  } else if (name == "cuCtxDestroy" || name.starts_with("cuDevicePrimaryCtxRe")) {
-    allocations_.clear();  // their addresses may come round in other ways
-  }
-}
-
-std::optional<Ledger::Allocation> Ledger::allocation_at(std::uint64_t address) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = allocations_.lower_bound(address);
-  if (found == allocations_.end() || address >= found->second.end) return std::nullopt;
-  return found->second;
+void Ledger::own_graph_memory(CUdeviceptr start, std::size_t size, const Context* context) {
+  add({"cuMemFree", {start}, context});
+  allocations.add({start, start + size, false});
 }
 
 // Where what is made depends on the arguments.
@@ -136,10 +117,12 @@ void Ledger::note_special(Id id, const void* const* arguments, const Context* co
   } else if (name == "cuStreamEndCapture") {
     own_captured(reinterpret_cast<CUgraph>(pick(id, arguments, "*1")));
   } else if (name == "cuGraphAddMemAllocNode") {
-    add({"cuMemFree", {argument<CUDA_MEM_ALLOC_NODE_PARAMS*>(arguments, last)->dptr}, context});
+    const auto& node = *argument<CUDA_MEM_ALLOC_NODE_PARAMS*>(arguments, last);
+    own_graph_memory(node.dptr, node.bytesize, context);
   } else if (name == "cuGraphAddNode") {
     const CUgraphNodeParams& node = *argument<CUgraphNodeParams*>(arguments, last);
-    if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) add({"cuMemFree", {node.alloc.dptr}, context});
+    if (node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+      own_graph_memory(node.alloc.dptr, node.alloc.bytesize, context);
     if (node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) remove("cuMemFree", node.free.dptr);
     if (node.type == CU_GRAPH_NODE_TYPE_GRAPH &&
         node.graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {

@@ -7,28 +7,23 @@
 #include <set>
 
 #include "api/facts.hpp"
+#include "exec/state/allocations.hpp"
 #include "exec/state/leftovers.hpp"
 
 namespace cuconform::exec {
 
 class Ledger {
  public:
-  struct Allocation {
-    std::uint64_t end;
-    bool on_device;
-    driver::Lifetime lifetime = driver::Lifetime::begin();  // until a free that waits
-  };
-
   // For what a verb made with a function whose first parameter received it.
   void own(api::Id maker, const void* handle);
   void forget(api::Id undoer, std::uint64_t handle);
   // Takes in what a plain call made or undid. `context` was current, and may be null.
   void note(api::Id id, const void* const* arguments, const Context* context);
   [[nodiscard]] bool owns(std::uint64_t handle) const;
-  // The live allocation that a plain call made round this address.
-  [[nodiscard]] std::optional<Allocation> allocation_at(std::uint64_t address) const;
   // For a setting that would last. With `last`, it waits until the variant's objects have gone.
   void restore(const Context* context, std::function<void()> action, bool last = false);
+  // True once for each setting, since only the value that it had first is put back.
+  [[nodiscard]] bool is_first_change(std::string setting);
 
   // `into` is null unless the capture adds to a graph that has an owner already.
   void begin_capture(CUstream stream, CUgraph into);
@@ -44,6 +39,7 @@ class Ledger {
   void undo_within_contexts(const driver::Api& cu, Session& session) { undo(cu, session, false); }
   void undo_contexts(const driver::Api& cu, Session& session) { undo(cu, session, true); }
 
+  Allocations allocations;
   Leftovers leftovers;
 
  private:
@@ -58,14 +54,14 @@ class Ledger {
 
   void add(Entry entry);
   void remove(std::string_view undoer, std::uint64_t handle);
-  void note_memory(api::Id id, const void* const* arguments);
+  void own_graph_memory(CUdeviceptr start, std::size_t size, const Context* context);
   void note_special(api::Id id, const void* const* arguments, const Context* context);
   void undo(const driver::Api& cu, Session& session, bool contexts);
 
   mutable std::recursive_mutex mutex_;
   std::list<Entry> entries_;
   std::map<CUstream, driver::Lifetime> capturing_;  // a stream dies with its context
-  std::map<std::uint64_t, Allocation, std::greater<>> allocations_;  // by their start
+  std::set<std::string> changed_;
   std::set<CUgraph> captured_into_;
   std::map<CUgreenCtx, CUcontext> green_;
 };

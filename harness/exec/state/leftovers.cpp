@@ -64,7 +64,8 @@ void Leftovers::overwrite(Session& session, Context& context, std::size_t execut
     if (executables == 0) return;
     // A few more for each executable, since the runner puts kernels of its own in graphs.
     const std::size_t slots = std::min<std::size_t>(kernel_slots_ + 3 * executables, 1024);
-    overwrite_graph_arguments(session.plumbing, session.own_kernel(context, "mark", "blank"), slots);
+    overwrite_graph_arguments(session.plumbing, session.own_kernel(context, "mark", "blank"),
+                              slots);
   } catch (const std::runtime_error&) {
     // A driver that cannot do this fails the cases that are about it.
   }

@@ -7,6 +7,7 @@
 #include <typeindex>
 #include <vector>
 
+#include "script/error.hpp"
 #include "support/text.hpp"
 
 namespace cuconform::exec {
@@ -27,6 +28,7 @@ class Objects {
     auto made = std::make_shared<Type>(std::forward<Arguments>(arguments)...);
     const std::lock_guard lock(mutex_);
     kept_.push_back(made);
+    script::limits::require_keepable(kept_.size(), "objects");
     return *made;
   }
 
@@ -49,6 +51,17 @@ class Objects {
   Type& get(const std::string& key) const {
     if (Type* object = find<Type>(key)) return *object;
     throw std::logic_error(text("'{}' does not exist at this point", key));
+  }
+
+  template <class Type>
+  [[nodiscard]] std::vector<const Type*> all() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<const Type*> found;
+    for (auto next = named_.lower_bound({typeid(Type), ""});
+         next != named_.end() && next->first.first == typeid(Type); ++next) {
+      found.push_back(static_cast<const Type*>(next->second));
+    }
+    return found;
   }
 
  private:

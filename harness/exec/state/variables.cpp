@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "driver/errors.hpp"
+#include "log/logger.hpp"
 
 namespace cuconform::exec {
 
@@ -33,9 +34,15 @@ void note_use(const std::string& name, const Value& whole, const api::Type& type
     log::note(log::Op::Uses, describe(name, whole, type, part));
 }
 
+void require_owed(const std::string& name, const Value& whole) {
+  if (whole.origin_failed)
+    throw std::logic_error(text("'{}' has no value, since {} failed", name, whole.origin));
+}
+
 void require_written(const std::string& name, const Value& whole,
                      std::span<const std::uint8_t> part) {
-  if (*whole.origin == '\0' || !is_poison(part)) return;
+  if (whole.origin.empty() || !is_poison(part)) return;
+  require_owed(name, whole);
   const std::string complaint = text("{} did not write '{}'", whole.origin, name);
   const void* start = part.data();
   log::check(
@@ -45,15 +52,36 @@ void require_written(const std::string& name, const Value& whole,
   throw driver::Failure(complaint, whole.origin);
 }
 
+Value& Variables::make_anew(const api::Type& type) {
+  script::limits::require_keepable(kept_.size() + 1, "variables");
+  script::limits::require_keepable(kept_bytes_ += type.size, "bytes in variables",
+                                   script::limits::kept_bytes);
+  auto made = std::make_unique<Value>(type);
+  const auto start = reinterpret_cast<std::uint64_t>(made->bytes().data());
+  return *(kept_[start] = std::move(made));
+}
+
 Value& Variables::make(const api::Type& type) {
+  // A place rests for a while, since another thread may have found it under its name.
+  constexpr std::size_t resting_bytes = 4096;
   const std::lock_guard lock(mutex_);
-  return *kept_.emplace_back(std::make_unique<Value>(type));
+  std::deque<Value*>& nameless = nameless_[&type];
+  if (nameless.size() * type.size <= resting_bytes) return make_anew(type);
+  Value& value = *nameless.front();
+  nameless.pop_front();
+  std::ranges::fill(value.bytes(), script::poison);
+  value.origin.clear();
+  value.origin_failed = false;
+  value.destroyed = false;
+  value.freed = false;
+  value.part_of = 0;
+  return value;
 }
 
 Value& Variables::borrow(const api::Type& type) {
   const std::lock_guard lock(mutex_);
   std::vector<Value*>& spare = spare_[&type];
-  if (spare.empty()) return *kept_.emplace_back(std::make_unique<Value>(type));
+  if (spare.empty()) return make_anew(type);
   Value& value = *spare.back();
   spare.pop_back();
   return value;
@@ -67,7 +95,17 @@ void Variables::give_back(Value& value) {
 
 void Variables::name(const std::string& name, Value& value) {
   const std::lock_guard lock(mutex_);
-  named_[name] = &value;
+  Value* const old = std::exchange(named_[name], &value);
+  // An exported program tells variables apart by their addresses.
+  if (old != nullptr && old != &value && !old->stays && !log::is_exporting())
+    nameless_[&old->type].push_back(old);
+}
+
+const Value* Variables::holding(std::uint64_t address) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = kept_.lower_bound(address);
+  const bool holds = found != kept_.end() && address - found->first < found->second->type.size;
+  return holds ? found->second.get() : nullptr;
 }
 
 void Variables::set(const std::string& name, const api::Type& type, const void* from) {

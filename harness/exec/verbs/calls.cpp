@@ -1,6 +1,7 @@
 // Plain calls, and the verbs that name, show and compare what they give.
 #include <cstring>
 
+#include "api/extents.hpp"
 #include "exec/calls/built_ins.hpp"
 #include "exec/calls/evaluation.hpp"
 #include "exec/calls/plain_call.hpp"
@@ -94,6 +95,8 @@ void require_comparison(Frame& frame, const Statement& statement) {
   const std::string holds = answer(frame, comparison);
   log::note(Op::Require, Evaluation(frame).describe(comparison), statement.word("reason"));
   if (holds == "poison") {
+    // Reading a side says whose fault it is.
+    for (const Term& side : comparison.parts) Evaluation(frame, "").bytes(side);
     log::note(Op::Failed);
     throw driver::Failure(text("the driver did not write a value in '{}'", comparison.text));
   }
@@ -114,14 +117,17 @@ void require_attribute(Frame& frame, const Statement& statement) {
 
 void view(Frame& frame, const Statement& statement) {
   const std::size_t size = statement.get<script::Shape>("shape").size();
-  auto& buffer = frame.objects.keep<Buffer>(frame.cu, "view", size);
+  auto& buffer = frame.once<Buffer>(statement, frame.cu, "view", size);
+  buffer.is_whole = false;
   buffer.lifetime = {};
   buffer.device = number_of(frame, statement, "address");
   if (buffer.device == 0)
     throw driver::Failure(text("the address of '{}' is null", statement.word("name")));
   const bool on_host = statement.verb == "host-view";
   if (on_host) buffer.host = reinterpret_cast<std::uint8_t*>(buffer.device);
-  if (const auto allocation = frame.ledger.allocation_at(buffer.device)) {
+  // A view of a range may outlast its mappings, or come before some of them.
+  if (const auto allocation = frame.ledger.allocations.at(buffer.device);
+      allocation && !allocation->is_mapping) {
     if (size > allocation->end - buffer.device)
       throw std::logic_error(text("'{}' is larger than its allocation", statement.word("name")));
     if (on_host && allocation->on_device)
@@ -156,15 +162,41 @@ void perform_in_context(Frame& frame, const Statement& statement) {
   frame.follow_current_context();
 }
 
+std::string too_many_turns(std::uint64_t count) {
+  return text("a loop takes from 0 to {} turns, with those of the loops in it, and not {}",
+              script::limits::turns, static_cast<std::int64_t>(count));
+}
+
+// As far as they are known before the case runs.
+std::uint64_t turns_of(const Statement& statement) {
+  if (!statement.has("body")) return 1;
+  std::uint64_t inner = 1;
+  for (const Statement& each : statement.get<Block>("body"))
+    inner = std::max(inner, turns_of(each));
+  if (statement.verb != "loop") return inner;
+  const Term& count = statement.get<Term>("count");
+  if (count.form != Term::Form::Number) return inner;
+  const std::uint64_t turns = api::extents::times(count.number, inner);
+  if (turns > script::limits::turns) count.fail(too_many_turns(turns));
+  return turns;
+}
+
+void check_loop(const Statement& statement) { turns_of(statement); }
+
 void loop(Frame& frame, const Statement& statement) {
   const std::uint64_t count = number_of(frame, statement, "count");
-  Value& counter = frame.variables.make(script::value_type("u64"));
+  const std::uint64_t turns = api::extents::times(frame.turns_around, count);
+  if (turns > script::limits::turns) throw std::length_error(too_many_turns(turns));
+  const std::uint64_t around = std::exchange(frame.turns_around, turns);
+  Value& counter = frame.once<Value>(statement, script::value_type("u64"));
+  counter.stays = true;
   if (statement.has("name")) frame.variables.name(statement.word("name"), counter);
   for (std::uint64_t i = 0; i < count; ++i) {
     std::memcpy(counter.bytes().data(), &i, sizeof i);
     ++frame.state.loop_turns;
     frame.perform(statement.get<Block>("body"));
   }
+  frame.turns_around = around;
 }
 
 void prepare_loop(Frame& frame, const Statement& statement) {
@@ -192,8 +224,8 @@ void add_call_verbs(Language& language) {
        "<values:values>]",
        view},
       {"in <context:CUcontext> <body:block>", perform_in_context},
-      {"loop <count:u64> as <name:+counter> <body:block>", loop, prepare_loop},
-      {"loop <count:u64> <body:block>", loop, prepare_loop},
+      {"loop <count:u64> as <name:+counter> <body:block>", loop, prepare_loop, check_loop},
+      {"loop <count:u64> <body:block>", loop, prepare_loop, check_loop},
   });
 }
 

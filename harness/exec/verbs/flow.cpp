@@ -27,6 +27,7 @@ const std::string& inner_verb(const Statement& statement) {
 CUresult result_of_body(Frame& frame, const Statement& statement) {
   CUresult result = CUDA_SUCCESS;
   const bool was_trying = std::exchange(frame.trying, true);
+  const std::uint64_t turns_around = frame.turns_around;
   try {
     const log::Block tried(Op::Attempt);
     frame.perform(statement.get<script::Block>("body"));
@@ -36,6 +37,7 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
     result = failed.result;
   }
   frame.trying = was_trying;
+  frame.turns_around = turns_around;
   return result;
 }
 
@@ -91,6 +93,7 @@ void observe_body(Frame& frame, const Statement& statement) {
   }
   if (decided) frame.report.observe(statement.word("name"), join(lines, "; "), racy);
   frame.out->push_back({"observed " + statement.word("name")});
+  script::limits::require_keepable(frame.out->size(), "lines");
   if (!frame.observing) log::note(Op::Observed, frame.out->back().text);
 }
 

@@ -24,8 +24,10 @@ std::string arguments_key(CUgraphNode node) {
 
 // For `inspect`.
 void remember_arguments(Frame& frame, CUgraphNode node) {
-  frame.objects.name(arguments_key(node),
-                     frame.objects.keep<SentArguments>(SentArguments::latest(frame)));
+  const std::string key = arguments_key(node);
+  auto* known = frame.objects.find<SentArguments>(key);
+  if (known == nullptr) known = &frame.objects.name(key, frame.objects.keep<SentArguments>());
+  *known = SentArguments::latest(frame);
 }
 
 // The structure before CUDA 12.0 is the newer one without its last two members.

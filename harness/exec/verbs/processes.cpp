@@ -68,6 +68,8 @@ class Second {
 
   [[noreturn]] void lose(const char* verdict, const std::string& how) {
     kill();
+    if (how == text("exited with status {}", own_failure))
+      throw std::runtime_error(text("the runner of process '{}' failed by itself", name_));
     throw driver::ProcessLost(verdict, text("process '{}' {}", name_, how));
   }
 

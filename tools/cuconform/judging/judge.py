@@ -33,21 +33,38 @@ class Checker:
     def __init__(self, filecheck: FileCheck, path: Path, checks: list[Check]) -> None:
         self._filecheck, self._path, self._checks = filecheck, path, checks
         self._used = {check.prefix for check in checks}
+        self._in_order = all(check.suffix != "-DAG" for check in checks)
         self._numbers: dict[object, int] = {}
         self._jobs: list[Job] = []
         self._answers: list[Mismatch | None] = []
 
     def judge(self, variants: Sequence[Given]) -> list[Judged]:
-        numbers = [None if given.outcome.reason else self._number(given) for given in variants]
+        numbers = [
+            self._number(given) if self._counts(given.outcome) else None for given in variants
+        ]
         if fresh := self._jobs[len(self._answers) :]:
             answers = self._filecheck.check(self._path, fresh)
             self._answers += [answers[job] for job in fresh]
         judged = []
         for (outcome, _, _), number in zip(variants, numbers):
             mismatch = None if number is None else self._answers[number]
+            if outcome.reason and mismatch and mismatch.expected and mismatch.actual:
+                outcome = Outcome(outcome.event)
+            elif outcome.reason:
+                number = mismatch = None
             checks = () if number is None else self._jobs[number].checks
             judged.append(Judged(verdict(outcome, mismatch), outcome, mismatch, checks))
         return judged
+
+    def _counts(self, outcome: Outcome) -> bool:
+        """What looks like a mistake of the case is the driver's failure after a wrong line.
+
+        Lines that may come in any order cannot be judged until all of them are there.
+        """
+        event = outcome.event
+        return not outcome.reason or bool(
+            event.mistake and event.lines and not event.patient and self._in_order
+        )
 
     def _number(self, given: Given) -> int:
         event = given.outcome.event

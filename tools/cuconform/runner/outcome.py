@@ -36,6 +36,8 @@ def mistake(message: str, line: int = 0) -> Reason:
 
 def reason_for(death: Died) -> Reason:
     cause = f"{death.symbol} {death.how}" if death.label else f"the runner {death.how}"
+    if death.status == "inconclusive":
+        return mistake(cause)
     frame = "".join(death.frames[:1])
     return Reason(death.status, cause, str(death), death.symbol, kind="death", frame=frame)
 

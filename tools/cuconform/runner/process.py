@@ -34,6 +34,8 @@ _TAIL_BYTES = 16384
 _BACKTRACE = "cuconform-runner: backtrace\n"
 _FRAME = re.compile(r"^(.+)(\([^()\n]*\)) ?\[0x\w+\]$", re.MULTILINE)
 _MOST_FRAMES = 12
+_OWN_FAILURE = 70
+_OWN_WORDS = "cuconform-runner: failed by itself: "
 
 _QUEUES = "CUDA_DEVICE_MAX_CONNECTIONS"
 DEFAULT_ENVIRONMENT = {
@@ -208,6 +210,10 @@ class Runner:
             code = self._process.wait(2)
         except subprocess.TimeoutExpired:
             return self._died("crash", "closed the runner's socket")
+        _, owned_up, why = self.last_output().rpartition(_OWN_WORDS)
+        if code == _OWN_FAILURE and owned_up:
+            self.close()
+            return Died("inconclusive", "", f"failed by itself ({why.splitlines()[0]})")
         return self._died("crash", how_it_ended(code))
 
     def _tail(self) -> tuple[str, str]:

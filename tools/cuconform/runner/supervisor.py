@@ -308,6 +308,9 @@ class Supervisor:
     def _note_death(
         self, request: _Request, death: Died, avoid: dict[str, Died], took: float
     ) -> None:
+        if (reason := reason_for(death)).mistake:
+            request.skip(request.pending, reason)
+            return
         index = request.pending.popleft()
         if request.excuse(index, reason_for(death)):
             return
