@@ -38,5 +38,5 @@ subdir('harness')
 subdir('tests')
 
 # What users need: everything but the tests.
-alias_target('binaries', runner, reference_driver, fault_driver)
-alias_target('product', runner, reference_driver, fault_driver, batches)
+alias_target('binaries', runner, reference_driver, fault_driver, watcher)
+alias_target('product', runner, reference_driver, fault_driver, watcher, batches)

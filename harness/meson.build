@@ -34,6 +34,7 @@ log_sources = files(
   'log/file.cpp',
   'log/logger.cpp',
   'log/table.cpp',
+  'log/views/profile.cpp',
   'log/views/program.cpp',
   'log/views/spelling.cpp',
   'log/views/spelling_bytes.cpp',
@@ -140,4 +141,5 @@ runner = executable(
 subdir('reference')
 subdir('layer')
 subdir('faults')
+subdir('watcher')
 subdir('batches')

@@ -1,16 +1,12 @@
 #include "driver/activity.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
-#include <stdexcept>
 
 #include "driver/first_calls.hpp"
+#include "support/files.hpp"
 
 namespace cuconform::driver {
 namespace {
@@ -49,15 +45,7 @@ thread_local Tenancy tenancy;
 }  // namespace
 
 void publish_activity(const std::string& path) {
-  constexpr std::size_t size = label_bytes * published_slots;
-  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  // Allocated now, since a store to a hole on a full disk would raise SIGBUS.
-  void* mapped = file >= 0 && posix_fallocate(file, 0, size) == 0
-                     ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                     : MAP_FAILED;
-  if (file >= 0) close(file);
-  if (mapped == MAP_FAILED) throw std::runtime_error("cannot write the status file " + path);
-  published = static_cast<char*>(mapped);
+  published = static_cast<char*>(map_shared(path, label_bytes * published_slots));
 }
 
 Activity::Activity(const char* symbol, std::string_view label) {

@@ -18,7 +18,8 @@ struct Thunk<id, twin, CUresult (*)(Types...)> {
 }  // namespace
 
 void* entry_point(Id id, bool twin) {
-  if (wrapped_address(id, twin) == nullptr || hides(id, twin)) return nullptr;
+  // A program that is linked with `-z now` asks before the wrapped driver can be opened.
+  if (is_open() && (wrapped_address(id, twin) == nullptr || hides(id, twin))) return nullptr;
 #define THUNK(row, twin) reinterpret_cast<void*>(Thunk<Id::row, twin>::enter)
 #define CU_PLAIN(name, revision, ...) {THUNK(name##revision, false), THUNK(name##revision, false)},
 #define CU_TWIN(name, revision, ...) {THUNK(name##revision, false), THUNK(name##revision, true)},
@@ -36,7 +37,10 @@ void* entry_point(Id id, bool twin) {
 #include "api/functions.def"
 #undef EXPORT
 
+// A client that is linked to the wrapped driver leaves these to the loader.
+#ifndef LAYER_NEEDS_WRAPPED
 #define CU_RETIRED(name) CU_EXPORT_INDIRECT(name, , retired_address("cu" #name))
 #include "api/retired.def"
+#endif
 
 }  // namespace cuconform::layer

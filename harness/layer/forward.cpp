@@ -64,28 +64,34 @@ bool open_wrapped(const char* path) {
   return true;
 }
 
+bool is_open() { return retired_addresses != nullptr; }
+
 void* wrapped_address(Id id, bool twin) {
   return wrapped_addresses[static_cast<std::size_t>(id)][twin ? 1 : 0];
 }
 
 void* retired_address(const char* symbol) {
-  if (retired_addresses == nullptr) return nullptr;
+  if (!is_open()) return nullptr;
   for (const auto& [name, address] : *retired_addresses) {
     if (name == symbol) return address;
   }
   return nullptr;
 }
 
-CUresult forward_call(const Call& call) {
-  void* function = wrapped_address(call.id, call.twin);
-  if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
+std::array<const void*, api::most_parameters> arguments_of(const Call& call) {
   std::array<const void*, api::most_parameters> arguments{};
   for (std::size_t i = 0; const api::Field& parameter : api::parameters(call.id)) {
     const bool fits = parameter.type->size <= sizeof call.words[i];
     arguments[i] = fits ? &call.words[i] : call.get<const void*>(i);
     ++i;
   }
-  const CUresult result = api::call_through(call.id, function, arguments.data());
+  return arguments;
+}
+
+CUresult forward_call(const Call& call) {
+  void* function = wrapped_address(call.id, call.twin);
+  if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
+  const CUresult result = api::call_through(call.id, function, arguments_of(call).data());
   const bool looks_up = call.id == Id::GetProcAddress || call.id == Id::GetProcAddress_v2;
   if (looks_up && result == CUDA_SUCCESS) wrap_found(call);
   return result;

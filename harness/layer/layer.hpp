@@ -45,8 +45,12 @@ struct Call {
   }
 };
 
+// Where each argument lies.
+std::array<const void*, api::most_parameters> arguments_of(const Call& call);
+
 // False if the library cannot be loaded, and `dlerror` then says why.
 [[nodiscard]] bool open_wrapped(const char* path);
+bool is_open();
 void* wrapped_address(Id id, bool twin);
 // Makes the call in the wrapped driver. What cuGetProcAddress finds there leads back to this layer.
 CUresult forward_call(const Call& call);

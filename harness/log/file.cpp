@@ -48,7 +48,7 @@ std::span<const api::Field> fields_in(const Value& value) {
 class Encoder {
  public:
   Encoder(Record kind, std::uint32_t thread) {
-    out_.clear();
+    out_.reserve(256);
     put(kind).put(thread);
   }
 
@@ -92,11 +92,7 @@ class Encoder {
   [[nodiscard]] std::string_view record() const { return out_; }
 
  private:
-  static std::string& buffer() {
-    thread_local std::string kept;
-    return kept;
-  }
-  std::string& out_ = buffer();
+  std::string out_;
 };
 
 void require(bool holds, const char* otherwise) {

@@ -1,5 +1,9 @@
 #include "support/files.hpp"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -39,6 +43,17 @@ std::string read_text(const std::string& path, std::size_t limit) {
   }
   std::erase(content, '\r');
   return content;
+}
+
+// The room is allocated first, since a store to a hole on a full disk would raise SIGBUS.
+void* map_shared(const std::string& path, std::size_t size) {
+  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  void* mapped = file >= 0 && posix_fallocate(file, 0, static_cast<off_t>(size)) == 0
+                     ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                     : MAP_FAILED;
+  if (file >= 0) close(file);
+  if (mapped == MAP_FAILED) throw std::runtime_error("cannot write " + path);
+  return mapped;
 }
 
 std::optional<std::string> find_file(const std::string& name, const Words& folders) {

@@ -15,6 +15,9 @@ std::string read_bytes(const std::string& path, std::size_t limit);
 // Throws std::runtime_error, naming the cause, if it is unreadable, too large or not UTF-8-like.
 std::string read_text(const std::string& path, std::size_t limit);
 
+// Maps a file of this size for good, and makes it if need be. Throws std::runtime_error.
+void* map_shared(const std::string& path, std::size_t size);
+
 // The absolute path of the first `folder/name` that is a file.
 std::optional<std::string> find_file(const std::string& name, const Words& folders);
 

@@ -24,7 +24,7 @@ PYTHON = [
     "cli",
     "__main__",
 ]
-LIBRARIES = ["api support", "log", "script driver reference layer", "exec faults", "runner"]
+LIBRARIES = ["api support", "log", "script driver reference layer", "exec faults watcher", "runner"]
 # "." is the files that lie directly in the folder.
 EXECUTOR = [
     "plan",

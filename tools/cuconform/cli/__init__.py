@@ -21,6 +21,7 @@ COMMANDS = {
     "health": "check this node's GPUs in seconds, as before a job, and say so in one line",
     "diff": "show what changed between two records, or two folders of them",
     "compare": "run several drivers on this machine and diff them",
+    "watch": "run a program, and write the profile of what it asks of the driver",
     "report": "write records as an HTML page, JUnit XML or Markdown",
     "fleet": "group the GPUs in a folder of records, and name the odd ones out",
     "expect": "write a file of known failures from a record",
@@ -52,6 +53,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             module = importlib.import_module(f"cuconform.cli.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
+            if command.get_default("program") is not None and "--" in argv:
+                command.set_defaults(program=argv[argv.index("--") + 1 :] or [""])
+                argv = argv[: argv.index("--")]
             # Intermixed, so that paths may stand on both sides of an option.
             return command.parse_intermixed_args(argv[1:])
     return parser.parse_args(argv)

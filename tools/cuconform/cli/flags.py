@@ -40,6 +40,13 @@ def add_paths_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_program_argument(parser: argparse.ArgumentParser, what: str) -> None:
+    """All that follows `--` is its own, so that argparse never sees it."""
+    parser.set_defaults(program=[])
+    parser.usage = f"{parser.usage or '%(prog)s [flags]'} -- COMMAND..."
+    parser.epilog = f"COMMAND is {what}, with its arguments."
+
+
 def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     """The flags that choose cases and variants, for any command that runs the suite."""
     group = parser.add_argument_group("selection")

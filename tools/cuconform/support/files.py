@@ -25,14 +25,14 @@ def descriptor_of(path: Path) -> int | None:
     return None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Such a one is written in place, and never replaced."""
     return path.is_fifo() or path.is_char_device() or descriptor_of(path) is not None
 
 
 def holds_data(path: Path) -> bool:
     """Whether replacing it would lose anything."""
-    if not path.exists() or _is_stream(path):
+    if not path.exists() or is_stream(path):
         return False
     return not path.is_file() or path.stat().st_size > 0
 
@@ -51,7 +51,7 @@ def check_writable(path: Path) -> None:
             os.write(descriptor, b"")
         elif path.exists() and not os.access(path, os.W_OK):
             raise CannotJudge(f"cannot write {path}: Permission denied")
-        elif not _is_stream(path):
+        elif not is_stream(path):
             probe = _beside(path.resolve())
             probe.touch(exist_ok=False)
             probe.unlink()
@@ -65,7 +65,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     temporary = _beside(target)
     try:
-        if _is_stream(path):
+        if is_stream(path):
             # To open /dev/stdout anew would empty a file that the shell appends to.
             descriptor = descriptor_of(path)
             with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:  # noqa: PTH123

@@ -66,6 +66,7 @@ _REPORTS = (
 )
 RECORD = Kind("a record that cuconform wrote", _with_keys("format driver summary cases"))
 SCORES = Kind("a result that 'mutate' wrote", _with_keys("format driver gpu faults"))
+PROFILE = Kind("a profile that 'watch' wrote", _with_keys("format program functions"))
 CHOICE = Kind("a choice that 'choose' wrote", _starting(rb'(?s).*\{"uncaught":'))
 REPORT = Kind("a report that cuconform wrote", _starting(b"|".join(_REPORTS)))
 METRICS = Kind("a file of cuconform's metrics", _starting(rb"((# \w+ )?cuconform_\w.*\n)+\Z"))

@@ -1,0 +1,164 @@
+#include "watcher/profiler.hpp"
+
+#include <dlfcn.h>
+
+#include "api/facts.hpp"
+#include "support/text.hpp"
+#include "watcher/code.hpp"
+
+namespace cuconform::watcher {
+namespace {
+
+using api::Access;
+using api::Id;
+using api::Shape;
+using log::Detail;
+
+const char* symbol_of(const layer::Call& call) { return log::Callee{call.id, call.twin}.symbol(); }
+
+bool hides_details(const api::Field& pointer, const api::Row& row) {
+  const api::Meaning& meaning = *row.meaning;
+  if (meaning.shape == Shape::Memory) return meaning.length.formula != nullptr;
+  if (meaning.shape != Shape::One && meaning.shape != Shape::List) return false;
+  const api::Kind kind = pointer.type->element->kind;
+  if (meaning.access == Access::In && (kind == api::Kind::Enum || row.element != nullptr))
+    return true;
+  return meaning.access != Access::Out && kind == api::Kind::Struct;
+}
+
+std::uint64_t key_of_launch(std::uint64_t key, const CUlaunchConfig& config) {
+  key = mixed(key, log::stream_class(layer::to_word(config.hStream)));
+  for (const CUlaunchAttribute& each : std::span(config.attrs, config.numAttrs))
+    key = mixed(key, each.id);
+  return mixed(key, log::size_class(config.sharedMemBytes));
+}
+
+bool is_ours(const void* address) {
+  Dl_info theirs{};
+  Dl_info ours{};
+  dladdr(address, &theirs);
+  dladdr(reinterpret_cast<const void*>(is_ours), &ours);
+  return theirs.dli_fbase == ours.dli_fbase;
+}
+
+}  // namespace
+
+Profiler::Plan Profiler::make_plan(const layer::Call& call) {
+  Plan plan{tally[text("function {}", symbol_of(call))]};
+  const std::span<const api::Field> fields = api::parameters(call.id);
+  const std::string_view name = api::function(call.id).base;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const Detail detail = log::detail_of(*fields[i].type, fields[i].name);
+    if (detail != Detail::None) plan.details.emplace_back(i, detail);
+    const api::Row& row = api::row_of(fields[i]);
+    if (row.meaning == nullptr) continue;
+    const Shape shape = row.meaning->shape;
+    plan.has_no_key |= hides_details(fields[i], row) && call.id != Id::LaunchKernelEx;
+    plan.loads_code |=
+        shape == Shape::Code ||
+        (shape == Shape::Path && !name.starts_with("cuLogs") && !name.starts_with("cuGraph"));
+    if (shape == Shape::Extra) plan.optional.push_back(i);
+    if (shape != Shape::Memory) continue;
+    plan.addresses.push_back(i);
+    // A length is a parameter, perhaps times a power of two.
+    std::string_view length = row.meaning->length.expression;
+    const auto counter = std::ranges::find(fields, api::take_word(length, " "), &api::Field::name);
+    if (counter != fields.end()) plan.details.emplace_back(counter - fields.begin(), Detail::Size);
+  }
+  plan.allocates = Memory::kind_made_by(call.id);
+  plan.has_no_key |= plan.loads_code || plan.allocates != nullptr;
+  const auto undoing = api::undoing(call.id);
+  if (undoing && !plan.addresses.empty() && call.id != Id::MemAddressFree)
+    plan.frees = undoing->parameter;
+  return plan;
+}
+
+// Threads that race here each make one, and none is freed.
+const Profiler::Plan& Profiler::plan_of(const layer::Call& call) {
+  std::atomic<const Plan*>& plan = plans_[static_cast<std::size_t>(call.id)][call.twin ? 1 : 0];
+  if (plan == nullptr) plan = new Plan(make_plan(call));
+  return *plan;
+}
+
+std::uint64_t Profiler::key_of(const layer::Call& call, const Plan& plan) {
+  std::uint64_t key = plan.counter.key;
+  for (const auto& [index, detail] : plan.details) {
+    const std::uint64_t word = call.words[index];
+    key = mixed(key, detail == Detail::Size     ? log::size_class(word)
+                     : detail == Detail::Stream ? log::stream_class(word)
+                                                : word);
+  }
+  for (const std::size_t index : plan.optional) key = mixed(key, call.words[index] != 0 ? 1 : 0);
+  for (const std::size_t index : plan.addresses) {
+    const api::Type& type = *api::parameters(call.id)[index].type;
+    key = mixed(key, layer::to_word(memory.kind_at(call.words[index], type)));
+  }
+  if (call.id != Id::LaunchKernelEx) return key;
+  return key_of_launch(key, *call.get<const CUlaunchConfig*>(0));
+}
+
+// Only a call that succeeded is walked, so its pointers are good.
+std::string Profiler::describe(const layer::Call& call, const Plan& plan) {
+  log::Call walked{{call.id, call.twin}};
+  walker_.read_arguments(walked, layer::arguments_of(call).data());
+  const auto name = [&](const log::Value& address) -> std::string_view {
+    if (address.shape != Shape::Memory)
+      return plan.loads_code && address.access == Access::In ? kind_of_code(address) : "";
+    if (plan.allocates != nullptr) memory.add(plan.allocates, address, tally);
+    return plan.frees ? "" : memory.kind_at(address.bits, *address.type);
+  };
+  return text("kind {} {}", symbol_of(call), log::kind_of(walked, name));
+}
+
+void Profiler::count_success(const layer::Call& call, const Plan& plan) {
+  if (call.id == Id::GetProcAddress || call.id == Id::GetProcAddress_v2) {
+    const void* found = *call.get<void**>(1);
+    if (found != nullptr && !is_ours(found))
+      ++tally[text("unseen {}", call.get<const char*>(0))].count;
+  }
+  if (plan.has_no_key) {
+    ++tally[describe(call, plan)].count;
+    if (plan.loads_code) look_for_compiler();
+  } else if (plan.details.size() + plan.addresses.size() + plan.optional.size() != 0) {
+    ++tally.at(key_of(call, plan), [&] { return look_for_compiler(), describe(call, plan); }).count;
+  }
+}
+
+void Profiler::look_for_compiler() {
+  if (is_compiler_loaded()) tally["compiler"].count = 1;
+}
+
+CUresult Profiler::count(const layer::Call& call) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::uint64_t one_in = 16;
+  constexpr std::uint64_t quick = 1000;  // nanoseconds
+  const Plan& plan = plan_of(call);
+  Counter& counter = plan.counter;
+  // Beforehand, since another thread may be given the address as soon as it is free.
+  if (plan.frees)
+    memory.remove(call.words[*plan.frees], call.id == Id::MemUnmap ? call.words[1] : 1);
+
+  // Some calls take less time than reading the clock does, so only a sample of those is timed.
+  const std::uint64_t number = counter.count++;
+  const bool is_sampled = number > 1024 && counter.nanoseconds < number * quick;
+  const bool is_timed = !is_sampled || number % one_in == 0;
+  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+  const CUresult result = layer::forward_call(call);
+  if (is_timed) {
+    const std::uint64_t took = (Clock::now() - start).count();
+    counter.nanoseconds += took + (is_sampled ? std::min(took, 10 * quick) * (one_in - 1) : 0);
+  }
+  ++counter.returns;
+
+  if (result == CUDA_SUCCESS) {
+    count_success(call, plan);
+  } else {
+    const auto name = [&] {
+      return text("error {} {}", symbol_of(call), api::result_name(result));
+    };
+    ++tally.at(mixed(~counter.key, result), name).count;
+  }
+  return result;
+}
+
+}  // namespace cuconform::watcher

@@ -1,0 +1,1 @@
+// Only the name of this library counts; see meson.build.

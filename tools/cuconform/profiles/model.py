@@ -1,0 +1,78 @@
+"""A profile, and its file. docs/profile-format.md describes both."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuconform.record import function_of
+from cuconform.record.schema import Misshapen, from_json, to_json
+from cuconform.support import reading
+from cuconform.support.errors import CannotJudge
+
+FORMAT = 1
+SHIPPED = Path(__file__).with_name("shipped")
+
+
+@dataclass
+class Function:
+    calls: int
+    seconds: float = 0.0
+    kinds: dict[str, int] = field(default_factory=dict)  # of the calls that succeeded
+    errors: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Profile:
+    program: str
+    functions: dict[str, Function]  # by symbol
+    driver: str = ""
+    ended: str = ""  # empty if the program was still running
+    seconds: float = 0.0
+    processes: int = 0
+    threads: int = 0
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    compiler_loaded: bool = False
+    unfinished: list[str] = field(default_factory=list)  # calls that never returned
+    unseen: list[str] = field(default_factory=list)  # functions that the watcher could not wrap
+    gaps: list[str] = field(default_factory=list)  # why it may lack some of the program's calls
+
+    def calls_of(self, name: str) -> int:
+        """Of a symbol, or of all revisions and twins of a function."""
+        return sum(
+            function.calls
+            for symbol, function in self.functions.items()
+            if name in (symbol, function_of(symbol), function_of(symbol, revised=False))
+        )
+
+
+def dumps(profile: Profile) -> str:
+    return json.dumps({"format": FORMAT, **to_json(profile)}, indent=1) + "\n"
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+
+
+def read(name: str) -> Profile:
+    """A file, or else the shipped profile of that name."""
+    path = Path(name)
+    if not path.exists():
+        if name not in shipped():
+            raise CannotJudge(
+                f"there is no profile {name}; those shipped are {', '.join(shipped())}"
+            )
+        path = SHIPPED / f"{name}.json"
+    try:
+        data = json.loads(reading.read_text(path, most=16 * reading.MIB))
+        profile = from_json(Profile, data)
+    except (ValueError, RecursionError, Misshapen) as error:
+        raise CannotJudge(f"{path}: not a profile that 'watch' wrote: {error}") from error
+    if data.get("format") != FORMAT:
+        raise CannotJudge(
+            f"{path}: this release reads profiles of format {FORMAT}, not {data.get('format')}"
+        )
+    if not any(function.calls > 0 for function in profile.functions.values()):
+        raise CannotJudge(f"{path}: the profile holds no call; watch the program again")
+    return profile

@@ -1,0 +1,1 @@
+"""Runs a real program over the watcher, and compares its runs."""
