@@ -94,7 +94,7 @@ void Journal::sum_downloads(const log::Call& call) {
     if (data.size() > bytes_to_sum_) return;
     bytes_to_sum_ -= data.size();
     const std::string remark =
-        text("{} of {} bytes\tdata with the checksum {:08x}", download.symbol, data.size(),
+        text("{} of {} bytes\tSUCCESS\tdata with the checksum {:08x}", download.symbol, data.size(),
              std::uint32_t(std::hash<std::string_view>()(data)));
     const log::Value words{.op = log::Op::Text, .data = remark};
     writer_.write({call.thread, false, {.op = log::Op::Remark, .parts = {words}}});

@@ -13,9 +13,9 @@ from project import ROOT
 PYTHON = [
     "support",
     "record",
-    "order options progress checking diagnosis",
+    "order options progress checking diagnosis profiles",
     "runner",
-    "cases",
+    "cases watching",
     "judging",
     "suite",
     "console",

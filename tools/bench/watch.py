@@ -19,7 +19,8 @@ from cuconform.watching.watcher import system_driver
 PYTORCH = """
 import timeit, torch
 x = torch.zeros(1, device="cuda")
-print(min(timeit.repeat(lambda: x.add_(1), torch.cuda.synchronize, number=500, repeat=300)) * 2e6, 0)
+rounds = timeit.repeat(lambda: x.add_(1), torch.cuda.synchronize, number=500, repeat=300)
+print(min(rounds) / 500 * 1e9, 0)
 """
 
 

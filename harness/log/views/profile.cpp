@@ -36,7 +36,7 @@ struct Description {
         break;
       }
       case Detail::Flags:
-        if (value.bits != 0) words.insert(text("flags={:#x}", value.bits));
+        words.insert(text("flags={:#x}", value.bits));
         break;
       case Detail::Stream:
         words.insert(text("stream={}", streams.at(stream_class(value.bits))));

@@ -51,7 +51,45 @@ std::string show(Call call) {
               call.result ? api::result_name(*call.result) : "(no return)");
 }
 
+bool is_arbitrary(const api::Type& type) {
+  return is_address(type) || is_handle(type) || type.kind == Kind::Function;
+}
+
+void blank(Value& value) {
+  if (value.op != Op::None) return;
+  if (is_arbitrary(*value.type)) value.bits = 0;
+  if (value.shape == Shape::Text || value.shape == Shape::Path) value.followed = false;
+  if (value.type->kind == Kind::Array) value.parts.clear();  // it is opaque, or reserved
+  std::ranges::for_each(value.parts, blank);
+}
+
+// Only what is left of them.
+std::string show_blanked(std::vector<Value> values) {
+  std::ranges::for_each(values, blank);
+  std::erase_if(values, [](const Value& value) {
+    return is_arbitrary(*(value.followed && !value.parts.empty() ? value[0] : value).type);
+  });
+  return show_parts(values);
+}
+
 }  // namespace
+
+Words answers_of(Reader log) {
+  Words lines;
+  std::chrono::nanoseconds latest{};
+  while (std::optional<Entry> entry = log.next()) {
+    if (const auto* event = std::get_if<Event>(&*entry)) {
+      lines.push_back(text("{}\t{}", latest.count(), event->what[0].data));
+    } else if (Call& call = std::get<Call>(*entry); call.result) {
+      latest = call.start + call.duration;
+      std::erase_if(call.arguments, [](const Value& each) { return each.access == api::Access::Out; });
+      lines.push_back(text("{}\t{}({})\t{}\t{}", latest.count(), call.symbol(),
+                           show_blanked(call.arguments), api::result_name(*call.result),
+                           call.result == CUDA_SUCCESS ? show_blanked(call.results) : ""));
+    }
+  }
+  return lines;
+}
 
 Words trace_of(Reader log) {
   Words lines;

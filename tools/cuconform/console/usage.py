@@ -1,12 +1,80 @@
-"""A profile, in words for a terminal."""
+"""What programs ask of a driver, and which of its known defects that brings into play."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from cuconform.console.display import Line
+from cuconform.judging import accepted, known
+from cuconform.profiles import triggers
+from cuconform.profiles.marks import SEEN, UNSEEN, Mark, Programs
 from cuconform.profiles.model import Profile
+from cuconform.support.errors import plural
+
+_MOST_FUNCTIONS = 8
 
 
-def summary(profile: Profile, path: Path) -> list[Line]:
-    return [Line(f"profile  {path}")]
+def marked(subject: str, mark: Mark) -> Line:
+    return Line(f"  {subject}: {mark.text}", {SEEN: "red", UNSEEN: "dim"}.get(mark.rank, ""))
+
+
+def size(count: float) -> str:
+    return f"{count / 2**20:,.1f} MiB"
+
+
+def gap_lines(programs: Programs) -> list[Line]:
+    lines = []
+    for name, profile in programs.profiles.items():
+        short = [f"the program {profile.ended or 'was still running'}"] * (not profile.succeeded)
+        lines += [Line(f"  {name} may lack calls: {why}", "yellow") for why in short + profile.gaps]
+    return lines
+
+
+def defect_lines(programs: Programs, defects: Iterable[known.Defect], verbose: bool) -> list[Line]:
+    """The most harmful first. Those that the programs do not meet are only counted."""
+    by_harm = sorted(defects, key=lambda defect: list(known.HARMS).index(defect.harm))
+    marks = [(programs.mark(defect.trigger), defect) for defect in by_harm]
+    compiles, lines = programs.mark([triggers.COMPILES]), []
+    if miscompiles := [each for each in marks if each[1].trigger == [triggers.COMPILES]]:
+        if compiles.rank == SEEN and not verbose:
+            subject = f"{plural(len(miscompiles), 'known miscompile')}, which -v lists"
+            lines.append(marked(subject, compiles))
+            marks = [each for each in marks if each not in miscompiles]
+    for mark, defect in sorted(marks, key=lambda each: each[0].rank):
+        if verbose or mark.rank != UNSEEN:
+            lines.append(marked(f"known defect: {defect.title}", mark))
+        if mark.rank == SEEN and defect.avoid:
+            lines.append(Line(f"    {defect.avoid}", "dim"))
+    if not verbose and (unseen := [mark for mark, _ in marks if mark.rank == UNSEEN]):
+        lines.append(marked(f"{plural(len(unseen), 'known defect')}, which -v lists", unseen[0]))
+    if compiles.rank == UNSEEN:
+        spared = "no PTX reached the compiler, so no miscompile of the driver's concerns your program"
+        lines.append(Line(f"  {spared}", "green"))
+    return lines
+
+
+def summary(profile: Profile, path: Path, *, verbose: bool) -> list[Line]:
+    functions = sorted(profile.functions.items(), key=lambda each: -each[1].seconds)
+    calls = plural(sum(function.calls for _, function in functions), "call")
+    inside = f", in {' and '.join(sorted(set(profile.unfinished)))}" * bool(profile.unfinished)
+    lines = [
+        Line(f"{profile.program} {profile.ended} after {profile.seconds:.2f} s{inside}", "bold"),
+        Line(
+            f"  {calls} of {plural(len(functions), 'function')} took {profile.driver_seconds:.2f} s;"
+            f" threads: {profile.threads}, processes: {profile.processes}"
+        ),
+    ]
+    for symbol, function in functions[: None if verbose else _MOST_FUNCTIONS]:
+        lines.append(Line(f"  {function.calls:>12,} {function.seconds:>9.3f} s  {symbol}"))
+    peaks = (f"{kind} {size(count)}" for kind, count in sorted(profile.peak_bytes.items()))
+    lines.append(Line(f"  most memory: {', '.join(peaks)}"))
+    if profile.unseen:
+        names = ", ".join(profile.unseen[: None if verbose else _MOST_FUNCTIONS])
+        more = ", ..." * (not verbose and len(profile.unseen) > _MOST_FUNCTIONS)
+        lines.append(Line(f"  unseen, though looked up, as our cuda.h lacks them: {names}{more}"))
+    programs = Programs({str(path): profile})
+    if triggers.count(profile, [triggers.COMPILES]):
+        lines.append(Line("  PTX reached the driver's compiler"))
+    lines += defect_lines(programs, accepted.defects_of(profile.release), verbose)
+    return [*lines, *gap_lines(programs), Line(f"profile  {path}")]

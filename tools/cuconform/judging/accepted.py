@@ -44,6 +44,12 @@ def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
     return sorted(found.values(), key=lambda defect: list(HARMS).index(defect.harm))
 
 
+def defects_of(release: str) -> list[Defect]:
+    """All that a release of NVIDIA's may have."""
+    found = {each.defect.title: each.defect for each in _shipped(SHIPPED) if each.defect}
+    return [defect for defect in found.values() if release and defect.may_be_in(release)]
+
+
 def _reasons(entries: Sequence[KnownFailure]) -> str:
     return "; ".join(dict.fromkeys(entry.reason for entry in entries))
 

@@ -12,6 +12,7 @@ from typing import Any, Optional
 from cuconform.cases.catalogue import read_toml
 from cuconform.cases.selection import names_rule
 from cuconform.options import EXPECT_NONE
+from cuconform.profiles import triggers
 from cuconform.record import (
     FAILING,
     Axes,
@@ -79,6 +80,7 @@ class Defect:
     title: str
     harm: str
     avoid: str = ""
+    trigger: list[str] = field(default_factory=list)  # see profiles/triggers.py
     seen: list[str] = field(default_factory=list)  # the releases that have shown it
     absent: list[str] = field(default_factory=list)  # and those that were tried and have not
 
@@ -219,6 +221,7 @@ def _entries_of_defect(table: Any) -> list[KnownFailure]:
     defect = from_json(Defect, _checked(table, [*keys, "failure"]))
     if defect.harm not in HARMS:
         raise Misshapen(f"has a 'harm' other than {', '.join(HARMS)}")
+    triggers.check(defect.trigger)
     for release in defect.seen + defect.absent:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
             raise Misshapen(f"has the release '{release}'; write one such as '590.48.01'")

@@ -9,6 +9,7 @@ from pathlib import Path
 from cuconform.record import function_of
 from cuconform.record.schema import Misshapen, from_json, to_json
 from cuconform.support import reading
+from cuconform.support.children import how_it_ended
 from cuconform.support.errors import CannotJudge
 
 FORMAT = 1
@@ -27,7 +28,7 @@ class Function:
 class Profile:
     program: str
     functions: dict[str, Function]  # by symbol
-    driver: str = ""
+    release: str = ""  # if the driver was NVIDIA's
     ended: str = ""  # empty if the program was still running
     seconds: float = 0.0
     processes: int = 0
@@ -38,13 +39,22 @@ class Profile:
     unseen: list[str] = field(default_factory=list)  # functions that the watcher could not wrap
     gaps: list[str] = field(default_factory=list)  # why it may lack some of the program's calls
 
+    @property
+    def succeeded(self) -> bool:
+        return self.ended == how_it_ended(0)
+
+    @property
+    def driver_seconds(self) -> float:
+        """Summed over all threads."""
+        return sum(function.seconds for function in self.functions.values())
+
     def calls_of(self, name: str) -> int:
-        """Of a symbol, or of all revisions and twins of a function."""
-        return sum(
-            function.calls
-            for symbol, function in self.functions.items()
-            if name in (symbol, function_of(symbol), function_of(symbol, revised=False))
-        )
+        return sum(each.calls for symbol, each in self.functions.items() if name in names_of(symbol))
+
+
+def names_of(symbol: str) -> set[str]:
+    """A name stands for its per-thread twin too, and for its revisions."""
+    return {symbol, function_of(symbol), function_of(symbol, revised=False)}
 
 
 def dumps(profile: Profile) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cuconform.profiles.model import Profile
+from cuconform.record import Driver
 from cuconform.support.children import how_it_ended
 from cuconform.support.errors import CannotJudge
 from cuconform.watching.watcher import Watcher
@@ -50,7 +50,7 @@ class Run:
     def profile(self) -> Profile:
         """It has no argument of the command, since any might be a secret."""
         profile = self.watcher.profile(Path(self.command[0]).name)
-        profile.driver = re.sub(r"^libcuda\.so\.(?=\d{3})", "", self.watcher.driver.name)
+        profile.release = Driver("", libraries=[str(self.watcher.driver)]).release
         profile.seconds = round(self.seconds, 3)
         if self.code is not None:
             profile.ended = how_it_ended(self.code)

@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROFILE",
         help="(default profile.json)",
     )
+    add("-v", "--verbose", action="store_true", help="shorten no list of the summary")
     add("--logs", type=Path, metavar="FOLDER", help=argparse.SUPPRESS)
 
 
@@ -64,5 +65,5 @@ def main(args: argparse.Namespace) -> int:
     else:
         outputs.PROFILE.write(args.out, model.dumps(profile))
         with redirect_stdout(sys.stderr):  # the program's output stays its own
-            terminal.show(usage.summary(profile, args.out))
+            terminal.show(usage.summary(profile, args.out, verbose=args.verbose))
     return code if code >= 0 else 128 - code

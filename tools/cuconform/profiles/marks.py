@@ -1,0 +1,40 @@
+"""Whether the user's programs do what a trigger describes, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cuconform.profiles import model, triggers
+from cuconform.support.errors import plural
+
+SEEN, UNKNOWN, UNSEEN = range(3)
+
+
+class Mark(NamedTuple):
+    """Sorts with what concerns the programs most first."""
+
+    rank: int
+    fewness: int
+    text: str
+
+
+@dataclass
+class Programs:
+    profiles: dict[str, model.Profile] = field(default_factory=dict)  # by the user's name for each
+
+    @classmethod
+    def read(cls, names: Sequence[str]) -> Programs:
+        return cls({name: model.read(name) for name in names})
+
+    def mark(self, trigger: Sequence[str]) -> Mark:
+        if not trigger:
+            return Mark(UNKNOWN, 0, "a profile cannot tell whether your program does this")
+        counts = {name: triggers.count(each, trigger) for name, each in self.profiles.items()}
+        what = trigger[0].removeprefix("* ").replace("|", " or ")
+        if not (total := sum(counts.values())):
+            return Mark(UNSEEN, 0, "not seen in your program")
+        where = ", ".join(f"{count:,} in {name}" for name, count in counts.items() if count)
+        how_often = f"{plural(total, 'call')} of {what}" + f": {where}" * (len(counts) > 1)
+        return Mark(SEEN, -total, f"your program does this ({how_often})")
