@@ -21,10 +21,17 @@ std::uint32_t this_thread() {
   return number;
 }
 
+void measure_device(Tally& tally) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  if (layer::real<Id::MemGetInfo_v2>(&free, &total) == CUDA_SUCCESS && free <= total)
+    tally["peak gpu"].raise_to(total - free);
+}
+
 }  // namespace
 
-Journal::Journal(const std::string& stem, Profiler& profiler, bool is_whole)
-    : profiler_(profiler), is_whole_(is_whole), writer_(stem + ".log", std::size_t{1} << 30) {
+Journal::Journal(const std::string& stem, Memory& memory, bool is_whole)
+    : memory_(memory), is_whole_(is_whole), writer_(stem + ".log", std::size_t{1} << 30) {
   walker_.most_elements = is_whole ? 1 << 20 : 16;
   if (is_whole) walker_.sizes_of = std::bind_front(&Journal::sizes_of, this);
 }
@@ -86,7 +93,7 @@ void Journal::sum_downloads(const log::Call& call) {
       call.arguments, [](const log::Value& each) { return each.type->name == "CUstream"; });
   const bool has_stream = stream != call.arguments.end();
   const auto kind = [&](const log::Value& place) -> std::string_view {
-    return profiler_.memory.kind_at(place.bits, *place.type);
+    return memory_.kind_at(place.bits, *place.type);
   };
   const auto sum = [&](const Download& download) {
     const std::string_view data(reinterpret_cast<const char*>(download.target.bits),
@@ -118,16 +125,9 @@ void Journal::sum_downloads(const log::Call& call) {
   });
 }
 
-void Journal::measure_device() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  if (layer::real<Id::MemGetInfo_v2>(&free, &total) == CUDA_SUCCESS && free <= total)
-    profiler_.tally["peak gpu"].raise_to(total - free);
-}
-
-CUresult Journal::write(const layer::Call& call) {
-  const auto count = [this](const layer::Call& same) { return profiler_.count(same); };
-  const std::uint64_t number = profiler_.calls_like(call);
+CUresult Journal::write(const layer::Call& call, Profiler& profiler) {
+  const auto count = [&](const layer::Call& same) { return profiler.count(same); };
+  const std::uint64_t number = profiler.calls_like(call);
   if (!is_whole_ && number >= first_calls) {
     const CUresult result = count(call);
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && late_failures_++ < first_calls)
@@ -144,7 +144,7 @@ CUresult Journal::write(const layer::Call& call) {
     // At the same points of every run, and seldom, since the question is slow.
     const bool waits = std::string_view(api::function(call.id).base).ends_with("Synchronize");
     if ((waits || Memory::kind_made_by(call.id) != nullptr) && (number < 8 || number % 64 == 0))
-      measure_device();
+      measure_device(profiler.tally);
   }
   return *entry.result;
 }

@@ -1,6 +1,7 @@
 // Writes a program's calls as a log. It holds no code, and none of the data that copies move.
 #pragma once
 
+#include <atomic>
 #include <set>
 
 #include "log/file.hpp"
@@ -14,10 +15,10 @@ class Journal {
   // watcher's own questions about its parameters, as calls that are aside.
   // Otherwise it is for comparing answers. It then has each function's first calls and later
   // failures, and remarks with the checksums of downloads.
-  Journal(const std::string& stem, Profiler& profiler, bool is_whole);
+  Journal(const std::string& stem, Memory& memory, bool is_whole);
 
   // Makes the call.
-  CUresult write(const layer::Call& call);
+  CUresult write(const layer::Call& call, Profiler& profiler);
 
  private:
   using Sizes = std::vector<std::size_t>;
@@ -32,9 +33,8 @@ class Journal {
   std::optional<log::Walker::Sizes> sizes_of(std::uint64_t pointer, const api::Members& among);
   Sizes ask_for_sizes(std::uint64_t kernel);
   void sum_downloads(const log::Call& call);
-  void measure_device();
 
-  Profiler& profiler_;
+  Memory& memory_;
   const bool is_whole_;
   log::Writer writer_;
   log::Walker walker_;

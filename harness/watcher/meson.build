@@ -6,7 +6,7 @@ watcher = shared_library(
   'cuda-watcher',
   files('code.cpp', 'journal.cpp', 'memory.cpp', 'profiler.cpp', 'tally.cpp', 'watcher.cpp'),
   dependencies: [layer, log],
-  cpp_args: ['-DWATCHED="libcuconform-watched.so"', '-DLAYER_NEEDS_WRAPPED', '-fno-semantic-interposition'],
+  cpp_args: ['-DWATCHED="libcuconform-watched.so"', '-DLAYER_NEEDS_WRAPPED'],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / '../reference/exports.map',
@@ -14,6 +14,7 @@ watcher = shared_library(
     '-Wl,--push-state,--no-as-needed,' + watched.full_path() + ',--pop-state',
   ],
   link_depends: ['../reference/exports.map', watched],
+  override_options: ['optimization=2'],
   install: true,
   install_dir: data_dir / 'watcher',
 )

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <ctime>
+
 #include "api/facts.hpp"
 #include "support/text.hpp"
 #include "watcher/code.hpp"
@@ -31,6 +33,12 @@ std::uint64_t key_of_launch(std::uint64_t key, const CUlaunchConfig& config) {
   for (const CUlaunchAttribute& each : std::span(config.attrs, config.numAttrs))
     key = mixed(key, each.id);
   return mixed(key, log::size_class(config.sharedMemBytes));
+}
+
+std::uint64_t nanoseconds_on(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return now.tv_sec * std::uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
 bool is_ours(const void* address) {
@@ -73,10 +81,9 @@ Profiler::Plan Profiler::make_plan(const layer::Call& call) {
   return plan;
 }
 
-// Threads that race here each make one, and none is freed.
 const Profiler::Plan& Profiler::plan_of(const layer::Call& call) {
-  std::atomic<const Plan*>& plan = plans_[static_cast<std::size_t>(call.id)][call.twin ? 1 : 0];
-  if (plan == nullptr) plan = new Plan(make_plan(call));
+  auto& plan = plans_[static_cast<std::size_t>(call.id)][call.twin ? 1 : 0];
+  if (plan == nullptr) plan = std::make_unique<Plan>(make_plan(call));
   return *plan;
 }
 
@@ -91,7 +98,7 @@ std::uint64_t Profiler::key_of(const layer::Call& call, const Plan& plan) {
   for (const std::size_t index : plan.optional) key = mixed(key, call.words[index] != 0 ? 1 : 0);
   for (const std::size_t index : plan.addresses) {
     const api::Type& type = *api::parameters(call.id)[index].type;
-    key = mixed(key, layer::to_word(memory.kind_at(call.words[index], type)));
+    key = mixed(key, layer::to_word(memory_.kind_at(call.words[index], type)));
   }
   if (call.id != Id::LaunchKernelEx) return key;
   return key_of_launch(key, *call.get<const CUlaunchConfig*>(0));
@@ -104,8 +111,8 @@ std::string Profiler::describe(const layer::Call& call, const Plan& plan) {
   const auto name = [&](const log::Value& address) -> std::string_view {
     if (address.shape != Shape::Memory)
       return plan.loads_code && address.access == Access::In ? kind_of_code(address) : "";
-    if (plan.allocates != nullptr) memory.add(plan.allocates, address, tally);
-    return plan.frees ? "" : memory.kind_at(address.bits, *address.type);
+    if (plan.allocates != nullptr) memory_.add(plan.allocates, address, tally);
+    return plan.frees ? "" : memory_.kind_at(address.bits, *address.type);
   };
   return text("kind {} {}", symbol_of(call), log::kind_of(walked, name));
 }
@@ -129,25 +136,18 @@ void Profiler::look_for_compiler() {
 }
 
 CUresult Profiler::count(const layer::Call& call) {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::uint64_t one_in = 16;
-  constexpr std::uint64_t quick = 1000;  // nanoseconds
   const Plan& plan = plan_of(call);
   Counter& counter = plan.counter;
   // Beforehand, since another thread may be given the address as soon as it is free.
   if (plan.frees)
-    memory.remove(call.words[*plan.frees], call.id == Id::MemUnmap ? call.words[1] : 1);
+    memory_.remove(call.words[*plan.frees], call.id == Id::MemUnmap ? call.words[1] : 1);
 
-  // Some calls take less time than reading the clock does, so only a sample of those is timed.
-  const std::uint64_t number = counter.count++;
-  const bool is_sampled = number > 1024 && counter.nanoseconds < number * quick;
-  const bool is_timed = !is_sampled || number % one_in == 0;
-  const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+  // The exact clock takes longer to read than some calls take. Over many calls, the coarse one's
+  // ticks add up to the same.
+  const clockid_t clock = counter.count++ < 4096 ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE;
+  const std::uint64_t start = nanoseconds_on(clock);
   const CUresult result = layer::forward_call(call);
-  if (is_timed) {
-    const std::uint64_t took = (Clock::now() - start).count();
-    counter.nanoseconds += took + (is_sampled ? std::min(took, 10 * quick) * (one_in - 1) : 0);
-  }
+  counter.nanoseconds += nanoseconds_on(clock) - start;
   ++counter.returns;
 
   if (result == CUDA_SUCCESS) {

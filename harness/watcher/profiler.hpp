@@ -2,6 +2,8 @@
 // so it walks only the first of each kind, and knows the others by a key made of a few arguments.
 #pragma once
 
+#include <memory>
+
 #include "layer/layer.hpp"
 #include "log/views/profile.hpp"
 #include "log/walker.hpp"
@@ -9,9 +11,12 @@
 
 namespace cuconform::watcher {
 
+// For one thread at a time, since an atomic count after a launch would wait for the GPU's doorbell.
 class Profiler {
  public:
-  explicit Profiler(const std::string& stem) : tally(stem) { walker_.most_elements = 1024; }
+  Profiler(const std::string& stem, Memory& memory) : tally(stem), memory_(memory) {
+    walker_.most_elements = 1024;
+  }
 
   // Makes the call.
   CUresult count(const layer::Call& call);
@@ -20,7 +25,6 @@ class Profiler {
   void look_for_compiler();
 
   Tally tally;
-  Memory memory;
 
  private:
   // How to make the key of one function's calls.
@@ -41,8 +45,9 @@ class Profiler {
   std::string describe(const layer::Call& call, const Plan& plan);
   void count_success(const layer::Call& call, const Plan& plan);
 
+  Memory& memory_;
   log::Walker walker_;
-  std::array<std::array<std::atomic<const Plan*>, 2>, api::function_count> plans_{};
+  std::array<std::array<std::unique_ptr<const Plan>, 2>, api::function_count> plans_{};
 };
 
 }  // namespace cuconform::watcher

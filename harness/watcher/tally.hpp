@@ -2,23 +2,20 @@
 // STEM.counts is the array of counters, and STEM.names has a line "INDEX NAME" for each one in use.
 #pragma once
 
-#include <atomic>
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
 namespace cuconform::watcher {
 
 struct Counter {
-  std::atomic<std::uint64_t> key;
-  std::atomic<std::uint64_t> count;
+  std::uint64_t key;
+  std::uint64_t count;
   // These two are for a function.
-  std::atomic<std::uint64_t> returns;
-  std::atomic<std::uint64_t> nanoseconds;
+  std::uint64_t returns;
+  std::uint64_t nanoseconds;
 
-  void raise_to(std::uint64_t least) {
-    for (std::uint64_t seen = count; seen < least && !count.compare_exchange_weak(seen, least);) {
-    }
-  }
+  void raise_to(std::uint64_t least) { count = std::max(count, least); }
 };
 
 inline std::uint64_t mixed(std::uint64_t key, std::uint64_t more) {
@@ -26,7 +23,7 @@ inline std::uint64_t mixed(std::uint64_t key, std::uint64_t more) {
   return key ^ key >> 32;
 }
 
-// For any number of threads, without a lock. It lasts as long as its process.
+// For one thread at a time. It lasts as long as its process.
 class Tally {
  public:
   // Throws std::runtime_error.
@@ -38,10 +35,8 @@ class Tally {
     key |= std::uint64_t{1} << 63;
     for (std::uint64_t probe = 0; probe < 64; ++probe) {
       Counter& counter = counters_[(key + probe) % size];
-      std::uint64_t found = counter.key.load(std::memory_order_relaxed);
-      if (found == 0 && counter.key.compare_exchange_strong(found, key))
-        return named(counter, name());
-      if (found == key) return counter;
+      if (counter.key == key) return counter;
+      if (counter.key == 0) return named(counter = {key, 0, 0, 0}, name());
     }
     return counters_[size];
   }
@@ -51,7 +46,7 @@ class Tally {
   }
 
  private:
-  static constexpr std::size_t size = 1 << 13;  // one more takes what finds no room
+  static constexpr std::size_t size = 1 << 12;  // one more takes what finds no room
 
   Counter& named(Counter& counter, const std::string& name);
 

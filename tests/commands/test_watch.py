@@ -89,7 +89,10 @@ cuda.cuLaunchHostFunc(None, kill, None), cuda.cuCtxSynchronize()
 """
     done = watch(workspace, python(program), env={"CUCONFORM_PERSONALITY": "lazy"})
     assert done.returncode == 128 + signal.SIGKILL
-    assert (done.profile.calls_of("cuLaunchKernel"), done.profile.ended) == (5, "crashed with SIGKILL")
+    assert (done.profile.calls_of("cuLaunchKernel"), done.profile.ended) == (
+        5,
+        "crashed with SIGKILL",
+    )
     assert done.profile.unfinished == ["cuCtxSynchronize"]
 
 
@@ -109,7 +112,7 @@ def test_a_linked_program_reaches_every_symbol_and_those_we_lack_are_named(works
         int cuInit(int flags) { return flags; }
         int cuMemAlloc(void) { return 20; }
         int cuFromTheFuture(void) { return 300; }
-        int cuGetProcAddress_v2(const char* name, void** found) { return *found = cuFromTheFuture, 0; }
+        int cuGetProcAddress_v2(char* name, void** found) { return *found = cuFromTheFuture, 0; }
     """
     program = """
         #include <stdio.h>
@@ -120,7 +123,9 @@ def test_a_linked_program_reaches_every_symbol_and_those_we_lack_are_named(works
         }
     """
     library = compiled(workspace, "x.so", driver, "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1")
-    done = watch(workspace, [compiled(workspace, "linked", program, library, "-Wl,-z,now")], library)
+    done = watch(
+        workspace, [compiled(workspace, "linked", program, library, "-Wl,-z,now")], library
+    )
     assert done.stdout.startswith("621\n")
     assert (done.profile.unseen, done.profile.calls_of("cuInit")) == (["cuFromTheFuture"], 1)
 

@@ -6,13 +6,13 @@ torch.manual_seed(0)
 torch.set_grad_enabled(False)
 layers = [torch.nn.TransformerEncoderLayer(256, 4, 1024, 0.0, batch_first=True) for _ in range(2)]
 net = torch.nn.Sequential(torch.nn.Embedding(1000, 256), *layers, torch.nn.Linear(256, 1000))
-net, pool = net.to("cuda", torch.bfloat16), torch.cuda.graph_pool_handle()
+net, pool, graphs = net.to("cuda", torch.bfloat16), torch.cuda.graph_pool_handle(), {}
 
 for size in (4, 2, 1):
     on_host = torch.arange(size * 8).reshape(size, 8).pin_memory()
     window = on_host.cuda()
     net(window)
-    graph = torch.cuda.CUDAGraph()
+    graph = graphs[size] = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, pool):
         chosen = net(window)[:, -1:].argmax(-1)
     for _ in range(16):

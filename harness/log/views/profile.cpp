@@ -1,5 +1,6 @@
 #include "log/views/profile.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "support/text.hpp"
@@ -46,6 +47,13 @@ struct Description {
         break;
       case Detail::None:
         add_address(value);
+    }
+    // A log leaves out the fields that are zero.
+    for (const api::Field& each : type.fields) {
+      const bool has_name = each.type->name == "CUstream" || !each.type->enumerator(0).empty();
+      if (has_name && api::row_of(each).choice == nullptr &&
+          std::ranges::count(value.parts, &each, &Value::field) == 0)
+        add({.type = each.type}, is_input);
     }
     for (const Value& part : value.parts) {
       const bool is_answer = value.access == api::Access::Out ||

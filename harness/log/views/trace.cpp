@@ -82,7 +82,8 @@ Words answers_of(Reader log) {
       lines.push_back(text("{}\t{}", latest.count(), event->what[0].data));
     } else if (Call& call = std::get<Call>(*entry); call.result) {
       latest = call.start + call.duration;
-      std::erase_if(call.arguments, [](const Value& each) { return each.access == api::Access::Out; });
+      std::erase_if(call.arguments,
+                    [](const Value& each) { return each.access == api::Access::Out; });
       lines.push_back(text("{}\t{}({})\t{}\t{}", latest.count(), call.symbol(),
                            show_blanked(call.arguments), api::result_name(*call.result),
                            call.result == CUDA_SUCCESS ? show_blanked(call.results) : ""));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from cuconform.profiles.model import Profile
 from cuconform.support.errors import plural
 
 _MOST_FUNCTIONS = 8
+_ROUTINE = re.compile("cu(Graphics)?(E?GL|VDPAU|Profiler|.*Egl)")  # CUDA's runtime looks these up
 
 
 def marked(subject: str, mark: Mark) -> Line:
@@ -36,11 +38,11 @@ def defect_lines(programs: Programs, defects: Iterable[known.Defect], verbose: b
     by_harm = sorted(defects, key=lambda defect: list(known.HARMS).index(defect.harm))
     marks = [(programs.mark(defect.trigger), defect) for defect in by_harm]
     compiles, lines = programs.mark([triggers.COMPILES]), []
-    if miscompiles := [each for each in marks if each[1].trigger == [triggers.COMPILES]]:
-        if compiles.rank == SEEN and not verbose:
-            subject = f"{plural(len(miscompiles), 'known miscompile')}, which -v lists"
-            lines.append(marked(subject, compiles))
-            marks = [each for each in marks if each not in miscompiles]
+    miscompiles = [each for each in marks if each[1].trigger == [triggers.COMPILES]]
+    if miscompiles and compiles.rank == SEEN and not verbose:
+        subject = f"{plural(len(miscompiles), 'known miscompile')}, which -v lists"
+        lines.append(marked(subject, compiles))
+        marks = [each for each in marks if each not in miscompiles]
     for mark, defect in sorted(marks, key=lambda each: each[0].rank):
         if verbose or mark.rank != UNSEEN:
             lines.append(marked(f"known defect: {defect.title}", mark))
@@ -49,7 +51,9 @@ def defect_lines(programs: Programs, defects: Iterable[known.Defect], verbose: b
     if not verbose and (unseen := [mark for mark, _ in marks if mark.rank == UNSEEN]):
         lines.append(marked(f"{plural(len(unseen), 'known defect')}, which -v lists", unseen[0]))
     if compiles.rank == UNSEEN:
-        spared = "no PTX reached the compiler, so no miscompile of the driver's concerns your program"
+        spared = (
+            "no PTX reached the compiler, so no miscompile of the driver's concerns your program"
+        )
         lines.append(Line(f"  {spared}", "green"))
     return lines
 
@@ -61,18 +65,17 @@ def summary(profile: Profile, path: Path, *, verbose: bool) -> list[Line]:
     lines = [
         Line(f"{profile.program} {profile.ended} after {profile.seconds:.2f} s{inside}", "bold"),
         Line(
-            f"  {calls} of {plural(len(functions), 'function')} took {profile.driver_seconds:.2f} s;"
-            f" threads: {profile.threads}, processes: {profile.processes}"
+            f"  {calls} of {plural(len(functions), 'function')} took "
+            f"{profile.driver_seconds:.2f} s; threads: {profile.threads}, "
+            f"processes: {profile.processes}"
         ),
     ]
     for symbol, function in functions[: None if verbose else _MOST_FUNCTIONS]:
         lines.append(Line(f"  {function.calls:>12,} {function.seconds:>9.3f} s  {symbol}"))
     peaks = (f"{kind} {size(count)}" for kind, count in sorted(profile.peak_bytes.items()))
     lines.append(Line(f"  most memory: {', '.join(peaks)}"))
-    if profile.unseen:
-        names = ", ".join(profile.unseen[: None if verbose else _MOST_FUNCTIONS])
-        more = ", ..." * (not verbose and len(profile.unseen) > _MOST_FUNCTIONS)
-        lines.append(Line(f"  unseen, though looked up, as our cuda.h lacks them: {names}{more}"))
+    if unseen := [name for name in profile.unseen if verbose or not _ROUTINE.match(name)]:
+        lines.append(Line(f"  looked up, but their calls are unseen: {', '.join(unseen)}"))
     programs = Programs({str(path): profile})
     if triggers.count(profile, [triggers.COMPILES]):
         lines.append(Line("  PTX reached the driver's compiler"))

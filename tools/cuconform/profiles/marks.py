@@ -29,12 +29,15 @@ class Programs:
         return cls({name: model.read(name) for name in names})
 
     def mark(self, trigger: Sequence[str]) -> Mark:
+        unknown = Mark(UNKNOWN, 0, "a profile cannot tell whether your program does this")
         if not trigger:
-            return Mark(UNKNOWN, 0, "a profile cannot tell whether your program does this")
+            return unknown
         counts = {name: triggers.count(each, trigger) for name, each in self.profiles.items()}
         what = trigger[0].removeprefix("* ").replace("|", " or ")
         if not (total := sum(counts.values())):
-            return Mark(UNSEEN, 0, "not seen in your program")
+            names = trigger[0].split()[0].split("|")
+            hidden = any(name in each.unseen for each in self.profiles.values() for name in names)
+            return unknown if hidden else Mark(UNSEEN, 0, "not seen in your program")
         where = ", ".join(f"{count:,} in {name}" for name, count in counts.items() if count)
         how_often = f"{plural(total, 'call')} of {what}" + f": {where}" * (len(counts) > 1)
         return Mark(SEEN, -total, f"your program does this ({how_often})")

@@ -49,7 +49,9 @@ class Profile:
         return sum(function.seconds for function in self.functions.values())
 
     def calls_of(self, name: str) -> int:
-        return sum(each.calls for symbol, each in self.functions.items() if name in names_of(symbol))
+        return sum(
+            each.calls for symbol, each in self.functions.items() if name in names_of(symbol)
+        )
 
 
 def names_of(symbol: str) -> set[str]:

@@ -14,18 +14,20 @@ from cuconform.record.schema import Misshapen
 
 COMPILES = "* code=ptx"
 _BOUND = re.compile(r"bytes([<>])=([0-9]{1,19})")
-_CALLS = re.compile(rf"(cu|\*)[\w*?|]*( ({_BOUND.pattern}|CU\w+\*?|\w+=[\w*-]+))*")
+_CALLS = re.compile(rf"(cu|\*)[\w*?|]*( ({_BOUND.pattern}|!?CU\w+\*?|\w+=[\w*-]+))*")
 
 
 def check(trigger: Sequence[str]) -> None:
     for condition in trigger:
         if not all(map(_CALLS.fullmatch, condition.split(" or "))):
             raise Misshapen(
-                f"has the trigger '{condition}'; write one such as 'cuMemcpy* from=pinned bytes<=64'"
+                f"has the trigger '{condition}'; write one such as 'cuMemcpy* bytes<=64'"
             )
 
 
 def _has(kind: list[str], word: str) -> bool:
+    if word.startswith("!"):
+        return not _has(kind, word[1:])
     if not (bound := _BOUND.fullmatch(word)):
         return any(fnmatchcase(each, word) for each in kind)
     # A kind holds the sizes above half of its own.
@@ -40,7 +42,9 @@ def _calls(profile: Profile, calls: str) -> int:
     for symbol, function in profile.functions.items():
         if any(fnmatchcase(own, name) for own in names_of(symbol) for name in names.split("|")):
             kinds = function.kinds if words else {"": function.calls}
-            count += sum(n for kind, n in kinds.items() if all(_has(kind.split(), w) for w in words))
+            count += sum(
+                n for kind, n in kinds.items() if all(_has(kind.split(), w) for w in words)
+            )
     return max(count, calls == COMPILES and profile.compiler_loaded)
 
 

@@ -19,6 +19,7 @@ from cuconform.support.errors import CannotJudge
 
 WHOLE, ANSWERS = "whole", "answers"  # the logs that the watcher can write
 _NAME = "libcuda.so.1"
+_NO_ROOM = "the watcher had no room for some of its counts"
 _LOADED = re.compile(rb"calling init: (.*/libcuda\.so[.\d]*)$", re.MULTILINE)
 
 
@@ -42,7 +43,7 @@ def system_driver() -> Path:
 
 
 def _counts(file: Path) -> Iterator[_Count]:
-    """Of one process. See harness/watcher/tally.hpp."""
+    """Of one thread, or several in turn. See harness/watcher/tally.hpp."""
     words, names = array("Q", file.read_bytes()), file.with_suffix(".names")
     lines = names.read_text(errors="replace").split("\n")[:-1] if names.exists() else []
     named = dict(line.partition(" ")[::2] for line in lines)
@@ -78,7 +79,7 @@ class Watcher:
 
     def gone_round(self) -> list[str]:
         """Each libcuda that a process loaded without the watcher."""
-        found = set()
+        found: set[str] = set()
         for log in self.folder.glob("loaded.*"):
             paths = [Path(os.fsdecode(name)) for name in _LOADED.findall(log.read_bytes())]
             if not any(path.parent.resolve() == self.folder for path in paths):
@@ -89,8 +90,9 @@ class Watcher:
         """So far. Peaks are those of the process that had most."""
         profile = Profile(program, {})
         kinds: dict[tuple[str, str], Counter[str]] = {}
-        for file in sorted(self.folder.glob("*.counts")):
-            profile.processes += 1
+        tallies = sorted(self.folder.glob("*.counts"))
+        profile.processes = len({file.name.partition(".")[0] for file in tallies})
+        for file in tallies:
             for sort, name, count, returns, nanoseconds in _counts(file):
                 if sort == "function":
                     function = profile.functions.setdefault(name, Function(0))
@@ -109,7 +111,9 @@ class Watcher:
                 elif sort == "compiler":
                     profile.compiler_loaded = True
                 else:
-                    profile.gaps = ["the watcher had no room for some kinds of call"]
+                    profile.gaps = [_NO_ROOM]
+            if not file.stat().st_size:
+                profile.gaps = [_NO_ROOM]
         profile.functions = dict(sorted(profile.functions.items()))
         for symbol, function in profile.functions.items():
             function.kinds, function.errors = (
