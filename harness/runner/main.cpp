@@ -19,7 +19,7 @@ namespace {
 constexpr const char* usage =
     "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--peer N] [--ptx DIR]...\n"
     "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
-    "       cuconform-runner --verbs | --functions | --header | --kernels PTX\n"
+    "       cuconform-runner --verbs | --functions | --header | --kernels PTX | --answers LOG\n"
     "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
 
 struct CommandLine {
@@ -27,6 +27,7 @@ struct CommandLine {
   Words only;
   Words cases;
   std::string kernels_of;
+  std::string answers_of;
   int socket = -1;
   int first_process = -1;  // the socket that leads to it
   bool trace = false;
@@ -46,7 +47,8 @@ double positive_number(const char* option, const char* value) {
 }
 
 CommandLine read_command_line(int count, char** words) {
-  constexpr std::array<option, 17> known{{
+  constexpr std::array<option, 18> known{{
+      {"answers", required_argument, nullptr, 'a'},
       {"device", required_argument, nullptr, 'g'},
       {"driver", required_argument, nullptr, 'd'},
       {"functions", no_argument, nullptr, 'F'},
@@ -72,6 +74,7 @@ CommandLine read_command_line(int count, char** words) {
       case 'F': line.functions = true; break;
       case 'H': line.header = true; break;
       case '2': line.first_process = static_cast<int>(script::Token{optarg, {}}.number(INT_MAX)); break;
+      case 'a': line.answers_of = optarg; break;
       case 'd': line.options.driver = optarg; break;
       case 'e': line.options.peer = static_cast<int>(script::Token{optarg, {}}.number(1023)); break;
       case 'f': driver::publish_activity(optarg); break;
@@ -130,6 +133,7 @@ int run_command_line(const CommandLine& line) {
   if (line.verbs) return print_verbs();
   if (line.header) return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
   if (line.functions) return print_functions();
+  if (!line.answers_of.empty()) return print_answers(line.answers_of);
   if (!line.kernels_of.empty()) return print_kernels(line.kernels_of);
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);
   exec::Gates::end_on_signals();

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <fstream>
 
 #include "exec/run.hpp"
 #include "exec/verbs/language.hpp"
+#include "log/views/trace.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::runner {
@@ -83,6 +85,12 @@ int print_functions() {
 #include "api/areas.def"
   };
   for (const std::string& line : with_areas) put(line);
+  return 0;
+}
+
+int print_answers(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::ranges::for_each(log::answers_of(log::Reader(file)), put);
   return 0;
 }
 

@@ -16,6 +16,9 @@ int print_verbs();
 // Each function of cuda.h, and after a space the title of its section there.
 int print_functions();
 
+// What the driver answered in a log that the watcher wrote.
+int print_answers(const std::string& path);
+
 // A line for each kernel in a PTX file: its name, then each parameter's type as a case spells it.
 int print_kernels(const std::string& path);
 
