@@ -74,6 +74,7 @@ def test_the_format_is_versioned_and_the_shipped_file_follows_it(workspace):
         with pytest.raises(CannotJudge, match=cause):
             known.read(workspace.write("known.toml", text))
     for entry in known.read(known.SHIPPED):
+        assert (known.SHIPPED.parent / entry.case).is_file()
         assert entry.defect.seen and entry.defect.avoid, entry.case
         assert not set("*?") & set("".join([entry.case, entry.error, *entry.prints])), entry.case
 
