@@ -50,7 +50,7 @@ endif
 
 # tests/ci/test_libfuzzer.py builds these with clang.
 if get_option('libfuzzer')
-  foreach name, part : {'case_parser': script, 'ptx_parser': reference_ptx_dep}
+  foreach name, part : {'case_parser': script, 'log_reader': log, 'ptx_parser': reference_ptx_dep}
     executable(name, 'fuzzers' / name + '.cpp', dependencies: part, link_args: '-fsanitize=fuzzer')
   endforeach
 endif

@@ -25,7 +25,7 @@ struct Header {
 };
 
 using Size = std::uint32_t;
-enum Record : std::uint8_t { Start, Return, HostEvent };
+enum Packet : std::uint8_t { Start, Return, HostEvent };
 // What follows a value's first byte. All else is zero, or implied.
 enum Has : std::uint8_t {
   Bits = 1,
@@ -47,7 +47,7 @@ std::span<const api::Field> fields_in(const Value& value) {
 
 class Encoder {
  public:
-  Encoder(Record kind, std::uint32_t thread) {
+  Encoder(Packet kind, std::uint32_t thread) {
     out_.reserve(256);
     put(kind).put(thread);
   }
@@ -89,7 +89,7 @@ class Encoder {
     }
   }
 
-  [[nodiscard]] std::string_view record() const { return out_; }
+  [[nodiscard]] std::string_view packet() const { return out_; }
 
  private:
   std::string out_;
@@ -133,14 +133,14 @@ bool Writer::move_window(std::size_t needed) {
   return !is_cut_;
 }
 
-// Its size is stored last, so a record that was interrupted reads as the end.
-void Writer::append(std::string_view record) {
-  const auto size = static_cast<Size>(record.size());
-  const std::size_t needed = size == record.size() ? sizeof size + size : limit_;
+// Its size is stored last, so a packet that was interrupted reads as the end.
+void Writer::append(std::string_view packet) {
+  const auto size = static_cast<Size>(packet.size());
+  const std::size_t needed = size == packet.size() ? sizeof size + size : limit_;
   const std::lock_guard lock(mutex_);
   if (is_cut_ || (used_ + needed > window_at_ + window_.size() && !move_window(needed))) return;
   char* at = &window_[used_ - window_at_];
-  record.copy(at + sizeof size, size);
+  packet.copy(at + sizeof size, size);
   std::atomic_signal_fence(std::memory_order_release);
   std::memcpy(at, &size, sizeof size);
   used_ += needed;
@@ -151,25 +151,25 @@ void Writer::write_start(const Call& call) {
   out.put(static_cast<unsigned>(call.function)).put(call.start.count());
   out.put(call.per_thread | call.looked_up << 1 | call.is_tested << 2 | call.is_aside << 3);
   out.put(call.arguments, api::parameters(call.function), nullptr);
-  append(out.record());
+  append(out.packet());
 }
 
 void Writer::write_return(const Call& call) {
   Encoder out(Return, call.thread);
   out.put(static_cast<unsigned>(*call.result)).put(call.duration.count());
   out.put(call.results, api::parameters(call.function), nullptr);
-  append(out.record());
+  append(out.packet());
 }
 
 void Writer::write(const Event& event) {
   Encoder out(HostEvent, event.thread);
   out.put(event.is_aside ? 1U : 0U).put({&event.what, 1}, {}, nullptr);
-  append(out.record());
+  append(out.packet());
 }
 
 class Reader::Decoder {
  public:
-  explicit Decoder(Reader& reader) : rest_(reader.record_), types_(reader.types_) {}
+  explicit Decoder(Reader& reader) : rest_(reader.packet_), types_(reader.types_) {}
 
   std::uint64_t number(std::uint64_t most = UINT64_MAX) {
     std::uint64_t value = 0;
@@ -210,18 +210,26 @@ class Reader::Decoder {
     return all;
   }
 
-  void finish() const { require(rest_.empty(), "a record has bytes to spare"); }
+  void finish() const { require(rest_.empty(), "a packet has bytes to spare"); }
 
  private:
+  static void check_word(std::string_view word) {
+    require(std::ranges::none_of(word, [](unsigned char c) { return c < ' '; }),
+            "a word is not text");
+  }
+
   // So that a view can go by a value's type.
   static void check_parts(const Value& value) {
     require(value.op != Op::Variable || value.type != nullptr, "a variable has no type");
+    if (value.op == Op::Word) check_word(value.data);
     if (value.op != Op::None) return;
     require(!value.followed || value.type->kind == Kind::Pointer, "a value is no pointer");
     const bool has_elements =
         value.type->kind == Kind::Array || (value.followed && value.shape != api::Shape::Path);
     for (const Value& part : value.parts)
-      require(!has_elements || part.op == Op::None, "an element has no type");
+      require(value.type->kind == Kind::Struct ? part.field != nullptr
+                                               : !has_elements || part.op == Op::None,
+              "a part has no place");
   }
 
   std::string_view bytes() {
@@ -235,6 +243,7 @@ class Reader::Decoder {
     if (const std::size_t row = number(api::types().size())) return api::types()[row - 1];
     Type made{"", Kind(number(static_cast<unsigned>(Kind::Array))), number(), 1};
     const std::string name(bytes());
+    check_word(name);
     if (made.kind == Kind::Array || made.kind == Kind::Pointer) made.element = &type(depth + 1);
     require(
         made.size != 0 && (made.size <= 8 || made.kind == Kind::Array) && made.kind != Kind::Enum,
@@ -259,20 +268,20 @@ Reader::Reader(std::istream& in) : in_(in) {
 }
 
 // It grows as bytes come, so that a false size costs nothing.
-bool Reader::read_record() {
+bool Reader::read_packet() {
   Size size = 0;
   in_.read(reinterpret_cast<char*>(&size), sizeof size);
-  for (record_.clear(); record_.size() < size;) {
-    const std::size_t have = record_.size();
-    record_.resize(std::min<std::size_t>(size, have + (1 << 20)));
-    in_.read(&record_[have], static_cast<std::streamsize>(record_.size() - have));
-    require(in_.good(), "the log ends within a record");
+  for (packet_.clear(); packet_.size() < size;) {
+    const std::size_t have = packet_.size();
+    packet_.resize(std::min<std::size_t>(size, have + (1 << 20)));
+    in_.read(&packet_[have], static_cast<std::streamsize>(packet_.size() - have));
+    require(in_.good(), "the log ends within a packet");
   }
   return size != 0;
 }
 
 std::optional<Entry> Reader::next() {
-  while (!has_ended_ && !(has_ended_ = !read_record())) {
+  while (!has_ended_ && !(has_ended_ = !read_packet())) {
     Decoder in(*this);
     const std::uint64_t kind = in.number(HostEvent);
     const auto thread = static_cast<std::uint32_t>(in.number(UINT32_MAX));

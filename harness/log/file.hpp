@@ -24,7 +24,7 @@ class Writer {
   void write(const Event& event);
 
  private:
-  void append(std::string_view record);
+  void append(std::string_view packet);
   bool move_window(std::size_t needed);
 
   const int file_;
@@ -47,10 +47,10 @@ class Reader {
 
  private:
   class Decoder;
-  bool read_record();
+  bool read_packet();
 
   std::istream& in_;
-  std::string record_;
+  std::string packet_;
   bool is_cut_ = false;
   bool has_ended_ = false;
   std::multimap<std::uint32_t, Call> open_;  // by thread; a callback may make calls within one

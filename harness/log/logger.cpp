@@ -57,6 +57,8 @@ bool is_exporting() { return thread_exports; }
 
 OpenCall::OpenCall(const Callee& callee, const void* const* arguments) : arguments_(arguments) {
   if_logging([&](Shared& log) {
+    // Any other thread is the driver's, or a helper of the runner's.
+    if (log.walker.keeps_data && !thread_exports) return;
     call_ = std::make_unique<Call>(Call{callee, thread_number, thread_is_aside});
     log.walker.read_arguments(*call_, arguments);
     call_->start = now();
@@ -92,8 +94,8 @@ Aside::Aside(bool on) : was_(std::exchange(thread_is_aside, on)) {}
 Aside::~Aside() { thread_is_aside = was_; }
 bool Aside::is_on() { return thread_is_aside; }
 
-Block::Block(Op opening) { note(opening); }
-Block::~Block() { note(Op::End); }
+Block::Block(Op opening, Op closing) : end(closing) { note(opening); }
+Block::~Block() { note(end); }
 
 void begin_block_of(const std::string& thread) {
   if_logging([](Shared& log) { thread_exports = log.walker.keeps_data; });

@@ -49,12 +49,13 @@ class Aside {
   bool was_;
 };
 
-// Notes an End when it goes.
 struct Block {
-  explicit Block(Op opening);
+  explicit Block(Op opening, Op closing = Op::End);
   ~Block();
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
+
+  const Op end;
 };
 
 // Has the events of one of the case's threads logged, from here on.
@@ -100,6 +101,16 @@ Target* meaning(Target* pointer, const Value& what) {
 }
 // For a check of the runner's own, which a program makes by `test`. Gives `holds`.
 bool check(bool holds, const Value& test, std::string_view complaint);
+// For a word, or bytes, on the way into a buffer or a kernel's arguments.
+template <class Data>
+Data embedded(Data data) {
+  if constexpr (std::integral<Data>) {
+    note(Op::Embeds, ByteView(reinterpret_cast<const std::uint8_t*>(&data), sizeof data));
+  } else {
+    note(Op::Embeds, data);
+  }
+  return data;
+}
 void remark(std::string_view text);
 
 // See Walker for these.

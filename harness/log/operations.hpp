@@ -39,6 +39,7 @@ enum class Op : std::uint8_t {
   SameAnswer,       // the same, of the latest call
   IsWritten,        // pointer, size
   HasEnded,         // gate
+  AllRight,         // whether all Results were
   Status,           // of the latest Attempt
   Blocked,          // whether the latest Watch was
   Overtakes,        // milliseconds, test
@@ -64,6 +65,8 @@ enum class Op : std::uint8_t {
   Allocate,       // pages, alignment, size rounded up, address, size
   Shut, Release, Preopen,  // gate
   ShutAt,         // gate, its value, its key
+  Inputs,         // address, threads, cell, the columns of a batch
+  Results,        // the same
   Raise,          // address, value
   Ask, Until,     // test
   AwaitCallback,  // callback
@@ -80,8 +83,13 @@ enum class Op : std::uint8_t {
 
   // Blocks, each until its End.
   Attempt, Watch, End,
+  Loop, Turn, EndLoop,
   // A block of a thread's starts with Begin there, and is placed by Run or Start: thread.
   Begin, Run, Start, Wait, Join,
+
+  // The second process has a log of its own. It runs from a HandOver here to its next HandBack.
+  HandOver, HandBack, AwaitExit, Kill,
+  Gives, Takes,  // variable
 
   // Notes.
   Statement,  // line
@@ -89,6 +97,9 @@ enum class Op : std::uint8_t {
   Means,      // pointer, what it stands for
   Holds,      // variable, handle
   Uses,       // a Read, which its value means for the rest of the statement
+  Spans,      // address, size
+  Derives,    // address, the term that gave it
+  Embeds,     // bytes that go into untyped data, and whose words may be addresses or handles
   Guard,      // the next kernel's arguments must come back as they were
   Pattern,    // bytes, seed
   Remark,     // text, for the trace

@@ -28,7 +28,8 @@ void Table::learn(Id function, const Value& result, const std::string& name, con
   const Kind kind = result.type->kind;
   const bool is_list = kind == Kind::Array ? result.type->element->kind != Kind::Char
                                            : result.field != nullptr && result.followed &&
-                                                 result.access == api::Access::Out;
+                                                 result.access == api::Access::Out &&
+                                                 result.shape == api::Shape::List;
   for (std::size_t i = 0; (is_list || kind == Kind::Struct) && i < result.parts.size(); ++i) {
     const Value& part = result[i];
     if (is_list) learn(function, part, text("{}[{}]", name, i), visit);
@@ -47,7 +48,7 @@ void Table::learn_scalar(Id function, const Value& result, const std::string& na
   if (is_address(type)) {
     const bool is_made = making != nullptr || result.shape == api::Shape::Code ||
                          (is_memory && std::ranges::count(node_allocators, function) != 0);
-    if (!api::can_follow(result.bits) || end < result.bits) return;
+    if (!api::can_follow(result.bits)) return;
     if (is_made || memory(result.bits) == nullptr) add({name, result.bits, end, type.is_integer()});
     if (result.shape == api::Shape::Code) linked_ = result.bits;
   } else if (is_handle(type) && (result.bits != 0 || type.name == "CUdevice")) {
@@ -84,6 +85,7 @@ void Table::retire(const Call& call) {
 
 // What an older one has beyond the end of this one stays.
 void Table::add(const Memory& memory) {
+  if (memory.end <= memory.start) return;
   const auto last = memory_.lower_bound(memory.end);
   if (last != memory_.end() && last->second.end > memory.end)
     memory_.try_emplace(memory.end, last->second);

@@ -1,10 +1,13 @@
 #include "runner/events.hpp"
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "driver/surface.hpp"
 #include "exec/kernel/launch.hpp"
+#include "exec/process/exchange.hpp"
+#include "log/views/program.hpp"
 
 namespace cuconform::runner {
 namespace {
@@ -139,7 +142,12 @@ json driver_event(exec::Session& session) {
   return event;
 }
 
-json program_event(const log::Program& program) {
+json program_event(const std::string& path) try {
+  std::ifstream first(path, std::ios::binary);
+  std::ifstream second(exec::second_log(path), std::ios::binary);
+  std::optional<log::Reader> other;
+  if (second) other.emplace(second);
+  const log::Program program = log::program_of(log::Reader(first), other ? &*other : nullptr);
   const auto step_json = [](const log::Step& step) {
     return json{{"code", step.code},
                 {"line", step.line},
@@ -148,11 +156,13 @@ json program_event(const log::Program& program) {
                 {"as_before", step.as_before}};
   };
   json event{{"event", "program"}, {"refusal", program.refusal}};
-  for (const auto& [name, type, definition] : program.symbols)
+  for (const auto& [name, type, definition, is_in_loop] : program.symbols)
     event["symbols"].push_back({{"name", name}, {"type", type}, {"definition", definition}});
   for (const log::Step& step : program.steps) event["steps"].push_back(step_json(step));
   if (program.failed) event["failed"] = step_json(*program.failed);
   return event;
+} catch (const log::BadLog& bad) {
+  return {{"event", "program"}, {"refusal", text("its log cannot be read: {}", bad.what())}};
 }
 
 json variant_event(std::size_t index, const exec::Outcome& outcome) {

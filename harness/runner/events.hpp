@@ -6,13 +6,12 @@
 #include "exec/plan/case.hpp"
 #include "exec/state/outcome.hpp"
 #include "exec/state/session.hpp"
-#include "log/views/program.hpp"
 
 namespace cuconform::runner {
 
 nlohmann::json description_event(const exec::Case& test, bool with_ptx);
 nlohmann::json driver_event(exec::Session& session);
-nlohmann::json program_event(const log::Program& program);
+nlohmann::json program_event(const std::string& path);
 nlohmann::json variant_event(std::size_t index, const exec::Outcome& outcome);
 
 }  // namespace cuconform::runner

@@ -41,6 +41,7 @@ void run_variant(exec::Exchange& exchange, exec::Run& variant, bool isolated) {
     for (;;) {
       exchange.pass_turn(
           {{"said", std::exchange(*frame.out, {})}, {"calls", driver::take_first_calls()}}, frame);
+      log::note(log::Op::HandBack);
       const json request = next_request(exchange);
       leaves = request.value("leave", false);
       if (!request.contains("block")) break;
@@ -77,7 +78,9 @@ int serve_as_second(int socket) {
       state.emplace();
       driver::forget_calls();
     }
-    exec::Run variant(*session, *test, *state, begin.at("request").get<exec::Request>());
+    exec::Request request = begin.at("request");
+    request.log = exec::second_log(request.log);
+    exec::Run variant(*session, *test, *state, request);
     run_variant(exchange, variant, test->isolated);
   }
 }

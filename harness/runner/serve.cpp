@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -87,8 +86,7 @@ class Server {
     } else if (op == "initialize") {
       session(request).find_devices();
     } else if (op == "program") {
-      std::ifstream file(request.at("log").get<std::string>(), std::ios::binary);
-      channel_.send(program_event(log::program_of(log::Reader(file))));
+      channel_.send(program_event(request.at("log")));
     } else if (op == "run") {
       run(request);
     } else {

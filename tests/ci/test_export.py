@@ -2,15 +2,17 @@
 
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from cuconform.support import layout
+from project import only_with_full
 from project_headers import cuda_include
 
 AREAS = sorted(path.name for path in layout.CASES.iterdir() if any(path.glob("**/*.test")))
-# Every case of these has RUN lines of its own, a second process, or a verb of the runner's.
-WITHOUT_PROGRAMS = {"toolkit", "ipc", "model"}
+REFUSED = Path(__file__).parent / "pinned" / "not-exported.txt"
+
 VIOLATIONS = [
     ("copy/async-reads-behind-legacy.test", "bytes=4"),
     ("entry/twins-batches-null.test", "work=cuMemcpyBatchAsync"),
@@ -48,43 +50,51 @@ def run_program(workspace, fault=None):
     return workspace.cuconform(program=["./a.out"], env=env)
 
 
-@pytest.mark.parametrize("area", [area for area in AREAS if area not in WITHOUT_PROGRAMS])
-def test_a_seeded_sample_of_each_area_conforms_on_the_reference(workspace, area, request):
-    chance = random.Random(area)
-    cases = sorted((layout.CASES / area).glob("**/*.test"))
-    chance.shuffle(cases)
-    exported = 0
-    for case in cases:
-        stream = chance.choice(["null", "legacy", "per-thread", "null-ptsz"])
-        only = [f"stream={stream}", "args=" + chance.choice(["params", "extra"])]
-        done = export(workspace, case, *only)
-        done = export(workspace, case) if "--only" in done.stdout else done
-        if done.returncode != 0:
-            assert "cannot be exported: " in done.stdout or " here: " in done.stdout, done.stdout
-            continue
-        # A loop that is written out takes the compiler a minute.
-        if (workspace.folder / "a.cpp").stat().st_size > 50_000 and not request.config.option.full:
-            continue
+def export_a_variant(workspace, case):
+    """A seeded choice of the axes that the case has."""
+    chance = random.Random(case)
+    stream = chance.choice(["null", "legacy", "per-thread", "null-ptsz"])
+    only = [f"stream={stream}", "args=" + chance.choice(["params", "extra"])]
+    done = export(workspace, case, *only)
+    return export(workspace, case) if "--only" in done.stdout else done
+
+
+def cases_in(area=""):
+    paths = (layout.CASES / area).rglob("*.test")
+    return sorted(str(path.relative_to(layout.CASES)) for path in paths)
+
+
+@pytest.mark.full
+def test_the_cases_that_export_refuses(workspace, pinned):
+    ends = {case: export_a_variant(workspace, case) for case in cases_in()}
+    refused = {case: done.stdout for case, done in ends.items() if done.returncode}
+    assert all("cannot be exported: " in why or " here: " in why for why in refused.values())
+    pinned(REFUSED.stem, refused)
+
+
+@pytest.mark.parametrize("area", only_with_full(AREAS, but={"ipc", "order"}))
+def test_the_other_cases_conform_on_the_reference(workspace, area, request):
+    cases = [case for case in cases_in(area) if case not in REFUSED.read_text().split()]
+    for case in cases if request.config.option.full else cases[:1]:
+        assert (done := export_a_variant(workspace, case)).returncode == 0, done.stdout
         build(workspace)
-        ran = run_program(workspace)
-        assert ran.returncode == 0, f"{case}\n{ran.stdout}"
-        exported += 1
-        if not request.config.option.full:
-            break
-    assert exported
+        assert (ran := run_program(workspace)).returncode == 0, f"{case}\n{ran.stdout}"
 
 
 @pytest.mark.parametrize(
     ("case", "fault"),
     [
-        ("params/scalars.test", "corrupts-last:kernel-extra"),
-        ("entry/twins-batches-null.test", "does-nothing:cuMemcpyBatchAsync_v2"),
         *full(
             ("order/table.test", "legacy-ignores-blocking"),
             ("context/flags.test", "does-nothing:cuCtxSetFlags"),  # its check reads a `let`
             ("params/scalars.test", "does-nothing:cuLaunchKernel"),  # a trial of the runner's fails
             ("graph/clone.test", "does-nothing:cuGraphNodeFindInClone"),  # a result stays poison
             ("graph/clone.test", "abort:cuGraphClone"),
+            ("params/scalars.test", "corrupts-last:kernel-extra"),
+            ("entry/twins-batches-null.test", "does-nothing:cuMemcpyBatchAsync_v2"),
+            ("compiler/sm-80.test", "miscompile-nan-loses"),
+            ("ipc/event-order.test", "ipc-event-is-private"),
+            ("ipc/memory-opened-twice.test", "ipc-opens-not-counted"),  # a call fails over there
         ),
         ("params/bit-patterns.test", "extra-overwritten"),  # only the runner's own check fails
         ("graph/clone.test", "clone-is-the-original"),  # two graphs have one handle
@@ -137,6 +147,54 @@ def test_nvidias_violations_are_short_programs(workspace, case, only):
     assert len((workspace.folder / "a.cpp").read_text().splitlines()) < 120
 
 
+def test_a_loop_stays_a_loop(workspace):
+    case = """
+        module params/store.ptx
+        device out u32[4] = 0
+        loop 1000 as i
+          cuEventCreate(&e, 0)
+          loop 4 as k: launch add_per_thread(out[k], u32 i * i % 7 + k)
+          cuEventDestroy(e)
+        end
+        print out
+        # CHECK: out = 2001 3001 4001 5001
+        """
+    done = export(workspace, workspace.case(case), "args=extra")
+    assert "which passes here" in done.stdout
+    assert (workspace.folder / "a.cpp").read_text().count("cuLaunchKernel(") == 1
+    build(workspace)
+    assert run_program(workspace).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("results", "code"),
+    [
+        ("32 32 7f800000 7fc00001 3f7fffff..3f800001", 0),  # one NaN stands for all
+        *full(("32 32 7f800000 * 3f800001..3f800002", 1), ("32 0 0 2#0", 1)),
+    ],
+)
+def test_a_batch_is_judged_as_the_runner_does(workspace, results, code):
+    batch = f"""
+        .version 7.0
+        .target sm_75
+        .address_size 64
+        //: kernel copy 2 4
+        //: in ffffffff 3f800000
+        //: out copied {results}
+        .visible .entry copy(.param .u64 out, .param .u64 in) {{
+          .reg .b64 %o, %i, %v;
+          ld.param.u64 %o, [out]; ld.param.u64 %i, [in];
+          ld.global.b64 %v, [%i]; st.global.b64 [%o], %v;
+        }}
+        """
+    workspace.write("batch.ptx", batch)
+    done = export(workspace, workspace.case("compute batch.ptx\n# CHECK: wrong: none\n"))
+    assert ("which fails here" if code else "which passes here") in done.stdout
+    build(workspace)
+    assert run_program(workspace).returncode == code
+
+
+@pytest.mark.full
 def test_threads_gates_and_a_wrong_expectation(workspace):
     case = """
         thread t: hold per-thread
@@ -154,6 +212,7 @@ def test_threads_gates_and_a_wrong_expectation(workspace):
         assert run_program(workspace).returncode == code
 
 
+@pytest.mark.full
 def test_what_is_worked_out_from_an_answer_follows_the_driver_that_runs_it(workspace):
     case = """
         cuDeviceGetAttribute(&major, COMPUTE_CAPABILITY_MAJOR, device)
@@ -192,12 +251,11 @@ def test_a_cases_text_stays_text(workspace):
 @pytest.mark.parametrize(
     ("lines", "reason"),
     [
-        ("process p: print 1\n# CHECK: 1 = 1", "second process"),
         (
             "resolve cuInit at own\n# CHECK: cuInit: found, SUCCESS",
             "cannot be exported: in cuGetProcAddress",
         ),
-        ("loop 30000: cuCtxSynchronize()\nprint 1\n# CHECK: 1 = 1", "more than 20000 steps"),
+        *full(("loop 150000: cuCtxSynchronize()\nprint 1\n# CHECK: 1 = 1", "than 200000 steps")),
     ],
 )
 def test_a_refusal_says_why_and_writes_nothing(workspace, lines, reason):

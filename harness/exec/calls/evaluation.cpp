@@ -131,6 +131,7 @@ std::uint64_t Evaluation::pointer(const Term& term) {
   if (term.form == Is::Pointer && term.parts[0].is_stored()) {
     const Stored stored = locate(term.parts[0]);
     if (&term != passing_) stored.whole->stays = true;
+    log::variable(stored.whole->type, stored.whole->bytes().data(), stored.name);
     return address_bits(stored.at);
   }
   const api::Type& type = *term.type->element;
@@ -174,6 +175,8 @@ std::uint64_t Evaluation::number(const Term& term) {
                          !script::is_address(*term.parts[1].type) &&
                          (term.name == "+" || term.name == "-");
       if (moves) starts_of_sums_[result] = start_of_sum(left);
+      if (log::is_exporting() && log::is_address(*term.type) && is_worked_out(term))
+        log::note(Op::Derives, result, describe(term));
       return result;
     }
     default:

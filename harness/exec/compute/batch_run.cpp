@@ -46,6 +46,7 @@ std::size_t usable_cores() {
 
 // Other cases see to it that there is a linker. Without one, these can still do their work.
 bool has_linker(const driver::Api& cu) {
+  const log::Aside trial;
   try {
     driver::OwnedLink link(cu);
     CUlinkState state = nullptr;
@@ -60,6 +61,18 @@ bool has_linker(const driver::Api& cu) {
 bool is_refusal(CUresult result) {
   return result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
          result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_UNKNOWN;
+}
+
+void aside(const std::function<void()>& step) {
+  const log::Aside unlogged;
+  step();
+}
+
+void note_columns(Op what, CUdeviceptr at, const Kernel& kernel,
+                  std::span<const std::string_view> columns) {
+  if (log::is_exporting())
+    log::note(what, Address(at), kernel.threads, kernel.cell,
+              join({columns.begin(), columns.end()}, "\n"));
 }
 
 class BatchRun {
@@ -143,12 +156,25 @@ class BatchRun {
     {
       const std::lock_guard lock(device_);
       const CUdeviceptr base = room_for(bytes.size());
-      cu_.call<Id::MemcpyHtoD_v2>(base, bytes.data(), bytes.size());
-      for (std::size_t i = 0; i < part.kernels.size(); ++i) {
-        launch(module.get(), part.kernels[i], base + in.size() + out_at[i], base + in_at[i]);
-      }
+      // The log has the columns as the batch gives them, which is far shorter than their bytes.
+      const auto for_each_kernel = [&](const auto& step) {
+        const log::Block turns(Op::Loop, Op::EndLoop);
+        for (std::size_t i = 0; i < part.kernels.size(); ++i) {
+          log::note(Op::Turn);
+          step(part.kernels[i], base + in.size() + out_at[i], base + in_at[i]);
+        }
+      };
+      log::note(Op::Upload, Address(base + in.size()), out);
+      aside([&] { cu_.call<Id::MemcpyHtoD_v2>(base, bytes.data(), bytes.size()); });
+      for_each_kernel([&](const Kernel& kernel, CUdeviceptr results, CUdeviceptr inputs) {
+        note_columns(Op::Inputs, inputs, kernel, kernel.inputs);
+        launch(module.get(), kernel, results, inputs);
+      });
       cu_.call<Id::CtxSynchronize>();
-      cu_.call<Id::MemcpyDtoH_v2>(out.data(), base + in.size(), out.size());
+      aside([&] { cu_.call<Id::MemcpyDtoH_v2>(out.data(), base + in.size(), out.size()); });
+      for_each_kernel([&](const Kernel& kernel, CUdeviceptr results, CUdeviceptr) {
+        note_columns(Op::Results, results, kernel, kernel.outputs);
+      });
       module.destroy();
     }
     for (std::size_t i = 0; i < part.kernels.size(); ++i) {
@@ -172,6 +198,7 @@ class BatchRun {
     cu_.call<Id::ModuleGetFunction>(&function, module, kernel.name.c_str());
     const auto block = static_cast<unsigned>(std::min(kernel.threads, block_threads));
     std::array<void*, 2> arguments{&out, &in};
+    if (log::is_exporting()) log::add_sizes(arguments.data(), {sizeof out, sizeof in});
     cu_.call<Id::LaunchKernel>(function, static_cast<unsigned>(kernel.threads / block), 1U, 1U,
                                block, 1U, 1U, 0U, nullptr, arguments.data(), nullptr);
   }
@@ -186,6 +213,23 @@ class BatchRun {
   std::size_t room_ = 0;
 };
 
+// For export: the first kernel that is wrong by itself, or else the first wrong part, or else all.
+void log_what_matters(BatchRun& run, std::vector<Part> parts) {
+  if (const auto wrong =
+          std::ranges::find_if(parts, [](const Part& part) { return !part.wrong.empty(); });
+      wrong != parts.end()) {
+    parts = {Part{wrong->kernels, wrong->at_level_0}};
+    for (const Kernel& kernel : Kernels(parts[0].kernels)) {
+      Part alone{{&kernel, 1}, parts[0].at_level_0};
+      aside([&] { run.complete(alone); });
+      if (alone.wrong.empty()) continue;
+      parts[0].kernels = alone.kernels;
+      break;
+    }
+  }
+  for (Part& part : parts) run.complete(part);
+}
+
 }  // namespace
 
 std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Method method) {
@@ -196,6 +240,7 @@ std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Met
     for (const Kernels kernels : divide(batch.kernels)) parts.push_back({kernels, at_level_0});
   }
 
+  const log::Aside first_pass;
   BatchRun run(frame, source, batch.header, method);
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
@@ -216,9 +261,14 @@ std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Met
   while (method.linker && helpers.size() + 1 < std::min(usable_cores(), parts.size())) {
     helpers.push_back(std::async(std::launch::async, work));
   }
-  work();
+  log::is_exporting() ? std::async(std::launch::async, work).get() : work();
   helpers.clear();
   if (first_error) std::rethrow_exception(first_error);
+  if (log::is_exporting()) {
+    const log::Aside kept(false);
+    BatchRun again(frame, source, batch.header, method);
+    log_what_matters(again, parts);
+  }
 
   std::map<std::pair<bool, std::string>, std::string> sorted;
   for (const Part& part : parts) {

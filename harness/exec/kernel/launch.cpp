@@ -200,7 +200,8 @@ void launch(Frame& frame, std::string_view route, Launch& what, CUstream stream)
 void launch_own(Frame& frame, std::string_view route, CUfunction function,
                 std::initializer_list<std::uint64_t> arguments, CUstream stream) {
   std::vector<script::Datum> data;
-  for (const std::uint64_t value : arguments) data.push_back(script::u64_datum(value));
+  for (const std::uint64_t value : arguments)
+    data.push_back(script::u64_datum(log::embedded(value)));
   auto& storage = frame.objects.keep<ArgumentStorage>(data, script::lay_out(data), false);
   storage.fill(data, {});
   Launch what;

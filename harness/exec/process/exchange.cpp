@@ -22,6 +22,8 @@ void Exchange::pass_turn(json message, const Frame& frame) {
     const bool is_file = value->type.name == "fd";
     if (is_file) value->stays = true;  // its address tells that it has been shared
     if (is_file && !shared_files_.insert(value).second) continue;
+    if (log::is_exporting())
+      log::note(Op::Gives, log::variable(value->type, value->bytes().data(), name));
     const int number = is_file ? static_cast<int>(value->type.load(value->bytes().data())) : -1;
     const bool is_open = fcntl(number, F_GETFD) >= 0;
     if (is_open) files.push_back(number);
@@ -65,6 +67,7 @@ void Exchange::take_turn(const json& message, const Frame& frame) {
       std::memcpy(value.bytes().data(), &number, sizeof number);
     }
     frame.variables.name(name, value);
+    if (log::is_exporting()) log::note(Op::Takes, log::variable(type, value.bytes().data(), name));
   }
   frame.gates.held_elsewhere = message.at("held").get<bool>();
 }

@@ -11,7 +11,7 @@ namespace cuconform::exec {
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Options, driver, device, ptx_folders, time_scale, linked)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, variant, patience, trace, peer)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, variant, patience, trace, peer, log)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Said, text, patient, answers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Observation, name, values, racy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome::Error, message, line, call, code)
@@ -19,6 +19,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome::Mistake, message, line)
 
 // The `process` statements of a program, in the order written.
 std::vector<const Statement*> process_blocks(const script::Program& program);
+
+// Where the second process writes its log, if the first does.
+inline std::string second_log(const std::string& first) {
+  return first.empty() ? "" : first + ".second";
+}
 
 // Lasts for one variant.
 class Exchange {

@@ -153,12 +153,13 @@ log::Value Frame::reading(const script::Place& place) const {
 }
 
 script::Surroundings Frame::surroundings() const {
-  return {[this](const script::Place& place) { return address(place); }, request.variant,
-          session.options.time_scale,
-          [this](const script::Term& term) { return language.evaluate(*this, term); },
-          [](log::ByteView bytes, std::uint64_t state) {
-            if (bytes.size() > 16) log::note(Op::Pattern, bytes, state);
-          }};
+  return {
+      [this](const script::Place& place) { return log::embedded(address(place)); }, request.variant,
+      session.options.time_scale,
+      [this](const script::Term& term) { return log::embedded(language.evaluate(*this, term)); },
+      [](log::ByteView bytes, std::uint64_t state) {
+        if (bytes.size() > 16) log::note(Op::Pattern, bytes, state);
+      }};
 }
 
 Clock::duration Frame::time_to_finish(Clock::duration usual) const {

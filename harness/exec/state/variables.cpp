@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "driver/errors.hpp"
-#include "log/logger.hpp"
 
 namespace cuconform::exec {
 
@@ -29,8 +28,10 @@ log::Value describe(const std::string& name, const Value& whole, const api::Type
 
 void note_use(const std::string& name, const Value& whole, const api::Type& type,
               const std::uint8_t* part) {
-  if (log::is_exporting() && (log::is_handle(type) || log::is_address(type)) &&
-      api::can_follow(type.load(part)))
+  if (!log::is_exporting()) return;
+  const bool is_name =
+      (log::is_handle(type) || log::is_address(type)) && api::can_follow(type.load(part));
+  if (is_name || type.kind == api::Kind::Struct)
     log::note(log::Op::Uses, describe(name, whole, type, part));
 }
 

@@ -76,7 +76,8 @@ class Variables {
 // A part of a variable, as the log has it.
 log::Value describe(const std::string& name, const Value& whole, const api::Type& type,
                     const std::uint8_t* part);
-// Tells the log which variable a handle or an address came from, since others may hold the same.
+// Tells the log which variable a handle, an address or a struct came from, since others may hold
+// the same.
 void note_use(const std::string& name, const Value& whole, const api::Type& type,
               const std::uint8_t* part);
 

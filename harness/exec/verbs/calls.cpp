@@ -135,6 +135,7 @@ void view(Frame& frame, const Statement& statement) {
     buffer.lifetime = allocation->lifetime;
   }
   frame.objects.name(statement.word("name"), buffer);
+  log::note(Op::Spans, buffer.device, size);
   if (!statement.has("values")) return;
   Bytes content(size);
   statement.get<script::Datum>("values").write(content, frame.surroundings());
@@ -191,7 +192,11 @@ void loop(Frame& frame, const Statement& statement) {
   Value& counter = frame.once<Value>(statement, script::value_type("u64"));
   counter.stays = true;
   if (statement.has("name")) frame.variables.name(statement.word("name"), counter);
+  const log::Block logged(Op::Loop, Op::EndLoop);
   for (std::uint64_t i = 0; i < count; ++i) {
+    log::note(Op::Statement, statement.location.line);
+    log::note(Op::Turn);
+    log::add_variable(counter.type, counter.bytes().data(), statement.word("name"));
     std::memcpy(counter.bytes().data(), &i, sizeof i);
     ++frame.state.loop_turns;
     frame.perform(statement.get<Block>("body"));

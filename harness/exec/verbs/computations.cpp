@@ -23,15 +23,17 @@ void compute_batch(Frame& frame, const Statement& statement) {
                                !statement.has("compile-only")};
   const auto wrong =
       compute::wrong_results(frame, *statement.get<script::ModuleRef>("batch"), method);
-  if (wrong.empty()) return frame.say(method.runs ? "wrong: none" : "refused: none");
+  const char* none = method.runs ? "wrong: none" : "refused: none";
+  const log::Value how = log::term(Op::Either, Op::AllRight, none, "wrong: some");
+  if (wrong.empty()) return frame.say(none, how);
   constexpr std::size_t most_named = 4;
   Words labels;
   for (std::size_t i = 0; i < std::min(wrong.size(), most_named); ++i) {
     labels.push_back(wrong[i].label);
   }
   if (wrong.size() > most_named) labels.push_back(text("and {} more", wrong.size() - most_named));
-  frame.say(text("wrong: {} (list {})", join(labels, " "), fingerprint(wrong)));
-  for (const compute::Wrong& each : wrong) frame.say(each.label + ": " + each.how);
+  frame.say(text("wrong: {} (list {})", join(labels, " "), fingerprint(wrong)), how);
+  for (const compute::Wrong& each : wrong) frame.out->push_back({each.label + ": " + each.how});
 }
 
 void check_batch_file(const Statement& statement) {

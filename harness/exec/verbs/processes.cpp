@@ -48,6 +48,7 @@ class Second {
     exchange_.send({{"leave", leaves}});
     await(frame_, longest_block);
     if (leaves && child_) {
+      log::note(Op::AwaitExit);
       if (!child_->line.wait(limit(longest_block))) lose("timeout", "did not exit");
       const std::string ending = child_->reap();
       if (ending != "exited with status 0") lose("crash", ending);
@@ -56,6 +57,7 @@ class Second {
   }
 
   void kill() {
+    log::note(Op::Kill);
     over_ = true;
     frame_.gates.held_elsewhere = false;
     child_.reset();
@@ -74,6 +76,8 @@ class Second {
   }
 
   void await(const Frame& frame, Clock::duration longest) {
+    const log::Aside kept(false);
+    log::note(Op::HandOver);
     if (!child_->line.wait(limit(longest)))
       lose("timeout", text("gave no answer for {} ms", limit(longest).count()));
     const std::optional<json> answer = exchange_.receive();
@@ -110,6 +114,8 @@ class Second {
     if (outcome.contains("error")) {
       const Outcome::Error error = outcome["error"];
       frame_.report.blame(error.line);
+      log::note(Op::Statement, error.line);
+      if (!error.code.empty()) log::note(Op::Failed, error.call);
       throw driver::Failure(here(error.message), error.call);
     }
     if (const std::string lack = outcome.at("unsupported"); !lack.empty())
@@ -130,7 +136,6 @@ Second& second_of(const Frame& frame) { return frame.objects.get<Second>(second_
 
 void start_second(Frame& frame, const Statement& statement) {
   if (frame.objects.find<Second>(second_key) != nullptr) return;
-  log::note(Op::Refuse, "it has a second process");
   if (frame.device().is_exclusive(frame.plumbing)) {
     throw driver::Unsupported("in exclusive-process mode the device refuses a second process");
   }

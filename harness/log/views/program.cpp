@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "log/views/spelling.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 using api::Id;
 using Steps = std::list<Step>;
 
-constexpr std::size_t most_steps = 20000;
+constexpr std::size_t most_steps = 200000;
 
 std::string function_type(Id id) {
   if (api::find_function(api::function(id).base) == id)
@@ -38,8 +39,33 @@ std::string function_code(const Callee& callee, Symbols& symbols) {
                                 function_type(callee.function), name, symbol)});
 }
 
-class Builder {
+// What the processes share.
+struct Whole {
+  Symbols symbols;
+  std::map<std::string, std::string> shared;
+  std::size_t steps = 0;
+  std::optional<Step> failed;
+  std::string refusal;
+};
+
+class Process {
  public:
+  Process(Whole& whole, Reader* log, Process* second) : whole_(whole), log_(log), second_(second) {}
+
+  // Until its turn, or its log, ends.
+  Steps run() {
+    for (std::optional<Entry> entry; log_ != nullptr && (entry = log_->next());) {
+      const auto* event = std::get_if<Event>(&*entry);
+      if (event != nullptr && event->what.op == Op::HandBack) break;
+      take(*entry);
+    }
+    if (whole_.refusal.empty()) whole_.refusal = spelling_.table.ambiguity;
+    if (whole_.steps > most_steps || (log_ != nullptr && log_->is_cut()))
+      whole_.refusal = text("it takes more than {} steps, or its log is full", most_steps);
+    return std::exchange(steps_, {});
+  }
+
+ private:
   void take(const Entry& entry) {
     const std::uint32_t number = std::visit([](const auto& each) { return each.thread; }, entry);
     const auto* event = std::get_if<Event>(&entry);
@@ -47,34 +73,12 @@ class Builder {
       const Value& begin = event->what;
       threads_[number] = {begin.parts.empty() ? &steps_ : &blocks_[begin[0].data]};
     }
-    // Any other is the driver's, or a helper of the runner's.
     if (!threads_.contains(number)) return;
     thread_ = &threads_[number];
     spelling_.begin_step(thread_->heard);
     event != nullptr ? take(*event) : take(std::get<Call>(entry));
   }
 
-  Program finish(bool is_cut) {
-    Program program{"", {}, {}, failed_};
-    std::set<std::size_t> used;
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      const auto is_used = [&](std::size_t symbol) { return used.contains(symbol); };
-      if (!step->only_for.empty() && std::ranges::none_of(step->only_for, is_used)) continue;
-      if (!step->refusal.empty()) program.refusal = step->refusal;
-      for (const std::size_t symbol : Symbols::tokens_in(step->code)) used.insert(symbol);
-      const bool repeats =
-          !program.steps.empty() && program.steps.front().code == step->code && step->line == 0;
-      if (!repeats) program.steps.push_front(std::move(*step));
-    }
-    if (is_cut || count_ > most_steps)
-      program.refusal = text("it takes more than {} steps", most_steps);
-    if (program.refusal.empty()) program.refusal = spelling_.table.ambiguity;
-    program.symbols = symbols_.settle(used);
-    for (Step& step : program.steps) step.code = symbols_.named(step.code);
-    return program;
-  }
-
- private:
   struct Thread {
     Steps* steps;
     int line = 0;
@@ -85,7 +89,7 @@ class Builder {
   void push(Step step) {
     step.line = thread_->line;
     step.refusal = spelling_.refusal;
-    if (++count_ <= most_steps) thread_->steps->push_back(std::move(step));
+    if (++whole_.steps <= most_steps) thread_->steps->push_back(std::move(step));
   }
 
   void take(const Call& call) {
@@ -93,8 +97,9 @@ class Builder {
     const std::string_view name = api::function(id).base;
     Words arguments;
     for (const Value& argument : call.arguments) arguments.push_back(spelling_.argument(argument));
-    const std::string code = text("{}({})", function_code(call, symbols_), join(arguments, ", "));
-    if (!call.result && !call.is_aside) failed_ = {"", thread_->line, call.symbol()};
+    const std::string code =
+        text("{}({})", function_code(call, whole_.symbols), join(arguments, ", "));
+    if (!call.result && !call.is_aside) whole_.failed = {"", thread_->line, call.symbol()};
     if (id == Id::StreamQuery || id == Id::EventQuery)
       thread_->heard.query = text("ready({})", code);
     if (id == Id::StreamQuery) thread_->heard.stream_query = thread_->heard.query;
@@ -125,9 +130,15 @@ class Builder {
       thread_->line = static_cast<int>(what[0].bits);
       thread_->heard.answers.clear();
       thread_->heard.uses.clear();
+      thread_->heard.used_structs.clear();
     } else if (what.op == Op::Failed) {
       if (event.is_aside || thread_->steps->empty()) return;
-      failed_ = what.parts.empty() ? thread_->steps->back() : Step{"", thread_->line, what[0].data};
+      whole_.failed =
+          what.parts.empty() ? thread_->steps->back() : Step{"", thread_->line, what[0].data};
+    } else if (what.op == Op::HandOver && second_ != nullptr) {
+      place("in_second([] {", second_->run());
+    } else if (what.op == Op::Run || what.op == Op::Start) {
+      place(spelling_.value(what), std::exchange(blocks_[what[0][0].data], {}));
     } else if (what.op == Op::Say || what.op == Op::Observed) {
       if (!event.is_aside) say(what);
     } else if (const std::string code = spelling_.value(what); event.is_aside) {
@@ -135,10 +146,12 @@ class Builder {
     } else if (!code.empty() || !spelling_.refusal.empty()) {
       push({code, 0, what.op == Op::Insist ? what[1].data : ""});
     }
-    if (what.op == Op::Run || what.op == Op::Start) {
-      thread_->steps->splice(thread_->steps->end(), blocks_[what[0][0].data]);
-      push({"});"});
-    }
+  }
+
+  void place(const std::string& opening, Steps block) {
+    push({opening});
+    thread_->steps->splice(thread_->steps->end(), block);
+    push({"});"});
   }
 
   void say(const Value& what) {
@@ -149,22 +162,37 @@ class Builder {
     push({.code = code, .says = what[0].data, .as_before = has_way && what[1].op == Op::AsBefore});
   }
 
-  Symbols symbols_;
-  Spelling spelling_{symbols_};
+  Whole& whole_;
+  Reader* log_;
+  Process* second_;
+  Spelling spelling_{whole_.symbols, whole_.shared};
   Steps steps_;
   std::map<std::string, Steps> blocks_;  // of threads, until they are placed
   std::map<std::uint32_t, Thread> threads_;
   Thread* thread_ = nullptr;
-  std::size_t count_ = 0;
-  std::optional<Step> failed_;
 };
 
 }  // namespace
 
-Program program_of(Reader log) {
-  Builder builder;
-  while (const std::optional<Entry> entry = log.next()) builder.take(*entry);
-  return builder.finish(log.is_cut());
+Program program_of(Reader log, Reader* second) {
+  Whole whole;
+  Process other(whole, second, nullptr);
+  Steps steps = Process(whole, &log, &other).run();
+  Program program{"", {}, {}, whole.failed};
+  std::set<std::size_t> used;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    const auto is_used = [&](std::size_t symbol) { return used.contains(symbol); };
+    if (!step->only_for.empty() && std::ranges::none_of(step->only_for, is_used)) continue;
+    if (!step->refusal.empty()) program.refusal = step->refusal;
+    for (const std::size_t symbol : Symbols::tokens_in(step->code)) used.insert(symbol);
+    const bool repeats =
+        !program.steps.empty() && program.steps.front().code == step->code && step->line == 0;
+    if (!repeats) program.steps.push_front(std::move(*step));
+  }
+  if (program.refusal.empty()) program.refusal = whole.refusal;
+  program.symbols = whole.symbols.settle(used);
+  for (Step& step : program.steps) step.code = whole.symbols.named(step.code);
+  return program;
 }
 
 }  // namespace cuconform::log

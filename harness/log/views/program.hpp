@@ -9,6 +9,7 @@
 
 namespace cuconform::log {
 
+// The turns of a loop are all there: a step "for" comes first, "turn" before each, and "end" last.
 struct Step {
   std::string code;
   int line = 0;           // of the case
@@ -29,6 +30,7 @@ struct Program {
       failed;  // a check of the runner's that did not hold, or a call that never ended
 };
 
-Program program_of(Reader log);
+// `second` is the log of the case's second process, or null.
+Program program_of(Reader log, Reader* second);
 
 }  // namespace cuconform::log

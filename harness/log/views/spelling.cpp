@@ -17,10 +17,6 @@ bool is_zero(const Value& value) {
   return value.bits == 0 && std::ranges::all_of(value.parts, is_zero);
 }
 
-const Type& type_of(const Value& value) {
-  return value.type != nullptr ? *value.type : throw BadLog("a value has no type");
-}
-
 // The language's scalars, such as u32, are names in the program too.
 std::string cpp_name(const Type& type) {
   if (type.kind != Kind::Array) return std::string(type.name);
@@ -70,9 +66,10 @@ std::string Spelling::known_address(std::uint64_t bits, std::string_view wanted)
   const Table::Memory* memory = table.memory(bits);
   if (memory == nullptr) return "";
   const std::uint64_t offset = bits - memory->start;
-  if (memory->is_device_pointer ? wanted == "CUdeviceptr" : wanted == "void*" && offset == 0)
-    return offset == 0 ? memory->name : text("{} + {}", memory->name, offset);
-  return offset == 0 ? text("at({})", memory->name) : text("at({}, {})", memory->name, offset);
+  const bool is_start = offset == 0 && heard_->loops == 0;
+  if (memory->is_device_pointer ? wanted == "CUdeviceptr" : wanted == "void*" && is_start)
+    return is_start ? memory->name : text("{} + {}", memory->name, offset);
+  return is_start ? text("at({})", memory->name) : text("at({}, {})", memory->name, offset);
 }
 
 std::string Spelling::address(std::uint64_t bits, std::string_view wanted) {
@@ -117,7 +114,8 @@ std::string Spelling::value(const Value& value) {
     std::span<const Value> parts = value.parts;
     while (type.kind == Kind::Array && !parts.empty() && is_zero(parts.back()))
       parts = parts.first(parts.size() - 1);
-    return elements(parts);
+    const std::string code = elements(parts);
+    return heard_->used_structs.contains(code) ? heard_->used_structs[code] : code;
   }
   if (const auto found = meanings_.find(value.bits); found != meanings_.end()) return found->second;
   if (const Value* variable = value.variable()) return into_variable(value.bits, *variable);
@@ -141,7 +139,8 @@ std::string Spelling::argument(const Value& pointer) {
       {std::string(name),
        is_one ? cpp_name(type)
               : text("std::array<{}, {}>", type.kind == Kind::Void ? "uint8_t" : type.name,
-                     std::max<std::size_t>(pointer.length, 1))});
+                     std::max<std::size_t>(pointer.length, 1)),
+       "", heard_->loops > 0});
   // A lone handle is only ever written.
   if (!std::ranges::all_of(pointer.parts, is_zero) && (!is_one || type.kind != Kind::Handle)) {
     assignments.push_back(
@@ -177,8 +176,8 @@ std::string Spelling::target(const Value& pointer) {
 }
 
 std::string Spelling::declare(const Value& variable) {
-  Variable& declared = variables_[variable[1].bits];
-  return (declared = {symbols_.add({variable[0].data, cpp_name(type_of(variable))})}).token;
+  return variables_[variable[1].bits] =
+             symbols_.add({variable[0].data, cpp_name(type_of(variable)), "", heard_->loops > 0});
 }
 
 std::string Spelling::into_variable(std::uint64_t bits, const Value& variable) {
@@ -195,9 +194,10 @@ std::string Spelling::into_variable(std::uint64_t bits, const Value& variable) {
     assignments.push_back(unwritten ? text("poison({})", token)
                                     : text("{} = {}", token, is_array ? "{" + start + "}" : start));
   }
-  const std::string& token = outputs.emplace_back(variables_[variable[1].bits].token);
-  return bits == variable.bits ? text("at(&{})", token)
-                               : text("at(&{}, {})", token, bits - variable.bits);
+  const std::string& token = outputs.emplace_back(variables_[variable[1].bits]);
+  return bits == variable.bits && heard_->loops == 0
+             ? text("at(&{})", token)
+             : text("at(&{}, {})", token, bits - variable.bits);
 }
 
 // A variable that no call has been given is spelt as its value.
@@ -209,7 +209,7 @@ std::string Spelling::read(const Value& term) {
   const auto found = is_stored ? variables_.find(term[1][1].bits) : variables_.end();
   std::string code;
   if (found != variables_.end()) {
-    code = found->second.token + path_to(*term[1].type, term[2].bits, type).value_or("");
+    code = found->second + path_to(*term[1].type, term[2].bits, type).value_or("");
   } else if (is_stored) {
     code = text("{}({})", type.is_scalar() ? "" : cpp_name(type), value(term[0]));
   } else {
@@ -228,12 +228,25 @@ std::string Spelling::from_driver(const Value& term) {
   return std::exchange(refusal, earlier).empty() ? code : "";
 }
 
+void Spelling::use(const Value& read) {
+  const std::string code = from_driver(read);
+  const Value& held = read[0];
+  const Table::Memory* memory = table.memory(held.bits);
+  const std::string* known = memory != nullptr && memory->start == held.bits
+                                 ? &memory->name
+                                 : table.handle(held.type, held.bits);
+  if (code.empty() || (known != nullptr && *known == code)) return;
+  (type_of(held).is_scalar() ? heard_->uses[held.bits]
+                             : heard_->used_structs[elements(held.parts)]) = code;
+  refusal.clear();
+}
+
 std::string Spelling::define(const Value& variable, const Value& source) {
   const std::string code = from_driver(source);
   if (code.empty()) return "";
   const std::string token = declare(variable);
-  return variable.type->is_scalar() ? text("{0} = (decltype({0})){1};", token, code)
-                                    : text("std::memcpy(&{0}, &{1}, sizeof {0});", token, code);
+  return type_of(variable).is_scalar() ? text("{} = ({}){};", token, variable.type->name, code)
+                                       : text("std::memcpy(&{0}, &{1}, sizeof {0});", token, code);
 }
 
 void Spelling::learn(api::Id function, const Value& result, const std::string& code) {
@@ -253,8 +266,11 @@ void Spelling::learn(const Call& call) {
     any_variable(result, [&](const Value& variable) {
       const auto found = variables_.find(variable[1].bits);
       if (found == variables_.end() || variable.parts.size() < 3) return false;
-      found->second.content = variable.data;
-      if (variable[2].op == Op::None) learn(call.function, variable[2], found->second.token);
+      if (const auto old = known_bytes_.find(contents_[found->first]); old != known_bytes_.end())
+        known_bytes_.erase(old);
+      contents_[found->first] = variable.data;
+      if (variable.data.size() > 8) known_bytes_[variable.data] = text("bytes({})", found->second);
+      if (variable[2].op == Op::None) learn(call.function, variable[2], found->second);
       return false;
     });
     const auto own = results_.find(result.field);

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "api/reading.hpp"
 #include "log/views/spelling.hpp"
 
 namespace cuconform::log {
@@ -50,17 +49,18 @@ std::string quote(std::string_view characters) {
   return literal + "\"";
 }
 
+void Spelling::embed(std::string_view data) {
+  for (std::size_t at = 0; at + 8 <= data.size(); at += 8) embedded_.insert(word_at(data, at, 8));
+}
+
 std::string Spelling::bytes(std::string_view data) {
-  if (const auto found = patterns_.find(data); found != patterns_.end()) return found->second;
-  for (const auto& [serial, variable] : variables_) {
-    if (data.size() > 8 && variable.content == data) return text("bytes({})", variable.token);
-  }
+  if (const auto found = known_bytes_.find(data); found != known_bytes_.end()) return found->second;
   // Addresses differ from run to run, so each is put in afterwards.
   std::string rest(data);
   Words addresses;
   for (std::size_t at = 0; at + 8 <= rest.size() && addresses.size() < 4096; ++at) {
     const std::uint64_t word = word_at(rest, at, 8);
-    if (!api::can_follow(word)) continue;
+    if (!embedded_.contains(word)) continue;
     std::string code = known_address(word, "CUdeviceptr");
     const std::string* handle = word >> 32 != 0 ? table.handle(nullptr, word) : nullptr;
     if (code.empty() && handle != nullptr) code = text("CUdeviceptr({})", *handle);
@@ -70,6 +70,13 @@ std::string Spelling::bytes(std::string_view data) {
     at += 7;
   }
   std::string code;
+  if (heard_->loops > 0 && rest.size() <= 256) {
+    const std::size_t width = rest.size() % 4 == 0 ? 4 : 1;
+    Words each;
+    for (std::size_t at = 0; at < rest.size(); at += width)
+      each.push_back(std::to_string(word_at(rest, at, width)));
+    code = text("words({}, {{{}}})", width, join(each, ", "));
+  }
   for (const std::size_t width : {1, 4, 8, 2}) {
     if (code.empty()) code = as_runs(rest, width);
   }

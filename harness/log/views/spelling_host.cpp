@@ -1,5 +1,6 @@
 // The part of Spelling for what the host does between calls.
 #include <algorithm>
+#include <utility>
 
 #include "log/views/spelling.hpp"
 
@@ -39,7 +40,10 @@ std::string Spelling::host(const Value& term) {
     {Insist, "insist({}, {});"}, {Observe, "observe({});"},
     {EndCapture, "cuStreamEndCapture({}, lend<CUgraph>({{nullptr}}));"},
 
-    {Attempt, "attempt([] {{"}, {Watch, "watch([] {{"}, {End, "}});"},
+    {Inputs, "give_inputs({}, {}, {}, {});"}, {Results, "check_results({}, {}, {}, {});"},
+    {AllRight, "all_right"}, {AwaitExit, "end_second();"}, {Kill, "kill_second();"},
+
+    {Loop, "for"}, {Turn, "turn"}, {EndLoop, "end"}, {Attempt, "attempt([] {{"}, {Watch, "watch([] {{"}, {End, "}});"},
     {Run, "{}.run([] {{"}, {Start, "{}.start([] {{"}, {Wait, "{}.wait();"}, {Join, "{}.join();"},
   };
 
@@ -67,32 +71,58 @@ std::string Spelling::host(const Value& term) {
     case SameAnswers: return join(heard_->answers, " && ");
     case SameAnswer: return join(heard_->latest, " && ");
     case Refuse: return refuse(term[0].data), "";
+    case Embeds: return embed(term[0].data), "";
     case Guard: return heard_->guards_arguments = true, "";
     case Means: return meanings_[term[0].bits] = value(term[1]), "";
     // clang-format on
     case Read:  // as in the runner, all but floats and structs are compared and added as numbers
-      if (const std::string code = read(term);
-          term[0].type->is_scalar() && term[0].type->kind != api::Kind::Float)
-        return text("number({})", code);
-      return read(term);
+      return text(
+          fmt::runtime(type_of(term[0]).is_scalar() && term[0].type->kind != api::Kind::Float
+                           ? "number({})"
+                           : "{}"),
+          read(term));
     case Holds:
       if (const std::string* token = table.handle(term[0].type, term[1].bits))
-        variables_[term[0][1].bits] = {*token};
+        variables_[term[0][1].bits] = *token;
       return "";
     case Uses:
-      if (const std::string code = from_driver(term[0]); !code.empty() && code != value(term[0][0]))
-        heard_->uses[term[0][0].bits] = code;
-      refusal.clear();
+      use(term[0]);
       return "";
     case Pattern:
-      patterns_.emplace(term[0].data,
-                        text("pattern({}, {:#x})", term[0].data.size(), term[1].bits));
+      known_bytes_.emplace(term[0].data,
+                           text("pattern({}, {:#x})", term[0].data.size(), term[1].bits));
       return "";
     case Name:
       if (const std::string* token = table.handle(nullptr, term[1].bits))
         symbols_.rename(*token, term[0].data);
       for (const char* type : {"CUdeviceptr", "void*"})
         symbols_.rename(known_address(term[1].bits, type), term[0].data);
+      return "";
+    case Loop:
+    case EndLoop:
+      heard_->loops += term.op == Loop ? 1 : -1;
+      break;
+    case Derives:  // it may lie in memory whose size no call has stated
+      if (const std::string code = from_driver(term[1]);
+          !code.empty() && table.memory(term[0].bits) == nullptr)
+        table.add({"CUdeviceptr" + code, term[0].bits, term[0].bits + 1, true});
+      return "";
+    case Spans:
+      if (const Table::Memory* known = table.memory(term[0].bits);
+          known != nullptr && known->end < term[0].bits + term[1].bits)
+        table.add(
+            {known->name, known->start, term[0].bits + term[1].bits, known->is_device_pointer});
+      return "";
+    case Gives: {
+      const auto found = variables_.find(term[0][1].bits);
+      const std::string token = found != variables_.end() ? found->second : "";
+      if (std::exchange(shared_[term[0][0].data], token) == token || token.empty()) return "";
+      return text("{}({});", type_of(term[0]).name == "fd" ? "share_file" : "share", token);
+    }
+    case Takes:
+      variables_.erase(term[0][1].bits);
+      if (const std::string& token = shared_[term[0][0].data]; !token.empty())
+        variables_[term[0][1].bits] = token;
       return "";
     case Allocate:
       table.add({value(term[0]), term[3].bits, term[3].bits + term[4].bits, false});

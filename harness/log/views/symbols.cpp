@@ -40,15 +40,25 @@ std::vector<std::size_t> Symbols::tokens_in(std::string_view code) {
 std::vector<Symbol> Symbols::settle(const std::set<std::size_t>& used) {
   std::vector<Symbol> settled;
   std::map<std::string, std::size_t> counts;
+  const auto distinct = [&](const std::string& name) {
+    return ++counts[name] == 1 ? name + "_" : text("{}_{}", name, counts[name]);
+  };
+  std::map<std::pair<std::string, std::string>, std::vector<Symbol*>> arrays;
   for (const std::size_t index : used) {
     Symbol& symbol = symbols_[index];
-    if (!symbol.type.empty()) {
-      std::ranges::replace_if(
-          symbol.name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-      const std::size_t count = ++counts[symbol.name];
-      symbol.name += count == 1 ? "_" : text("_{}", count);
+    std::ranges::replace_if(
+        symbol.name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+    if (symbol.is_in_loop) {
+      arrays[{symbol.name, symbol.type}].push_back(&symbol);
+      continue;
     }
+    if (!symbol.type.empty()) symbol.name = distinct(symbol.name);
     settled.push_back(symbol);
+  }
+  for (const auto& [key, elements] : arrays) {
+    const std::string name = distinct(key.first);
+    settled.push_back({name, text("std::array<{}, {}>", key.second, elements.size())});
+    for (std::size_t i = 0; i < elements.size(); ++i) elements[i]->name = text("{}[{}]", name, i);
   }
   return settled;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "log/views/spelling.hpp"
+
 namespace cuconform::log {
 namespace {
 
@@ -30,12 +32,18 @@ std::string show(const Value& value) {
   const api::Type& type = *value.type;
   if (type.kind == Kind::Array) return "[" + show_parts(value.parts) + "]";
   if (type.kind == Kind::Struct) return "{" + show_parts(value.parts) + "}";
+  if (value.variable() != nullptr && value.shape == Shape::Text) {
+    std::string characters;
+    for (const Value& each : (*value.variable())[2].parts)
+      characters += static_cast<char>(each.bits);
+    return quote(characters.c_str());
+  }
   if (const Value* variable = value.variable())
     return (variable->type->kind == Kind::Array ? "" : "&") + show((*variable)[2]);
   if (value.followed && value.shape == Shape::One) return "&" + show(value[0]);
   if (value.followed && value.shape == Shape::List) return "[" + show_parts(value.parts) + "]";
   if (value.followed && (value.shape == Shape::Text || value.shape == Shape::Path))
-    return "\"" + value.data.substr(0, 200) + "\"";
+    return quote(value.data.substr(0, 200));
   if (const std::string_view name = type.enumerator(value.bits); !name.empty())
     return std::string(name);
   if (type.kind == Kind::Signed) return std::to_string(static_cast<std::int64_t>(value.bits));

@@ -7,11 +7,13 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from cuconform.export import helpers, ptx
+from cuconform.export import helpers, loops, ptx
 from cuconform.export.expectations import Expected
 from cuconform.runner.events import Exported, Step
+from cuconform.support.errors import CannotJudge
 
 _WIDTH = 110
+_MOST_STEPS = 20_000
 _USAGE = (
     "g++ -std=c++20 THIS.cpp -I CUDA/include -lcuda -ldl -pthread && ./a.out",
     "exits 0 if the driver conforms, 1 if it does not, and 2 if this run cannot tell.",
@@ -22,9 +24,7 @@ int main() {{
   if (alarm(60), cuInit(0)) leave(2, "there is no usable driver or device");
   try {{
 {}
-  }} catch (Failed f) {{
-    leave(f.result == CUDA_ERROR_OUT_OF_MEMORY ? 2 : 1, f.call + (" gave " + name(f.result)));
-  }}
+  }} catch (Failed f) {{ leave(code_for(f.result), f.call + (" gave " + name(f.result))); }}
   leave(wrong != 0, wrong ? "the driver does not conform" : "the driver conforms");
 }}
 """
@@ -62,8 +62,8 @@ def _folded(steps: Sequence[Step]) -> list[Step]:
     out: list[Step] = []
     for step in steps:
         out.append(step)
-        if step.code == "});" and len(out) > 2 and out[-3].code.endswith("[] {"):
-            if not out[-2].code.endswith("{") and out[-2].code != "});":
+        if step.code == "});" and len(out) > 2 and out[-3].code.endswith("] {"):
+            if not out[-2].code.endswith("{") and not out[-2].code.startswith("}"):
                 out[-3:] = [Step(" ".join(each.code for each in out[-3:]), out[-3].line)]
         elif step.code.startswith("check(status") and out[-2].code.startswith("attempt("):
             out[-2:] = [Step(f"{out[-2].code} {step.code}", out[-2].line)]
@@ -73,12 +73,12 @@ def _folded(steps: Sequence[Step]) -> list[Step]:
 def _body(steps: Sequence[Step], statements: Mapping[int, str]) -> Iterator[str]:
     depth, labelled = 2, 0
     for step in _folded(steps):
-        depth -= step.code == "});"
+        depth -= step.code.startswith("}")
         label = _one_line(statements.get(step.line, "")) if step.line != labelled else ""
         labelled = step.line
         is_plain_call = label.startswith("cu")  # and so says the same twice
         yield "  " * depth + step.code + (f"  // {label}" if label and not is_plain_call else "")
-        depth += step.code.endswith("[] {")
+        depth += step.code.endswith("{")
 
 
 def _declarations(program: Exported, main: str) -> Iterator[str]:
@@ -107,10 +107,14 @@ def text(
     statements: Mapping[int, str],
 ) -> str:
     """`expected` has one for each line that is said. `statements` are by the case's line."""
-    steps = list(_checked(program.steps, expected))
+    steps = loops.folded(_checked(program.steps, expected))
+    if len(steps) > _MOST_STEPS:
+        raise CannotJudge(f"it takes more than {_MOST_STEPS} steps that no loop folds")
     main = _MAIN.format("\n".join(_body(steps, statements)))
     if any(step.line and "cuInit(" in step.code for step in steps):  # the case is about that call
         main = re.sub(r"if \(alarm.*", "alarm(60);", main, count=1)
+    if any(step.code.startswith("in_second(") for step in steps):  # a driver does not survive fork
+        main = main.replace("if (alarm(60),", "if (start_second(), alarm(60),", 1)
     own = "\n".join(_declarations(program, main)) + "\n\n" + main
     headers, shared = helpers.needed_by(own)
     includes = [f"#include {header}" for header in ("<cuda.h>", "<csignal>", *headers)]

@@ -8,6 +8,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable, NamedTuple
+from uuid import uuid4
 
 from cuconform import suite
 from cuconform.cases.loader import Case, Loader, require_cases
@@ -71,7 +72,7 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     """In a new runner, which has made nothing that the program would lack."""
     launch, stop = drivers.launch_for(options, scratch), threading.Event()
     on_reference = options.driver == "reference" or chosen.record.driver.reference
-    log = str(scratch / "calls.log")
+    log = str(scratch / f"{uuid4()}.log")
     request: dict[str, object] = {
         "op": "run",
         "case": str(chosen.case.path),
@@ -209,8 +210,8 @@ def export(options: RunOptions, notify: Notify) -> tuple[str, Chosen]:
                 _require_failure(chosen, own.event, model)
                 _require_stop(own, logged.program)
             expected = _expected(chosen, logged, logged is model or not chosen.failure)
+            text = source.text(logged.program, _about(chosen), expected, _statements(chosen))
+            return text, chosen
         except CannotJudge as reason:
             reasons.append(reason)
-            continue
-        return source.text(logged.program, _about(chosen), expected, _statements(chosen)), chosen
     raise CannotJudge(f"{chosen.case.name} cannot be exported: {reasons[0]}")
