@@ -53,6 +53,7 @@ struct Type {
   [[nodiscard]] bool is_integer() const {
     return kind == Kind::Char || kind == Kind::Unsigned || kind == Kind::Signed;
   }
+  [[nodiscard]] bool is_address() const { return kind == Kind::Pointer || name == "CUdeviceptr"; }
   [[nodiscard]] bool is_scalar() const { return kind != Kind::Array && kind != Kind::Struct; }
   [[nodiscard]] const Field* field(std::string_view wanted) const;
   // The value of a scalar, with its sign extended.

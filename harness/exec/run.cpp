@@ -15,43 +15,46 @@ bool is_hurried(const CaseState& state, const Request& request) {
   return state.lapses >= CaseState::enough && request.patience == 0;
 }
 
+Parts parts_for(Session& session, CaseState& state, const Plan& plan) {
+  const auto& axes = plan.setting.axes;
+  const bool hurried = is_hurried(state, plan.request);
+  return {session,
+          state,
+          plan,
+          {session.library, plan.setting.family, plan.setting.lookup,
+           text("lookup={} args={}", axes.at("lookup"), axes.at("args"))},
+          {},
+          {},
+          {},
+          {session.scaled(hurried ? 100ms : 1000ms), session.scaled(hurried ? 5ms : 150ms)}};
+}
+
 }  // namespace
 
 Run::Run(Session& session, const Case& test, CaseState& state, const Request& request)
-    : session_(session),
-      test_(test),
-      state_(state),
-      request_(request),
-      program_(test.programs[test.variants[request.variant].program]),
-      setting_(matrix()[test.variants[request.variant].setting]),
-      cu_(session.library, setting_.family, setting_.lookup,
-          text("lookup={} args={}", setting_.axes.at("lookup"), setting_.axes.at("args"))),
-      gates_(session.scaled(is_hurried(state, request) ? 100ms : 1000ms),
-             session.scaled(is_hurried(state, request) ? 5ms : 150ms)),
-      parts_{test,       test.language, program_, setting_,         request_,
-             session,    state,         cu_,      session.plumbing, objects_,
-             variables_, ledger_,       gates_,   report_,          ending_},
-      outcome_(report_.outcome()) {
-  cu_.is_under_test = true;
+    : parts_(parts_for(session, state, {test, request})) {
+  parts_.cu.is_under_test = true;
 }
 
-Outcome Run::execute() {
-  return execute([this](Frame& frame) { frame.prepare(program_.statements); },
-                 [this](Frame& frame) { frame.perform(program_.statements); });
+VariantResult Run::execute() {
+  return execute([this](Frame& frame) { frame.prepare(parts_.plan.program.statements); },
+                 [this](Frame& frame) { frame.perform(parts_.plan.program.statements); });
 }
 
-Outcome Run::execute(const Step& prepare, const Step& perform) {
+VariantResult Run::execute(const Step& prepare, const Step& perform) {
   // A trace is read from a log that no folder lists.
-  const FileDescriptor unlisted(
-      request_.trace && request_.log.empty() ? memfd_create("log", MFD_CLOEXEC) : -1);
+  const FileDescriptor unlisted(parts_.plan.request.trace && parts_.plan.request.log.empty()
+                                    ? memfd_create("log", MFD_CLOEXEC)
+                                    : -1);
   const std::string path =
-      unlisted.get() < 0 ? request_.log : text("/proc/self/fd/{}", unlisted.get());
+      unlisted.get() < 0 ? parts_.plan.request.log : text("/proc/self/fd/{}", unlisted.get());
   std::optional<log::Logger> logger;
-  if (!path.empty()) logger.emplace(path, !request_.log.empty());
+  if (!path.empty()) logger.emplace(path, !parts_.plan.request.log.empty());
   guarded([&] {
-    session_.library.require_version(program_.newest_name, program_.newest_version);
+    parts_.session.library.require_version(parts_.plan.program.newest_name,
+                                           parts_.plan.program.newest_version);
     Frame frame(parts_, outcome_.transcript);
-    if (!test_.uninitialized) {
+    if (!parts_.plan.test.uninitialized) {
       get_ready(prepare);
       frame.switch_to("own");
     }
@@ -60,7 +63,7 @@ Outcome Run::execute(const Step& prepare, const Step& perform) {
   log::note(Op::Statement, 0);
   finish();
   logger.reset();
-  if (request_.trace && !path.empty()) {
+  if (parts_.plan.request.trace && !path.empty()) {
     std::ifstream file(path, std::ios::binary);
     const Words calls = log::trace_of(log::Reader(file));
     outcome_.trace.insert(outcome_.trace.begin(), calls.begin(), calls.end());
@@ -69,24 +72,24 @@ Outcome Run::execute(const Step& prepare, const Step& perform) {
 }
 
 void Run::get_ready(const Step& prepare) {
-  state_.buffers.begin_variant();
+  parts_.state.buffers.begin_variant();
   Frame frame(parts_, outcome_.transcript);
   frame.switch_to("own");
   prepare(frame);
   log::note(Op::Statement, 0);
-  for (const Ending::Tasks& tasks : ending_.all()) {
-    session_.make_current(tasks.context);
+  for (const Ending::Tasks& tasks : parts_.ending.all()) {
+    parts_.session.make_current(tasks.context);
     tasks.context->scratch.upload();
-    session_.plumbing.call<Id::CtxSynchronize>();
+    parts_.session.plumbing.call<Id::CtxSynchronize>();
   }
 }
 
 void Run::finish() {
-  gates_.release("");
+  parts_.gates.release("");
   // A case that provoked a sticky error has said all that it can, and its process ends with it.
-  if (test_.isolated && report_.saw_expected_error) return;
-  guarded([this] { ledger_.end_captures(session_.plumbing); });
-  const std::vector<Ending::Tasks> all = ending_.all();
+  if (parts_.plan.test.isolated && parts_.report.saw_expected_error) return;
+  guarded([this] { parts_.ledger.end_captures(parts_.session.plumbing); });
+  const std::vector<Ending::Tasks> all = parts_.ending.all();
   for (const Ending::Tasks& tasks : all) {
     const log::Aside aside;
     for (const auto& action : tasks.at_end) guarded(action);
@@ -94,29 +97,29 @@ void Run::finish() {
   guarded([&] {
     try {
       for (const Ending::Tasks& tasks : all) {
-        session_.make_current(tasks.context);
-        session_.plumbing.call<Id::CtxSynchronize>();
+        parts_.session.make_current(tasks.context);
+        parts_.session.plumbing.call<Id::CtxSynchronize>();
       }
     } catch (const driver::CallFailed&) {
       outcome_.restart = true;
       throw;
     }
   });
-  if (const std::string cause = gates_.lapse_cause(); !cause.empty()) {
-    report_.doubt(cause);
-    ++state_.lapses;
+  if (const std::string cause = parts_.gates.lapse_cause(); !cause.empty()) {
+    parts_.report.doubt(cause);
+    ++parts_.state.lapses;
   }
   if (outcome_.error || outcome_.mistake || outcome_.abandoned || !outcome_.unsupported.empty() ||
       !outcome_.avoided.empty()) {
     return;
   }
   guarded([&] {
-    if (const std::string name = gates_.unfinished(); !name.empty()) {
+    if (const std::string name = parts_.gates.unfinished(); !name.empty()) {
       throw driver::Failure(
           text("the gate on '{}' had not run when cuCtxSynchronize returned", name));
     }
     for (const Ending::Tasks& tasks : all) {
-      if (all.size() > 1) session_.make_current(tasks.context);
+      if (all.size() > 1) parts_.session.make_current(tasks.context);
       tasks.context->scratch.download();
       for (const auto& action : tasks.when_idle) action();
     }
@@ -124,24 +127,24 @@ void Run::finish() {
 }
 
 void Run::clean_up() {
-  gates_.forget_released();
+  parts_.gates.forget_released();
   // The case's contexts go last, since the runner's own objects may be in them.
-  ledger_.undo_within_contexts(cu_, session_);
-  objects_.clear();
-  ledger_.undo_contexts(cu_, session_);
-  for (Context* context : ending_.take_contexts()) {
+  parts_.ledger.undo_within_contexts(parts_.cu, parts_.session);
+  parts_.objects.clear();
+  parts_.ledger.undo_contexts(parts_.cu, parts_.session);
+  for (Context* context : parts_.ending.take_contexts()) {
     // Those that the case made have gone, and their leftovers with them.
-    if (!context->lifetime.is_over() && session_.keeps(context->handle))
-      ledger_.leftovers.overwrite(session_, *context, cu_.executables_made);
+    if (!context->lifetime.is_over() && parts_.session.keeps(context->handle))
+      parts_.ledger.leftovers.overwrite(parts_.session, *context, parts_.cu.executables_made);
   }
-  session_.forget_variant();
+  parts_.session.forget_variant();
 }
 
 bool Run::memory_is_full() const {
   std::size_t free = 0;
   std::size_t total = 0;
   try {
-    session_.plumbing.call<Id::MemGetInfo_v2>(&free, &total);
+    parts_.session.plumbing.call<Id::MemGetInfo_v2>(&free, &total);
   } catch (const std::runtime_error&) {
     return true;  // it needs a context, and there may have been no room for one
   }
@@ -150,13 +153,14 @@ bool Run::memory_is_full() const {
 
 // The first reason to stop is the one reported.
 void Run::guarded(const std::function<void()>& step) {
-  const auto fail = [this](Outcome::Error error) {
-    error.line = report_.blamed_line();
+  const auto fail = [this](VariantResult::Error error) {
+    error.line = parts_.report.blamed_line();
     if (!outcome_.error && !outcome_.mistake && outcome_.avoided.empty())
       outcome_.error = std::move(error);
   };
   const auto own_up = [this](const char* message) {
-    if (!outcome_.error && !outcome_.mistake) outcome_.mistake = {message, report_.blamed_line()};
+    if (!outcome_.error && !outcome_.mistake)
+      outcome_.mistake = {message, parts_.report.blamed_line()};
   };
   const auto abandon = [this](const std::string& reason) {
     outcome_.inconclusive = reason;

@@ -15,9 +15,9 @@ class Run {
 
   using Step = std::function<void(Frame&)>;
 
-  Outcome execute();
+  VariantResult execute();
   // With other statements than the program's own, as a second process has.
-  Outcome execute(const Step& prepare, const Step& perform);
+  VariantResult execute(const Step& prepare, const Step& perform);
   // Destroys what the variant made. That can hang once a context is spoilt.
   void clean_up();
 
@@ -27,21 +27,8 @@ class Run {
   void guarded(const std::function<void()>& step);
   [[nodiscard]] bool memory_is_full() const;
 
-  Session& session_;
-  const Case& test_;
-  CaseState& state_;
-  const Request request_;
-  const script::Program& program_;
-  const Setting& setting_;
-  driver::Api cu_;
-  Variables variables_;
-  Objects objects_;
-  Ledger ledger_;
-  Gates gates_;
-  Report report_;
-  Ending ending_;
-  const Parts parts_;
-  Outcome& outcome_;
+  Parts parts_;
+  VariantResult& outcome_ = parts_.report.outcome();
 };
 
 }  // namespace cuconform::exec

@@ -74,14 +74,10 @@ struct Event {
 
 using Entry = std::variant<Call, Event>;
 
-inline bool is_address(const api::Type& type) {
-  return type.kind == api::Kind::Pointer || type.name == "CUdeviceptr";
-}
-
 // Some handles are numbers to which cuda.h gives a type of their own, as CUdevice is.
 inline bool is_handle(const api::Type& type) {
   return type.kind == api::Kind::Handle || type.name == "fd" ||
-         (type.is_integer() && type.name.starts_with("CU") && !is_address(type));
+         (type.is_integer() && type.name.starts_with("CU") && !type.is_address());
 }
 
 // What the runner puts wherever a driver is yet to write.

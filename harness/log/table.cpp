@@ -45,7 +45,7 @@ void Table::learn_scalar(Id function, const Value& result, const std::string& na
   const bool is_memory = result.shape == api::Shape::Memory && result.length != 0;
   const std::uint64_t end = result.bits + (is_memory ? result.length : 1);
   const std::string* kept = nullptr;
-  if (is_address(type)) {
+  if (type.is_address()) {
     const bool is_made = making != nullptr || result.shape == api::Shape::Code ||
                          (is_memory && std::ranges::count(node_allocators, function) != 0);
     if (!api::can_follow(result.bits)) return;
@@ -78,7 +78,7 @@ void Table::retire(const Call& call) {
   if (call.function == Id::LinkDestroy) mark_gone(linked_);
   if (const auto undoing = api::undoing(call.function)) {
     const Value& gone = call.arguments[undoing->parameter];
-    if (live_.erase({undoing->undoer, gone.bits}) != 0 && is_address(*gone.type))
+    if (live_.erase({undoing->undoer, gone.bits}) != 0 && gone.type->is_address())
       mark_gone(gone.bits);
   }
 }

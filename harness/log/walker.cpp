@@ -48,12 +48,12 @@ struct Walk {
     start(value, type, field, type.is_scalar() ? type.load(data) : 0);
     if (type.kind == Kind::Struct) return read_fields(value, static_cast<const char*>(data));
     if (type.kind == Kind::Array) return read_elements(value, data, type.size / type.element->size);
-    if (row.meaning != nullptr && is_address(type) && value.bits != 0) {
+    if (row.meaning != nullptr && type.is_address() && value.bits != 0) {
       value.access = row.meaning->access;
       value.shape = row.meaning->shape;
       value.length = among.length(*row.meaning, index);
     }
-    if (!is_address(type) || !follow(value)) {
+    if (!type.is_address() || !follow(value)) {
       const auto origin = walker.origins.find(data);
       const bool holds = origin != walker.origins.end() && origin->second.bits == value.bits;
       value.parts.clear();
@@ -200,7 +200,7 @@ void Walker::read_arguments(Call& call, const void* const* arguments) const {
   call.arguments.resize(among.fields.size());
   for (std::size_t i = 0; i < among.fields.size(); ++i) {
     const api::Field& field = among.fields[i];
-    Walk{*this, among, {}, is_address(*field.type) ? api::row_of(field) : api::Row()}.read(
+    Walk{*this, among, {}, field.type->is_address() ? api::row_of(field) : api::Row()}.read(
         call.arguments[i], *field.type, &field, arguments[i]);
   }
 }

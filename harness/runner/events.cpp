@@ -48,7 +48,7 @@ const char* mode_name(const json& mode) {
   return mode == int{CU_COMPUTEMODE_PROHIBITED} ? "prohibited" : "";
 }
 
-json launch_json(const exec::LaunchRecord& launch) {
+json launch_json(const exec::PackedLaunch& launch) {
   json fields = json::array();
   for (const auto& field : launch.fields) {
     fields.push_back({{"name", field.name},
@@ -165,7 +165,7 @@ json program_event(const std::string& path) try {
   return {{"event", "program"}, {"refusal", text("its log cannot be read: {}", bad.what())}};
 }
 
-json variant_event(std::size_t index, const exec::Outcome& outcome) {
+json variant_event(std::size_t index, const exec::VariantResult& outcome) {
   json event{{"event", "variant"}, {"index", index}, {"lines", json::array()}};
   for (std::size_t line = 0; line < outcome.transcript.size(); ++line) {
     const exec::Said& said = outcome.transcript[line];
@@ -196,7 +196,7 @@ json variant_event(std::size_t index, const exec::Outcome& outcome) {
   if (outcome.abandoned) event["abandoned"] = true;
   if (outcome.restart) event["restart"] = true;
   if (!outcome.trace.empty()) event["trace"] = outcome.trace;
-  for (const exec::LaunchRecord& launch : outcome.launches)
+  for (const exec::PackedLaunch& launch : outcome.launches)
     event["arguments"].push_back(launch_json(launch));
   return event;
 }

@@ -14,7 +14,7 @@ namespace {
 
 void put(const std::string& line) { (void)std::puts(line.c_str()); }
 
-void put_outcome(const exec::Outcome& outcome) {
+void put_outcome(const exec::VariantResult& outcome) {
   for (const std::string& call : outcome.trace) put("# " + call);
   for (const exec::Said& said : outcome.transcript) put(said.text);
   for (const exec::Observation& seen : outcome.observations) {
@@ -46,7 +46,7 @@ int print_case(const exec::Case& test, const exec::Options& options, const Words
     };
     if (!std::ranges::all_of(only, has)) continue;
     put("== " + join(axes, " "));
-    const exec::Outcome outcome =
+    const exec::VariantResult outcome =
         exec::Run(session, test, state, {index, 0, trace, options.peer}).execute();
     put_outcome(outcome);
     if (outcome.mistake) return 2;

@@ -19,7 +19,7 @@ json next_request(exec::Exchange& exchange) {
   return std::move(*request);
 }
 
-json ending_message(const exec::Outcome& outcome) {
+json ending_message(const exec::VariantResult& outcome) {
   json message{{"said", outcome.transcript},         {"observations", outcome.observations},
                {"unsupported", outcome.unsupported}, {"inconclusive", outcome.inconclusive},
                {"restart", outcome.restart},         {"trace", outcome.trace},
@@ -32,12 +32,12 @@ json ending_message(const exec::Outcome& outcome) {
 void run_variant(exec::Exchange& exchange, exec::Run& variant, bool isolated) {
   bool leaves = false;
   const auto prepare = [](Frame& frame) {
-    for (const script::Statement* block : exec::process_blocks(frame.program)) {
+    for (const script::Statement* block : exec::process_blocks(frame.plan().program)) {
       frame.prepare(block->get<script::Block>("body"));
     }
   };
   const auto perform = [&](Frame& frame) {
-    const auto blocks = exec::process_blocks(frame.program);
+    const auto blocks = exec::process_blocks(frame.plan().program);
     for (;;) {
       exchange.pass_turn(
           {{"said", std::exchange(*frame.out, {})}, {"calls", driver::take_first_calls()}}, frame);
@@ -49,9 +49,9 @@ void run_variant(exec::Exchange& exchange, exec::Run& variant, bool isolated) {
       frame.observing = request.at("observing");
       frame.perform(blocks.at(request.at("block"))->get<script::Block>("body"));
     }
-    frame.gates.held_elsewhere = false;
+    frame.gates().held_elsewhere = false;
   };
-  const exec::Outcome outcome = variant.execute(prepare, perform);
+  const exec::VariantResult outcome = variant.execute(prepare, perform);
   if (!leaves && !outcome.restart && !isolated) variant.clean_up();
   exchange.send(ending_message(outcome));
   // As a program does that returns from main with all its objects alive.

@@ -115,7 +115,7 @@ class Server {
             opened, test, state,
             {index, std::clamp(request.value("patience", 0), 0, 2), request.value("trace", false),
              request.value("peer", -1), request.value("log", "")});
-        const exec::Outcome outcome = variant.execute();
+        const exec::VariantResult outcome = variant.execute();
         if (!outcome.restart && !test.isolated) variant.clean_up();
         json event = variant_event(index, outcome);
         if (const Words calls = driver::take_first_calls(); !calls.empty()) {

@@ -87,7 +87,7 @@ Words Names::of(const Words& kinds) const {
 }
 
 Words Names::of_type(const api::Type* wanted) const {
-  Words names = wanted == nullptr || is_address(*wanted) ? of({"buffer"}) : Words();
+  Words names = wanted == nullptr || wanted->is_address() ? of({"buffer"}) : Words();
   for (const auto& [name, declaration] : names_) {
     if (declaration.type == nullptr) continue;
     if (wanted == nullptr || converts(*declaration.type, *wanted)) names.push_back(name);

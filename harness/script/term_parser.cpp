@@ -104,15 +104,15 @@ Term TermParser::operation(const Type* wanted, std::size_t level) {
       mark.fail(text("more than {} operators", limits::operators));
     const bool is_enum = left.type->kind == Kind::Enum;
     Term right = operation(
-        is_enum || (is_address(*left.type) && mark.text == "-") ? left.type : wanted, level + 1);
+        is_enum || (left.type->is_address() && mark.text == "-") ? left.type : wanted, level + 1);
     for (const Term* side : {&left, &right}) {
-      if (side->type->is_integer() || side->type->kind == Kind::Enum || is_address(*side->type))
+      if (side->type->is_integer() || side->type->kind == Kind::Enum || side->type->is_address())
         continue;
       side->fail(
           text("'{}' takes whole numbers and addresses, not {}", mark.text, side->type->name));
     }
     // Addresses move in bytes, and the distance between two is a number.
-    const bool stays_address = is_address(*left.type) && !is_address(*right.type) &&
+    const bool stays_address = left.type->is_address() && !right.type->is_address() &&
                                (mark.text == "+" || mark.text == "-");
     const Type& type = stays_address ? *left.type : value_type("s64");
     left = combine(mark, std::move(left), std::move(right), type);

@@ -70,10 +70,6 @@ const Type& pointer_to(const Type& element) {
                 {"", Kind::Pointer, sizeof(void*), alignof(void*), &element});
 }
 
-bool is_address(const Type& type) {
-  return type.kind == Kind::Pointer || type.name == "CUdeviceptr";
-}
-
 bool crosses_processes(const Type& type) {
   if (type.kind == Kind::Array)
     return type.element->name != "fd" && crosses_processes(*type.element);
@@ -99,7 +95,7 @@ bool converts(const Type& given, const Type& wanted) {
     return from.kind == Kind::Void || to.kind == Kind::Void ||
            (from.size == to.size && converts(from, to));
   }
-  if (is_address(given) && is_address(wanted)) return true;
+  if (given.is_address() && wanted.is_address()) return true;
   // Options and file descriptors travel as pointers.
   if (is_number(given) && wanted.kind == Kind::Pointer) return wanted.element->kind == Kind::Void;
   return is_number(given) && is_number(wanted) &&

@@ -14,9 +14,6 @@ Words value_type_names();
 const api::Type& array_of(const api::Type& element, std::size_t count);
 const api::Type& pointer_to(const api::Type& element);
 
-// True of pointers and of CUdeviceptr.
-bool is_address(const api::Type& type);
-
 // Plain data does, and so does a file descriptor. Handles and addresses do not.
 bool crosses_processes(const api::Type& type);
 

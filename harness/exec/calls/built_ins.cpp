@@ -19,11 +19,11 @@ std::uint64_t bits(Pointer pointer) {
 // Finds the context, and leaves the current one as it was.
 std::uint64_t context_named(Frame& frame, std::string_view which) {
   CUcontext current = nullptr;
-  frame.plumbing.call<Id::CtxGetCurrent>(&current);
+  frame.plumbing().call<Id::CtxGetCurrent>(&current);
   const driver::Lifetime lifetime = driver::Lifetime::current();
   Frame there = frame;
   there.switch_to(which);
-  frame.plumbing.call<Id::CtxSetCurrent>(current);
+  frame.plumbing().call<Id::CtxSetCurrent>(current);
   driver::Lifetime::current() = lifetime;
   return bits(there.context().handle);
 }

@@ -39,7 +39,7 @@ void Evaluation::prepare(Frame& frame, const Statement& statement) {
 
 Evaluation::Stored Evaluation::locate(const Term& term) {
   if (term.form == Is::Variable) {
-    Value& value = frame_.variables.get(term.name);
+    Value& value = frame_.variables().get(term.name);
     if (&value.type != term.type)
       throw std::logic_error(text("'{}' has another type at this point", term.name));
     return {term.name, &value, value.bytes().data()};
@@ -120,7 +120,7 @@ std::uint64_t Evaluation::code(const Term& term) {
                                   : function_of(frame_, call));
   }
   // Alone, the arguments have no `extra` to go in.
-  const Method method = term.number == 0 ? Method::Params : frame_.setting.method;
+  const Method method = term.number == 0 ? Method::Params : frame_.plan().setting.method;
   const Handover& handover = calls_.try_emplace(term.code.get(), frame_, *term.code, method)
                                  .first->second.launch.arguments;
   return address_bits(
@@ -135,7 +135,7 @@ std::uint64_t Evaluation::pointer(const Term& term) {
     return address_bits(stored.at);
   }
   const api::Type& type = *term.type->element;
-  Variables& variables = frame_.variables;
+  Variables& variables = frame_.variables();
   Value& value = term.form == Is::Pointer ? variables.borrow(type) : variables.make(type);
   if (!term.parts.empty()) write(term.parts[0], value.type, value.bytes().data());
   log::add_variable(value.type, value.bytes().data(), term.name);
@@ -171,11 +171,10 @@ std::uint64_t Evaluation::number(const Term& term) {
       const std::uint64_t left = number(term.parts[0]);
       const std::uint64_t result =
           script::operate(term.name, *term.parts[0].type, left, number(term.parts[1]));
-      const bool moves = script::is_address(*term.parts[0].type) &&
-                         !script::is_address(*term.parts[1].type) &&
+      const bool moves = term.parts[0].type->is_address() && !term.parts[1].type->is_address() &&
                          (term.name == "+" || term.name == "-");
       if (moves) starts_of_sums_[result] = start_of_sum(left);
-      if (log::is_exporting() && log::is_address(*term.type) && is_worked_out(term))
+      if (log::is_exporting() && term.type->is_address() && is_worked_out(term))
         log::note(Op::Derives, result, describe(term));
       return result;
     }
@@ -247,7 +246,7 @@ void Evaluation::define(const Term& definition) {
 }
 
 void Evaluation::name_new_variables() {
-  for (const auto& [name, value] : new_variables_) frame_.variables.name(name, *value);
+  for (const auto& [name, value] : new_variables_) frame_.variables().name(name, *value);
 }
 
 std::uint64_t Evaluation::start_of_sum(std::uint64_t address) const {
@@ -258,7 +257,7 @@ std::uint64_t Evaluation::start_of_sum(std::uint64_t address) const {
 void Evaluation::after_call(CUresult result) {
   for (const auto& [name, value] : new_variables_) value->origin_failed = result != CUDA_SUCCESS;
   for (const auto& [statement, call] : calls_) call.launch.taken();
-  for (; !lent_.empty(); lent_.pop_back()) frame_.variables.give_back(*lent_.back());
+  for (; !lent_.empty(); lent_.pop_back()) frame_.variables().give_back(*lent_.back());
 }
 
 }  // namespace cuconform::exec

@@ -15,15 +15,15 @@ struct Change {
 // For a pair of functions that both start with the same `Leading` arguments.
 template <Id get, Id set, class Setting, class... Leading>
 void put_back_with(const Change& change, Leading... leading) {
-  const driver::Api& cu = change.frame.plumbing;
+  const driver::Api& cu = change.frame.plumbing();
   Setting old{};
   if constexpr (sizeof...(Leading) <= 1) {
     if (cu.attempt<get>(&old, leading...) != CUDA_SUCCESS) return;
-    change.frame.ledger.restore(change.frame.context_or_null(),
-                                [&cu, old, leading...] { cu.call<set>(leading..., old); });
+    change.frame.ledger().restore(change.frame.context_or_null(),
+                                  [&cu, old, leading...] { cu.call<set>(leading..., old); });
   } else {
     if (cu.attempt<get>(leading..., &old) != CUDA_SUCCESS) return;
-    change.frame.ledger.restore(change.frame.context_or_null(), [&cu, old, leading...]() mutable {
+    change.frame.ledger().restore(change.frame.context_or_null(), [&cu, old, leading...]() mutable {
       cu.call<set>(leading..., &old);
     });
   }
@@ -38,23 +38,23 @@ void put_back(const Change& change) {
 // A pool that the case made is gone by then, and so is a stream.
 template <void (*restore)(const Change&)>
 void unless_made(const Change& change) {
-  if (!change.frame.ledger.owns(argument<std::uint64_t>(change.arguments, 0))) restore(change);
+  if (!change.frame.ledger().owns(argument<std::uint64_t>(change.arguments, 0))) restore(change);
 }
 
 void put_back_capture_mode(const Change& change) {
-  change.frame.ledger.restore(nullptr, [&cu = change.frame.plumbing] {
+  change.frame.ledger().restore(nullptr, [&cu = change.frame.plumbing()] {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     cu.call<Id::ThreadExchangeStreamCaptureMode>(&mode);
   });
 }
 
 void put_back_location_pool(const Change& change) {
-  const driver::Api& cu = change.frame.plumbing;
+  const driver::Api& cu = change.frame.plumbing();
   auto* const given = argument<CUmemLocation*>(change.arguments, 0);
   const auto type = argument<CUmemAllocationType>(change.arguments, 1);
   CUmemoryPool old = nullptr;
   if (given == nullptr || cu.attempt<Id::MemGetMemPool>(&old, given, type) != CUDA_SUCCESS) return;
-  change.frame.ledger.restore(nullptr, [&cu, location = *given, type, old]() mutable {
+  change.frame.ledger().restore(nullptr, [&cu, location = *given, type, old]() mutable {
     cu.call<Id::MemSetMemPool>(&location, type, old);
   });
 }
@@ -62,16 +62,16 @@ void put_back_location_pool(const Change& change) {
 void reload_modules(const Change& change) {
   Context* context = change.frame.context_or_null();
   if (context == nullptr) return;
-  for (const script::ModuleRef& module : change.frame.program.modules) {
-    change.frame.ledger.restore(
+  for (const script::ModuleRef& module : change.frame.plan().program.modules) {
+    change.frame.ledger().restore(
         context, [context, module] { context->modules.forget(module); }, true);
   }
 }
 
-void renew_buffers(const Change& change) { change.frame.state.buffers.wear_out(); }
+void renew_buffers(const Change& change) { change.frame.case_state().buffers.wear_out(); }
 
 void renew_process(const Change& change) {
-  change.frame.report.record([](Outcome& outcome) { outcome.restart = true; });
+  change.frame.report().amend([](VariantResult& outcome) { outcome.restart = true; });
 }
 
 struct Lasting {
@@ -123,7 +123,7 @@ void plan_restoration(Frame& frame, Id id, const void* const* arguments) {
       const bool is_struct = type.kind == api::Kind::Pointer && api::can_follow(key);
       setting += text(" {}", is_struct ? type.element->load(reinterpret_cast<void*>(key)) : key);
     }
-    if (frame.ledger.is_first_change(std::move(setting))) row.plan({frame, arguments});
+    if (frame.ledger().is_first_change(std::move(setting))) row.plan({frame, arguments});
   }
 }
 

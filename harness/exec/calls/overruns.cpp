@@ -19,13 +19,13 @@ struct Extent {
 };
 
 std::optional<Extent> extent_round(const Frame& frame, std::uint64_t address) {
-  if (const Value* value = frame.variables.holding(address)) {
+  if (const Value* value = frame.variables().holding(address)) {
     const auto start = reinterpret_cast<std::uint64_t>(value->bytes().data());
     return Extent{start, start + value->type.size, false, false, false, true};
   }
-  if (const auto made = frame.ledger.allocations.at(address))
+  if (const auto made = frame.ledger().allocations.at(address))
     return Extent{made->start, made->end, made->on_device, true, made->is_mapping};
-  for (const Buffer* buffer : frame.objects.all<Buffer>()) {
+  for (const Buffer* buffer : frame.objects().all<Buffer>()) {
     if (!buffer->is_whole || buffer->lifetime.is_over()) continue;
     const bool is_pageable = buffer->pages && buffer->registration.get() == nullptr;
     for (const std::uint64_t start :

@@ -11,10 +11,10 @@ namespace {
 // The context that this call will end, if the runner has anything in it.
 Context* context_ended_by(const Frame& frame, Id id, const void* const* arguments) {
   const std::string_view name = api::function(id).base;
-  Session& session = frame.session;
+  Session& session = frame.session();
   if (name == "cuCtxDestroy") {
     auto* const handle = argument<CUcontext>(arguments, 0);
-    if (session.keeps(handle) && !frame.ledger.owns(reinterpret_cast<std::uint64_t>(handle)) &&
+    if (session.keeps(handle) && !frame.ledger().owns(reinterpret_cast<std::uint64_t>(handle)) &&
         session.find(handle) != nullptr) {
       throw std::logic_error(
           "the runner owns this context; make one with cuCtxCreate, and destroy that");
@@ -22,33 +22,33 @@ Context* context_ended_by(const Frame& frame, Id id, const void* const* argument
     return session.find(handle);
   }
   if (name == "cuGreenCtxDestroy")
-    return session.find(frame.ledger.context_of(argument<CUgreenCtx>(arguments, 0)));
+    return session.find(frame.ledger().context_of(argument<CUgreenCtx>(arguments, 0)));
   if (name != "cuDevicePrimaryCtxReset" && name != "cuDevicePrimaryCtxRelease") return nullptr;
   const auto device = argument<CUdevice>(arguments, 0);
   Context* kept = session.find_primary(device);
   if (kept == nullptr)
-    return session.find(frame.ledger.retained(device, name.ends_with("Release") ? 1 : SIZE_MAX));
+    return session.find(frame.ledger().retained(device, name.ends_with("Release") ? 1 : SIZE_MAX));
   if (name.ends_with("Reset")) return kept;
-  if (frame.ledger.retained(device, SIZE_MAX) != nullptr) return nullptr;
+  if (frame.ledger().retained(device, SIZE_MAX) != nullptr) return nullptr;
   throw std::logic_error(
       "this would release the runner's hold on the primary context; retain it first");
 }
 
 // Does now what would have been done when the variant ends.
 void settle(Frame& frame, Context& context) {
-  if (frame.gates.any_held_here())
+  if (frame.gates().any_held_here())
     throw std::logic_error("ending a context waits for its work; 'release' first");
-  const Ending::Tasks tasks = frame.ending.take(context);
+  const Ending::Tasks tasks = frame.ending().take(context);
   CUcontext current = nullptr;
-  frame.plumbing.call<Id::CtxGetCurrent>(&current);
-  frame.session.make_current(&context);
+  frame.plumbing().call<Id::CtxGetCurrent>(&current);
+  frame.session().make_current(&context);
   for (const auto& action : tasks.at_end) action();
-  frame.plumbing.call<Id::CtxSynchronize>();
+  frame.plumbing().call<Id::CtxSynchronize>();
   context.scratch.download();
   for (const auto& action : tasks.when_idle) action();
-  frame.gates.forget_released();
+  frame.gates().forget_released();
   context.empty();
-  frame.plumbing.call<Id::CtxSetCurrent>(current);
+  frame.plumbing().call<Id::CtxSetCurrent>(current);
 }
 
 bool may_change_context(std::string_view name) {
@@ -85,7 +85,7 @@ void note_parts(Frame& frame, const Term& call, const void* const* arguments) {
     if (whole.name != "CUmodule" && whole.name != "CUlibrary") continue;
     for (const Term& part : call.parts) {
       if (part.form == Term::Form::NewVariable && part.type->element->kind == api::Kind::Handle)
-        frame.variables.get(part.name).part_of = whole.load(arguments[i]);
+        frame.variables().get(part.name).part_of = whole.load(arguments[i]);
     }
   }
 }
@@ -97,9 +97,9 @@ void note_undone(Frame& frame, const Term& call, const void* const* arguments) {
   const api::Type& type = *call.parts[undoing->parameter].slot;
   const std::uint64_t gone = type.load(arguments[undoing->parameter]);
   // The driver has given it out twice, and the case has every right to the other one.
-  if (frame.ledger.owns(gone)) return;
-  if (type.kind == api::Kind::Handle) frame.variables.mark_destroyed(type, gone);
-  if (name == "cuMemFree" || name == "cuMemFreeHost") frame.variables.mark_freed(gone);
+  if (frame.ledger().owns(gone)) return;
+  if (type.kind == api::Kind::Handle) frame.variables().mark_destroyed(type, gone);
+  if (name == "cuMemFree" || name == "cuMemFreeHost") frame.variables().mark_freed(gone);
 }
 
 }  // namespace
@@ -107,7 +107,7 @@ void note_undone(Frame& frame, const Term& call, const void* const* arguments) {
 void make_plain_call(Frame& frame, const Term& call) {
   const Id id = call.function();
   const std::string_view name = api::function(id).base;
-  Evaluation evaluation(frame, driver::symbol_of(id, frame.cu.family()));
+  Evaluation evaluation(frame, driver::symbol_of(id, frame.cu().family()));
   std::vector<const void*> arguments;
   std::list<Value> storage;
   const std::span<const api::Field> parameters = api::parameters(id);
@@ -128,15 +128,15 @@ void make_plain_call(Frame& frame, const Term& call) {
   Context* ending = context_ended_by(frame, id, arguments.data());
   if (ending != nullptr) settle(frame, *ending);
 
-  const CUresult result = frame.cu.invoke(id, arguments.data());
+  const CUresult result = frame.cu().invoke(id, arguments.data());
   if (result == CUDA_SUCCESS) {
-    frame.ledger.note(id, arguments.data(), frame.context_or_null());
+    frame.ledger().note(id, arguments.data(), frame.context_or_null());
     if (ending != nullptr) ending->lifetime.end();
     note_undone(frame, call, arguments.data());
     if ((name == "cuCtxCreate" || name == "cuCtxPushCurrent") &&
-        frame.ledger.is_first_change("the stack of contexts")) {
-      frame.ledger.restore(
-          nullptr, [&cu = frame.plumbing] { empty_context_stack(cu); }, true);
+        frame.ledger().is_first_change("the stack of contexts")) {
+      frame.ledger().restore(
+          nullptr, [&cu = frame.plumbing()] { empty_context_stack(cu); }, true);
     }
     // A primary context that has ended may stay current, and still name its device.
     if (ending != nullptr && ending == frame.context_or_null() && name.starts_with("cuDevice")) {
@@ -146,7 +146,7 @@ void make_plain_call(Frame& frame, const Term& call) {
     }
   }
   evaluation.after_call(result);
-  frame.cu.check(id, result);
+  frame.cu().check(id, result);
 }
 
 }  // namespace cuconform::exec

@@ -78,7 +78,7 @@ void note_columns(Op what, CUdeviceptr at, const Kernel& kernel,
 class BatchRun {
  public:
   BatchRun(Frame& frame, const script::Module& source, std::string_view header, Method method)
-      : frame_(frame), cu_(frame.cu), source_(source), header_(header), method_(method) {
+      : frame_(frame), cu_(frame.cu()), source_(source), header_(header), method_(method) {
     method_.linker = method.linker && has_linker(cu_);
   }
 
@@ -123,7 +123,7 @@ class BatchRun {
                                source_.version,
                                source_.target,
                                {}};
-    const LoadedModule loaded(cu_, frame_.session.device(), empty, "ptx");
+    const LoadedModule loaded(cu_, frame_.session().device(), empty, "ptx");
   }
 
   // One kernel that the compiler refuses must not keep the others from being checked.

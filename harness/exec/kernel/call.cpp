@@ -19,7 +19,7 @@ const char* const library_home = "the context that keeps the libraries";
 // Otherwise a driver that does nothing would pass every case that only observes or expects errors.
 void see_that_kernels_run(Frame& frame, bool is_aside = true) {
   const log::Aside aside(is_aside);
-  Session& session = frame.session;
+  Session& session = frame.session();
   const Span word = frame.context().scratch.device(sizeof(std::uint32_t));
   frame.context().scratch.upload();
   log::note(Op::Upload, Address(word.device), script::Bytes(4));
@@ -35,18 +35,18 @@ void see_that_kernels_run(Frame& frame, bool is_aside = true) {
       log::term(Op::FirstWord, log::term(Op::Download, Address(word.device), 4));
   if (!log::check(stored == 1, log::term(Op::Equal, read, 1), complaint))
     throw driver::Failure(complaint, "cuLaunchKernel");
-  frame.state.kernels_run = true;
+  frame.case_state().kernels_run = true;
 }
 
 void flush_argument_storage(Frame& frame) {
   const log::Aside aside;
   const std::vector<Datum> poison{{"poison", 512, 8, {}}};
-  auto& storage = frame.objects.keep<ArgumentStorage>(poison, script::lay_out(poison), false);
+  auto& storage = frame.objects().keep<ArgumentStorage>(poison, script::lay_out(poison), false);
   Launch what;
   what.function = frame.own_kernel("mark", "flush");
-  what.arguments = storage.hand_over(frame.setting.method, "", storage.layout().size);
+  what.arguments = storage.hand_over(frame.plan().setting.method, "", storage.layout().size);
   try {
-    launch(frame, "kernel", what, frame.setting.default_stream);
+    launch(frame, "kernel", what, frame.plan().setting.default_stream);
   } catch (const driver::CallFailed&) {
     // If this matters, the case's own launch will fail and be blamed.
   }
@@ -58,7 +58,7 @@ Layout layout_for(Frame& frame, const Statement& statement) {
   Layout layout = script::lay_out(arguments);
   const bool over_16 = std::any_of(arguments.begin(), arguments.end(),
                                    [](const Datum& argument) { return argument.alignment > 16; });
-  const bool packs = frame.setting.method == Method::Extra || statement.has("form");
+  const bool packs = frame.plan().setting.method == Method::Extra || statement.has("form");
   if (!over_16 || !packs || statement.has("recipe")) return layout;
   layout.size = 0;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -77,11 +77,11 @@ Layout layout_for(Frame& frame, const Statement& statement) {
 ArgumentStorage& storage_for(Frame& frame, const Statement& statement) {
   const Call& call = statement.get<Call>("call");
   NamedStorage& named = statement.has("storage")
-                            ? frame.objects.get<NamedStorage>(statement.word("storage"))
+                            ? frame.objects().get<NamedStorage>(statement.word("storage"))
                             : frame.once<NamedStorage>(statement);
   if (named.storage == nullptr) {
-    named = {&frame.objects.keep<ArgumentStorage>(call.arguments, layout_for(frame, statement),
-                                                  statement.has("misaligned")),
+    named = {&frame.objects().keep<ArgumentStorage>(call.arguments, layout_for(frame, statement),
+                                                    statement.has("misaligned")),
              call.kernel};
   }
   return *named.storage;
@@ -111,11 +111,11 @@ std::vector<CUlaunchAttribute> attributes_of(const Statement& statement) {
 // How many such blocks the device can hold at once, by the driver's own account.
 unsigned resident_blocks(Frame& frame, const Call& call, const Launch& what) {
   int each = 0;
-  frame.cu.call<Id::OccupancyMaxActiveBlocksPerMultiprocessor>(
+  frame.cu().call<Id::OccupancyMaxActiveBlocksPerMultiprocessor>(
       &each, function_of(frame, call),
       static_cast<int>(what.block[0] * what.block[1] * what.block[2]), what.shared_bytes);
   const int multiprocessors =
-      frame.device().attribute(frame.plumbing, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+      frame.device().attribute(frame.plumbing(), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   if (each < 1 || multiprocessors < 1) {
     throw driver::Failure(text("the driver has room for {} blocks on each of {} multiprocessors",
                                each, multiprocessors));
@@ -123,37 +123,37 @@ unsigned resident_blocks(Frame& frame, const Call& call, const Launch& what) {
   return static_cast<unsigned>(each) * static_cast<unsigned>(multiprocessors);
 }
 
-LaunchRecord record_of(const SentArguments& sent) {
-  LaunchRecord record{sent.call->kernel->name, sent.packed, {}, {}};
+PackedLaunch packed_launch(const SentArguments& sent) {
+  PackedLaunch launch{sent.call->kernel->name, sent.packed, {}, {}};
   std::size_t end = 0;
   for (std::size_t i = 0; i < sent.layout.offsets.size(); ++i) {
     const Datum& argument = sent.call->arguments[i];
     const std::size_t offset = sent.layout.offsets[i];
-    if (offset > end) record.fields.push_back({"", end, offset - end, true});
-    record.fields.push_back({text("{}: {}", sent.call->kernel->parameters[i].name, argument.type),
+    if (offset > end) launch.fields.push_back({"", end, offset - end, true});
+    launch.fields.push_back({text("{}: {}", sent.call->kernel->parameters[i].name, argument.type),
                              offset, argument.size, false});
     end = offset + argument.size;
   }
-  return record;
+  return launch;
 }
 
 }  // namespace
 
 LoadedModule& loaded(Frame& frame, const script::ModuleRef& module, bool as_library) {
-  const std::string load = as_library ? "library" : frame.program.chosen("load");
+  const std::string load = as_library ? "library" : frame.plan().program.chosen("load");
   Context* home = &frame.context();
   if (load == "library") {  // one library serves every context
-    auto* first = frame.objects.find<Context>(library_home);
-    home = first != nullptr ? first : &frame.objects.name(library_home, *home);
+    auto* first = frame.objects().find<Context>(library_home);
+    home = first != nullptr ? first : &frame.objects().name(library_home, *home);
   }
-  return home->modules.get(frame.plumbing, home->device, module, load);
+  return home->modules.get(frame.plumbing(), home->device, module, load);
 }
 
 CUfunction function_of(Frame& frame, const Call& call) {
   LoadedModule& module = loaded(frame, call.module);
   CUfunction function = module.function(call.kernel->name);
   if (module.is_library()) {
-    frame.cu.call<Id::KernelGetFunction>(&function, reinterpret_cast<CUkernel>(function));
+    frame.cu().call<Id::KernelGetFunction>(&function, reinterpret_cast<CUkernel>(function));
   }
   return function;
 }
@@ -163,25 +163,25 @@ std::size_t parameter_offset(Frame& frame, const Call& call, std::size_t index, 
   CUfunction function = module.function(call.kernel->name);
   std::size_t offset = SIZE_MAX;
   if (module.is_library()) {
-    frame.cu.call<Id::KernelGetParamInfo>(reinterpret_cast<CUkernel>(function), index, &offset,
-                                          size);
+    frame.cu().call<Id::KernelGetParamInfo>(reinterpret_cast<CUkernel>(function), index, &offset,
+                                            size);
   } else {
-    frame.cu.call<Id::FuncGetParamInfo>(function, index, &offset, size);
+    frame.cu().call<Id::FuncGetParamInfo>(function, index, &offset, size);
   }
   return offset;
 }
 
 const SentArguments& SentArguments::latest(const Frame& frame) {
-  return frame.objects.get<SentArguments>(latest_call);
+  return frame.objects().get<SentArguments>(latest_call);
 }
 
 void PreparedCall::prepare(Frame& frame, const Statement& statement) {
   const Call& call = statement.get<Call>("call");
   if (!statement.has("function")) loaded(frame, call.module).function(call.kernel->name);
   Spins::prepare(frame, call);
-  if (!frame.state.kernels_run) see_that_kernels_run(frame);
-  if (frame.objects.find<bool>(storage_flushed) != nullptr) return;
-  frame.objects.name(storage_flushed, frame.objects.keep<bool>(true));
+  if (!frame.case_state().kernels_run) see_that_kernels_run(frame);
+  if (frame.objects().find<bool>(storage_flushed) != nullptr) return;
+  frame.objects().name(storage_flushed, frame.objects().keep<bool>(true));
   flush_argument_storage(frame);
 }
 
@@ -190,7 +190,7 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
   if (statement.has("function")) {
     const auto& given = statement.get<script::Term>("function");
     launch.function = reinterpret_cast<CUfunction>(
-        given.type->load(frame.language.evaluate(frame, given).data()));
+        given.type->load(frame.plan().test.language.evaluate(frame, given).data()));
     launch.is_kernel_handle = given.type->name == "CUkernel";
   } else {
     LoadedModule& module = loaded(frame, call.module);
@@ -209,7 +209,7 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
 
   ArgumentStorage& storage = storage_for(frame, statement);
   storage.fill(call.arguments, frame.surroundings());
-  frame.ledger.leftovers.note_kernel(storage.layout().size);
+  frame.ledger().leftovers.note_kernel(storage.layout().size);
   // A kernel without parameters has nothing to pack.
   const std::string form = statement.word("form", call.arguments.empty() ? "neither" : "");
   launch.arguments =
@@ -225,14 +225,14 @@ PreparedCall::PreparedCall(Frame& frame, const Statement& statement, Method meth
 
   auto& sent = frame.once<SentArguments>(statement);
   sent = {&call, storage.layout(), storage.packed(), 0};
-  if (frame.request.trace) {
+  if (frame.plan().request.trace) {
     log::remark(text("arguments of {}, as packed: {}", call.kernel->name, hex(sent.packed)));
-    frame.report.record([&](Outcome& outcome) {
-      sent.record = outcome.launches.size();
-      outcome.launches.push_back(record_of(sent));
+    frame.report().amend([&](VariantResult& outcome) {
+      sent.index = outcome.launches.size();
+      outcome.launches.push_back(packed_launch(sent));
     });
   }
-  frame.objects.name(latest_call, sent);
+  frame.objects().name(latest_call, sent);
   Spins::begin(frame, call);
 }
 

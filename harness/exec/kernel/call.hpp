@@ -14,7 +14,7 @@ class PreparedCall {
   static void prepare(Frame& frame, const Statement& statement);
 
   PreparedCall(Frame& frame, const Statement& statement)
-      : PreparedCall(frame, statement, frame.setting.method) {}
+      : PreparedCall(frame, statement, frame.plan().setting.method) {}
   PreparedCall(Frame& frame, const Statement& statement, Method method);
   PreparedCall(const PreparedCall&) = delete;
   PreparedCall& operator=(const PreparedCall&) = delete;
@@ -28,7 +28,7 @@ struct SentArguments {
   const script::Call* call;
   script::Layout layout;
   script::Bytes packed;
-  std::size_t record;  // its place among the outcome's launches, when tracing
+  std::size_t index;  // its place among the outcome's launches, when tracing
 
   static const SentArguments& latest(const Frame& frame);
 };

@@ -9,9 +9,9 @@ namespace cuconform::exec {
 namespace {
 
 void launch_directly(Frame& frame, Launch& what, CUstream stream) {
-  frame.cu.call<Id::LaunchKernel>(what.function, what.grid[0], what.grid[1], what.grid[2],
-                                  what.block[0], what.block[1], what.block[2], what.shared_bytes,
-                                  stream, what.arguments.params, what.arguments.extra);
+  frame.cu().call<Id::LaunchKernel>(what.function, what.grid[0], what.grid[1], what.grid[2],
+                                    what.block[0], what.block[1], what.block[2], what.shared_bytes,
+                                    stream, what.arguments.params, what.arguments.extra);
   what.taken();
 }
 
@@ -20,34 +20,34 @@ void launch_extended(Frame& frame, Launch& what, CUstream stream) {
   const CUlaunchConfig config{
       what.grid[0],  what.grid[1],      what.grid[2], what.block[0],          what.block[1],
       what.block[2], what.shared_bytes, stream,       what.attributes.data(), count};
-  frame.cu.call<Id::LaunchKernelEx>(&config, what.function, what.arguments.params,
-                                    what.arguments.extra);
+  frame.cu().call<Id::LaunchKernelEx>(&config, what.function, what.arguments.params,
+                                      what.arguments.extra);
   what.taken();
 }
 
 void launch_cooperatively(Frame& frame, Launch& what, CUstream stream) {
   require_feature(frame, "cooperative-launch");
-  frame.cu.call<Id::LaunchCooperativeKernel>(
+  frame.cu().call<Id::LaunchCooperativeKernel>(
       what.function, what.grid[0], what.grid[1], what.grid[2], what.block[0], what.block[1],
       what.block[2], what.shared_bytes, stream, what.arguments.params);
   what.taken();
 }
 
 void replay(Frame& frame, const driver::OwnedGraph& graph, CUstream stream) {
-  auto& executable = frame.objects.keep<driver::OwnedExecutable>(frame.cu);
+  auto& executable = frame.objects().keep<driver::OwnedExecutable>(frame.cu());
   executable.make<Id::GraphInstantiateWithFlags>(graph.get(), 0ULL);
-  frame.cu.call<Id::GraphLaunch>(executable.get(), stream);
+  frame.cu().call<Id::GraphLaunch>(executable.get(), stream);
 }
 
 void launch_as_node(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
   graph.make<Id::GraphCreate>(0U);
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
   CUgraphNode node = nullptr;
-  frame.cu.call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
+  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
   what.taken();
   for (const CUlaunchAttribute& attribute : what.attributes) {
-    frame.cu.call<Id::GraphKernelNodeSetAttribute>(node, attribute.id, &attribute.value);
+    frame.cu().call<Id::GraphKernelNodeSetAttribute>(node, attribute.id, &attribute.value);
   }
   replay(frame, graph, stream);
 }
@@ -62,28 +62,28 @@ CUgraphNode add_poisoned_node(Frame& frame, driver::OwnedGraph& graph, const Lau
   parameters.extra = nullptr;
   graph.make<Id::GraphCreate>(0U);
   CUgraphNode node = nullptr;
-  frame.cu.call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
+  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
   return node;
 }
 
 void launch_updated_node(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
   CUgraphNode node = add_poisoned_node(frame, graph, what);
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  frame.cu.call<Id::GraphKernelNodeSetParams_v2>(node, &parameters);
+  frame.cu().call<Id::GraphKernelNodeSetParams_v2>(node, &parameters);
   what.taken();
   replay(frame, graph, stream);
 }
 
 void launch_updated_executable(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
   CUgraphNode node = add_poisoned_node(frame, graph, what);
-  auto& executable = frame.objects.keep<driver::OwnedExecutable>(frame.cu);
+  auto& executable = frame.objects().keep<driver::OwnedExecutable>(frame.cu());
   executable.make<Id::GraphInstantiateWithFlags>(graph.get(), 0ULL);
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  frame.cu.call<Id::GraphExecKernelNodeSetParams_v2>(executable.get(), node, &parameters);
+  frame.cu().call<Id::GraphExecKernelNodeSetParams_v2>(executable.get(), node, &parameters);
   what.taken();
-  frame.cu.call<Id::GraphLaunch>(executable.get(), stream);
+  frame.cu().call<Id::GraphLaunch>(executable.get(), stream);
 }
 
 using Launcher = void (*)(Frame&, Launch&, CUstream);
@@ -94,33 +94,33 @@ CUstream stand_in(Frame& frame) {
   const std::string key =
       text("the stand-in of {} in {}", std::hash<std::thread::id>()(std::this_thread::get_id()),
            static_cast<void*>(frame.context().handle));
-  if (const auto* known = frame.objects.find<driver::OwnedStream>(key)) return known->get();
-  auto& stream = frame.objects.keep<driver::OwnedStream>(frame.cu);
+  if (const auto* known = frame.objects().find<driver::OwnedStream>(key)) return known->get();
+  auto& stream = frame.objects().keep<driver::OwnedStream>(frame.cu());
   stream.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
-  return frame.objects.name(key, stream).get();
+  return frame.objects().name(key, stream).get();
 }
 
 void capture_and_replay(Frame& frame, Launcher launcher, Launch& what, CUstream stream) {
   const bool is_legacy = stream == CU_STREAM_LEGACY ||
-                         (stream == nullptr && frame.cu.family() == driver::Family::Plain);
+                         (stream == nullptr && frame.cu().family() == driver::Family::Plain);
   CUstream captured = is_legacy ? stand_in(frame) : stream;
-  auto& graph = frame.objects.keep<driver::OwnedGraph>(frame.cu);
+  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
   const auto end_capture = [&] {
     CUgraph made = nullptr;
-    const CUresult result = frame.cu.attempt<Id::StreamEndCapture>(captured, &made);
+    const CUresult result = frame.cu().attempt<Id::StreamEndCapture>(captured, &made);
     if (result == CUDA_SUCCESS) graph.adopt(made);
     return result;
   };
-  frame.cu.call<Id::StreamBeginCapture_v2>(captured, CU_STREAM_CAPTURE_MODE_RELAXED);
+  frame.cu().call<Id::StreamBeginCapture_v2>(captured, CU_STREAM_CAPTURE_MODE_RELAXED);
   try {
     launcher(frame, what, captured);
   } catch (const std::exception&) {
     end_capture();
     throw;
   }
-  frame.cu.check(Id::StreamEndCapture, end_capture());
+  frame.cu().check(Id::StreamEndCapture, end_capture());
   std::size_t nodes = 0;
-  frame.cu.call<Id::GraphGetNodes>(graph.get(), nullptr, &nodes);
+  frame.cu().call<Id::GraphGetNodes>(graph.get(), nullptr, &nodes);
   if (!log::check(nodes == 1, {Op::SameAnswer}, "capturing one launch did not give one node"))
     throw driver::Failure(text("capturing one launch gave {} nodes", nodes));
   replay(frame, graph, stream);
@@ -142,7 +142,7 @@ void excuse_cluster_without_room(const Frame& frame, const Launch& what) {
         what.block[2], what.shared_bytes, nullptr,      nullptr,       0};
     int most = 0;
     try {
-      frame.plumbing.call<Id::OccupancyMaxPotentialClusterSize>(&most, what.function, &config);
+      frame.plumbing().call<Id::OccupancyMaxPotentialClusterSize>(&most, what.function, &config);
     } catch (const std::runtime_error&) {
       return;  // with no answer, the refusal stands
     }
@@ -202,12 +202,12 @@ void launch_own(Frame& frame, std::string_view route, CUfunction function,
   std::vector<script::Datum> data;
   for (const std::uint64_t value : arguments)
     data.push_back(script::u64_datum(log::embedded(value)));
-  auto& storage = frame.objects.keep<ArgumentStorage>(data, script::lay_out(data), false);
+  auto& storage = frame.objects().keep<ArgumentStorage>(data, script::lay_out(data), false);
   storage.fill(data, {});
   Launch what;
   what.function = function;
   what.arguments = storage.hand_over(
-      row_named(routes(), route).takes_extra ? frame.setting.method : Method::Params, "",
+      row_named(routes(), route).takes_extra ? frame.plan().setting.method : Method::Params, "",
       storage.layout().size);
   launch(frame, route, what, stream);
 }

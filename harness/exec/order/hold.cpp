@@ -49,12 +49,12 @@ void wait_in_batch(const Holding& gate) {
   wait.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
   wait.waitValue.address = gate.address;
   wait.waitValue.value = 1;
-  gate.frame.cu.call<Id::StreamBatchMemOp_v2>(gate.stream, 1U, &wait, 0U);
+  gate.frame.cu().call<Id::StreamBatchMemOp_v2>(gate.stream, 1U, &wait, 0U);
 }
 
 void run_on_host(const Holding& gate) {
   log::meaning(wait_on_host, {Op::WaitAtGate});
-  gate.frame.cu.call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
+  gate.frame.cu().call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
 }
 
 bool needs_host_gate(const GateTrial& trial) {
@@ -64,14 +64,14 @@ bool needs_host_gate(const GateTrial& trial) {
 // The stream itself gets only a wait, for an event behind a gate in another.
 void wait_for_event(const Holding& gate) {
   Frame& frame = gate.frame;
-  auto& aside = frame.objects.keep<driver::OwnedStream>(frame.cu);
+  auto& aside = frame.objects().keep<driver::OwnedStream>(frame.cu());
   aside.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
-  auto& event = frame.objects.keep<driver::OwnedEvent>(frame.cu);
+  auto& event = frame.objects().keep<driver::OwnedEvent>(frame.cu());
   event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
   const Holding there{frame, aside.get(), gate.words, gate.address};
   needs_host_gate(gate_trial(frame)) ? run_on_host(there) : spin_on_device(there, "kernel");
-  frame.cu.call<Id::EventRecord>(event.get(), aside.get());
-  frame.cu.call<Id::StreamWaitEvent>(gate.stream, event.get(), 0U);
+  frame.cu().call<Id::EventRecord>(event.get(), aside.get());
+  frame.cu().call<Id::StreamWaitEvent>(gate.stream, event.get(), 0U);
 }
 
 struct GateKind {
@@ -93,17 +93,17 @@ constexpr std::array<GateKind, 10> gate_kinds{{
          wait_on_host(words);
        };
        log::meaning(callback, log::term(Op::AsCallback, Op::WaitAtGate));
-       gate.frame.cu.call<Id::StreamAddCallback>(gate.stream, callback, gate.words, 0U);
+       gate.frame.cu().call<Id::StreamAddCallback>(gate.stream, callback, gate.words, 0U);
      },
      false},
     {"value-wait",
      [](const Holding& gate) {
-       gate.frame.cu.call<Id::StreamWaitValue32_v2>(gate.stream, gate.address, 1U, 0U);
+       gate.frame.cu().call<Id::StreamWaitValue32_v2>(gate.stream, gate.address, 1U, 0U);
      },
      true, false},
     {"wide-value-wait",
      [](const Holding& gate) {
-       gate.frame.cu.call<Id::StreamWaitValue64_v2>(gate.stream, gate.address, 1U, 0U);
+       gate.frame.cu().call<Id::StreamWaitValue64_v2>(gate.stream, gate.address, 1U, 0U);
      },
      true, false},
     {"batch", wait_in_batch, true, false},
@@ -120,17 +120,17 @@ Holding new_holding(Frame& frame, CUstream stream) {
 void add_gate(Frame& frame, const Gate& gate, bool needs_live_memory) {
   const GateTrial& trial = gate_trial(frame);
   if (trial.launches_block) {
-    frame.gates.lapse(launches_block);
+    frame.gates().lapse(launches_block);
   } else if (needs_live_memory && !trial.mapped_memory_is_live) {
     throw driver::Abandoned(
         "this gate needs mapped memory that the host and a kernel share at once");
   }
-  frame.gates.add(gate);
+  frame.gates().add(gate);
 }
 
 GateTrial try_gate(Frame& frame, Clock::duration deadline) {
   const log::Aside aside;
-  Session& session = frame.session;
+  Session& session = frame.session();
   const driver::Api& cu = session.plumbing;
   Context& context = frame.context();
   CUfunction mark = session.own_kernel(context, "mark", "mark");
@@ -185,7 +185,7 @@ Words device_gate_names() {
 }
 
 const GateTrial& gate_trial(Frame& frame) {
-  std::optional<GateTrial>& known = frame.session.gate_trial;
+  std::optional<GateTrial>& known = frame.session().gate_trial;
   if (known) return *known;
   GateTrial trial = try_gate(frame, frame.scaled(100ms));
   // A busy machine can spoil one try. What was seen to work in either does work.
@@ -207,7 +207,7 @@ void prepare_gate(Frame& frame, std::string_view kind) {
   gate_kernel(frame);
   Context& context = frame.context();
   context.scratch.pinned(0);
-  const Session& session = frame.session;
+  const Session& session = frame.session();
   if (kind == "wide-value-wait") require_feature(frame, "wide-values");
   // The first use of a kind can make the driver set things up, which waits for every stream.
   const std::string warm = text("{} gate", kind);
@@ -224,7 +224,7 @@ void hold(Frame& frame, const std::string& name, std::string_view kind_name, CUs
   if (kind_name.empty()) {
     const bool fall_back = needs_host_gate(gate_trial(frame));
     kind_name = fall_back ? "host-function" : "kernel";
-    if (fall_back) frame.report.observe("gate", "host-function, since mapped memory is not live");
+    if (fall_back) frame.report().observe("gate", "host-function, since mapped memory is not live");
   }
   const GateKind& kind = row_named(gate_kinds, kind_name);
   const Holding gate = new_holding(frame, stream);
@@ -243,8 +243,8 @@ CUdeviceptr add_value_gate(Frame& frame, const std::string& name, std::uint64_t 
 }
 
 void release(Frame& frame, std::string_view name) {
-  const auto running = frame.gates.release(name);
-  if (!frame.gates.any_shut()) return;
+  const auto running = frame.gates().release(name);
+  if (!frame.gates().any_shut()) return;
   for (const Gate& gate : running) {
     poll(frame.scaled(20ms),
          [&] { return load_acquire(&gate.words->state) != GateWords::Running; });

@@ -26,14 +26,14 @@ constexpr const char* idle_ptx =
 
 template <class Owner, Id create, class... Types>
 ReadyCall making(Frame& frame, Types... arguments) {
-  return [&owner = frame.objects.keep<Owner>(frame.cu), arguments...] {
+  return [&owner = frame.objects().keep<Owner>(frame.cu()), arguments...] {
     owner.template make<create>(arguments...);
   };
 }
 
 template <class Owner, Id create, class... Types>
 Owner& made_now(Frame& frame, Types... arguments) {
-  auto& owner = frame.objects.keep<Owner>(frame.cu);
+  auto& owner = frame.objects().keep<Owner>(frame.cu());
   owner.template make<create>(arguments...);
   return owner;
 }
@@ -49,9 +49,9 @@ ReadyCall registering(Frame& frame) {
     std::array<char, allocation_bytes> bytes;
   };
   require_feature(frame, "host-register");
-  void* pages = &frame.objects.keep<Pages>();
-  auto& registration = frame.objects.keep<driver::Registration>(frame.cu);
-  ReadyCall call = [&cu = frame.cu, &registration, pages] {
+  void* pages = &frame.objects().keep<Pages>();
+  auto& registration = frame.objects().keep<driver::Registration>(frame.cu());
+  ReadyCall call = [&cu = frame.cu(), &registration, pages] {
     cu.call<Id::MemHostRegister_v2>(pages, allocation_bytes, 0U);
     registration.adopt(pages);
   };
@@ -78,21 +78,21 @@ CUfunction idle_function(const driver::Api& cu, CUmodule module) {
 // On a stream that nothing holds.
 ReadyCall launching(Frame& frame, CUfunction function) {
   CUstream stream = made_now<OwnedStream, Id::StreamCreate>(frame, CU_STREAM_NON_BLOCKING).get();
-  return [&cu = frame.cu, function, stream] {
+  return [&cu = frame.cu(), function, stream] {
     cu.call<Id::LaunchKernel>(function, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream, nullptr, nullptr);
   };
 }
 
 ReadyCall launching_from_library(Frame& frame) {
   CUkernel kernel = nullptr;
-  frame.cu.call<Id::LibraryGetKernel>(&kernel, idle_library(frame).get(), "idle");
+  frame.cu().call<Id::LibraryGetKernel>(&kernel, idle_library(frame).get(), "idle");
   return launching(frame, reinterpret_cast<CUfunction>(kernel));
 }
 
 CUgraph trivial_graph(Frame& frame) {
   CUgraph graph = made_now<OwnedGraph, Id::GraphCreate>(frame, 0U).get();
   CUgraphNode node = nullptr;
-  frame.cu.call<Id::GraphAddEmptyNode>(&node, graph, nullptr, 0U);
+  frame.cu().call<Id::GraphAddEmptyNode>(&node, graph, nullptr, 0U);
   return graph;
 }
 
@@ -119,9 +119,9 @@ constexpr std::array<HostCall, 20> host_calls{{
   {"cuGraphExecDestroy", [](Frame& f) { return destroying(made_now<OwnedExecutable, Id::GraphInstantiateWithFlags>(f, trivial_graph(f), 0ULL)); }},
   {"cuModuleLoadData", [](Frame& f) { return making<OwnedModule, Id::ModuleLoadData>(f, idle_ptx); }},
   {"cuModuleUnload", [](Frame& f) { return destroying(idle_module(f)); }},
-  {"cuModuleGetFunction", [](Frame& f) -> ReadyCall { return [&cu = f.cu, module = idle_module(f).get()] { idle_function(cu, module); }; }},
+  {"cuModuleGetFunction", [](Frame& f) -> ReadyCall { return [&cu = f.cu(), module = idle_module(f).get()] { idle_function(cu, module); }; }},
   {"cuLibraryUnload", [](Frame& f) { return destroying(idle_library(f)); }},
-  {"first-launch", [](Frame& f) { return launching(f, idle_function(f.cu, idle_module(f).get())); }},
+  {"first-launch", [](Frame& f) { return launching(f, idle_function(f.cu(), idle_module(f).get())); }},
   {"first-library-launch", launching_from_library},
 }};
 // clang-format on

@@ -35,24 +35,24 @@ Job& Job::make(Frame& frame, const WorkKind& kind) {
   // The first use of a kind can make the driver load code, which waits for every stream.
   Context& context = frame.context();
   if (!context.warmed.contains(kind.name)) {
-    Job& first = frame.objects.keep<Job>(frame, kind);
+    Job& first = frame.objects().keep<Job>(frame, kind);
     context.scratch.upload();
-    frame.plumbing.call<Id::CtxSynchronize>();
+    frame.plumbing().call<Id::CtxSynchronize>();
     first.submit(frame, context.control());
-    frame.plumbing.call<Id::CtxSynchronize>();
+    frame.plumbing().call<Id::CtxSynchronize>();
     first.submitted_ = false;  // later uploads wipe its trace
     if (kind.effect.to != Where::Traceless) first.progress(frame, 100ms);
     context.warmed.emplace(kind.name);
   }
-  return frame.objects.keep<Job>(frame, kind);
+  return frame.objects().keep<Job>(frame, kind);
 }
 
 Job::Job(Frame& frame, const WorkKind& of)
     : kind(of),
-      event(frame.cu),
-      allocation(frame.plumbing),
-      graph(frame.cu),
-      executable(frame.cu),
+      event(frame.cu()),
+      allocation(frame.plumbing()),
+      graph(frame.cu()),
+      executable(frame.cu()),
       context_(frame.context()) {
   const auto& [from, to, box, fill] = kind.effect;
   transfer = {allocate(frame, from, box.from, source_content()),
@@ -68,8 +68,8 @@ Job::Job(Frame& frame, const WorkKind& of)
     context_.observer();
   }
   if (kind.prepare != nullptr) kind.prepare(frame, *this);
-  frame.ending.when_idle(frame.context(),
-                         [this, &session = frame.session] { verify(session.plumbing); });
+  frame.ending().when_idle(frame.context(),
+                           [this, &session = frame.session()] { verify(session.plumbing); });
 }
 
 TransferEnd Job::allocate(Frame& frame, Where where, Corner corner, const script::Bytes& content) {
@@ -90,7 +90,7 @@ TransferEnd Job::allocate(Frame& frame, Where where, Corner corner, const script
   } else if (where == Where::Array) {
     end.type = CU_MEMORYTYPE_ARRAY;
     end.array = context_.scratch.array(Box::bytes);
-    frame.plumbing.call<Id::MemcpyHtoA_v2>(end.array, 0U, content.data(), content.size());
+    frame.plumbing().call<Id::MemcpyHtoA_v2>(end.array, 0U, content.data(), content.size());
   }
   return end;
 }
@@ -103,7 +103,7 @@ void Job::submit(Frame& frame, CUstream stream) {
   stream_ = stream;
   is_logged_ = log::is_exporting() && !log::Aside::is_on();
   thread_ = std::this_thread::get_id();
-  behind_ = frame.is_per_thread(stream) ? frame.gates.held_by_this_thread() : nullptr;
+  behind_ = frame.is_per_thread(stream) ? frame.gates().held_by_this_thread() : nullptr;
   kind.submit(frame, *this, stream);
   submitted_ = true;
 }
@@ -111,7 +111,7 @@ void Job::submit(Frame& frame, CUstream stream) {
 void Job::nudge(const Frame& frame) const {
   // On another thread, these handles would name another stream.
   if (frame.is_per_thread(stream_) && thread_ != std::this_thread::get_id()) return;
-  (void)frame.cu.ready<Id::StreamQuery>(stream_);
+  (void)frame.cu().ready<Id::StreamQuery>(stream_);
 }
 
 bool Job::landed_on_host() const {
@@ -127,7 +127,7 @@ log::Value Job::is_done(const Frame& frame, bool nudges) const {
     return log::term(Op::Then, Op::StreamQuery, is_done(frame, false));
   }
   if (!leaves_trace()) {
-    (void)frame.cu.ready<Id::EventQuery>(event.get());
+    (void)frame.cu().ready<Id::EventQuery>(event.get());
     return {Op::Query};
   }
   const TransferEnd& to = transfer.to;
@@ -144,10 +144,10 @@ log::Value Job::is_done(const Frame& frame, bool nudges) const {
 Progress Job::progress(Frame& frame, Clock::duration limit) {
   const log::Aside aside;
   const auto as_progress = [](bool done) { return done ? Progress::Done : Progress::Pending; };
-  if (!leaves_trace()) return as_progress(frame.cu.ready<Id::EventQuery>(event.get()));
+  if (!leaves_trace()) return as_progress(frame.cu().ready<Id::EventQuery>(event.get()));
   if (glimpse_ == nullptr) return as_progress(landed_on_host());
 
-  const driver::Api& cu = frame.plumbing;
+  const driver::Api& cu = frame.plumbing();
   CUstream observer = context_.observer();
   if (const TransferEnd& to = transfer.to; to.array != nullptr) {
     cu.call<Id::MemcpyAtoHAsync_v2>(glimpse_, to.array, to.offset(), 1U, observer);

@@ -12,27 +12,27 @@ constexpr std::array patience_factors{1, 20, 400};
 
 // How long a control may take. A driver that cannot overlap would cost this much for every probe.
 Clock::duration stall_limit(Frame& frame) {
-  const int patience = frame.request.patience;
+  const int patience = frame.plan().request.patience;
   if (!gate_trial(frame).streams_overlap) return frame.scaled(patience > 0 ? 2ms : 100us);
   if (patience > 0) return frame.scaled(50ms * patience);
-  return frame.scaled(frame.state.stalls >= CaseState::enough ? 1ms : 20ms);
+  return frame.scaled(frame.case_state().stalls >= CaseState::enough ? 1ms : 20ms);
 }
 
 // After the control, the subject gets as long again and a little more. An observation is compared
 // from run to run and never retried, so it starts with more.
 Clock::duration grace(const Frame& frame, Clock::duration control_took) {
   const Clock::duration wanted = (frame.scaled(frame.observing ? 1ms : 50us) + control_took) *
-                                 patience_factors.at(frame.request.patience);
+                                 patience_factors.at(frame.plan().request.patience);
   return std::min(wanted, frame.scaled(150ms));
 }
 
 void start_control(Frame& frame, const Control& control) {
   if (control.gate.empty()) return control.job->submit(frame, frame.context().control());
-  frame.gates.release(control.gate);
+  frame.gates().release(control.gate);
 }
 
 bool control_is_done(Frame& frame, const Control& control, Clock::duration limit) {
-  const bool idle = frame.cu.ready<Id::StreamQuery>(frame.context().control());
+  const bool idle = frame.cu().ready<Id::StreamQuery>(frame.context().control());
   return control.gate.empty() ? control.job->progress(frame, limit) == Progress::Done : idle;
 }
 
@@ -40,7 +40,7 @@ bool control_is_done(Frame& frame, const Control& control, Clock::duration limit
 
 Said probe(Frame& frame, const Subject& subject, const Control& control) {
   const log::Aside aside;
-  Gates& gates = frame.gates;
+  Gates& gates = frame.gates();
   const Clock::duration limit = stall_limit(frame);
   Progress seen = Progress::Pending;
   const auto settled = [&] {
@@ -67,12 +67,12 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
   if (seen == Progress::Unknown && doubt.empty()) {
     doubt = "device memory could not be read while the gate was shut";
   }
-  if (!doubt.empty()) ++frame.state.stalls;
+  if (!doubt.empty()) ++frame.case_state().stalls;
   if (!gates.any_held()) doubt = gates_were_opened;
   if (const std::string lapse = gates.lapse_cause(); !lapse.empty()) doubt = lapse;
 
   if (!doubt.empty()) {
-    frame.report.doubt(doubt);
+    frame.report().doubt(doubt);
     return {subject.name + " undecided", false, {subject.if_pending, subject.if_done}};
   }
   const bool done = seen == Progress::Done;
@@ -82,7 +82,7 @@ Said probe(Frame& frame, const Subject& subject, const Control& control) {
 std::optional<Said> probe_call(Frame& frame, Subject subject, Control control,
                                const std::function<void()>& call,
                                const std::function<bool()>& landed) {
-  Gates& gates = frame.gates;
+  Gates& gates = frame.gates();
   // A blocked copy holds a lock that every submission to NVIDIA's driver needs, though queries do
   // not. So the control is queued now, behind a gate of its own, and let go once the call blocks.
   const GateTrial& trial = gate_trial(frame);

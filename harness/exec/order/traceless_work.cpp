@@ -12,15 +12,15 @@ void require_pools(Frame& frame, Job& /*job*/) { require_feature(frame, "memory-
 
 void allocate_in_stream(Frame& frame, Job& job, CUstream stream) {
   CUdeviceptr address = 0;
-  frame.cu.call<Id::MemAllocAsync>(&address, Box::bytes, stream);
+  frame.cu().call<Id::MemAllocAsync>(&address, Box::bytes, stream);
   job.allocation.adopt(address);
 }
 
 void allocate_from_pool(Frame& frame, Job& job, CUstream stream) {
   CUmemoryPool pool = nullptr;
-  frame.cu.call<Id::DeviceGetDefaultMemPool>(&pool, frame.device().handle);
+  frame.cu().call<Id::DeviceGetDefaultMemPool>(&pool, frame.device().handle);
   CUdeviceptr address = 0;
-  frame.cu.call<Id::MemAllocFromPoolAsync>(&address, Box::bytes, pool, stream);
+  frame.cu().call<Id::MemAllocFromPoolAsync>(&address, Box::bytes, pool, stream);
   job.allocation.adopt(address);
 }
 
@@ -44,16 +44,16 @@ void prepare_free(Frame& frame, Job& job) {
 
 // A capture can free only what a graph allocates.
 void free_in_stream(Frame& frame, Job& job, CUstream stream) {
-  const driver::Api& plumbing = frame.plumbing;
+  const driver::Api& plumbing = frame.plumbing();
   CUstream named = frame.is_per_thread(stream) ? CU_STREAM_PER_THREAD : stream;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   if (plumbing.attempt<Id::StreamIsCapturing>(named, &status) == CUDA_SUCCESS &&
       status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
     CUdeviceptr address = 0;
     plumbing.call<Id::MemAllocAsync>(&address, Box::bytes, named);
-    return frame.cu.call<Id::MemFreeAsync>(address, stream);
+    return frame.cu().call<Id::MemFreeAsync>(address, stream);
   }
-  frame.cu.call<Id::MemFreeAsync>(job.allocation.get(), stream);
+  frame.cu().call<Id::MemFreeAsync>(job.allocation.get(), stream);
   job.allocation.adopt(0);
 }
 
@@ -61,25 +61,26 @@ void free_in_stream(Frame& frame, Job& job, CUstream stream) {
 void prepare_managed(Frame& frame, Job& job) {
   require_feature(frame, "concurrent-managed-access");
   job.transfer.to.device =
-      frame.state.buffers
-          .get(frame.session.library, frame.setting.lookup, frame.context().handle, "managed",
-               text("for {}", job.kind.name), Box::bytes)
+      frame.case_state()
+          .buffers
+          .get(frame.session().library, frame.plan().setting.lookup, frame.context().handle,
+               "managed", text("for {}", job.kind.name), Box::bytes)
           .device;
 }
 
 void prepare_prefetch(Frame& frame, Job& job) {
   prepare_managed(frame, job);
-  frame.plumbing.call<Id::MemPrefetchAsync>(job.target(), Box::bytes, CU_DEVICE_CPU,
-                                            frame.context().control());
+  frame.plumbing().call<Id::MemPrefetchAsync>(job.target(), Box::bytes, CU_DEVICE_CPU,
+                                              frame.context().control());
 }
 
 void prefetch_to_location(Frame& frame, Job& job, CUstream stream) {
   const CUmemLocation device{CU_MEM_LOCATION_TYPE_DEVICE, frame.device().handle};
-  frame.cu.call<Id::MemPrefetchAsync_v2>(job.target(), Box::bytes, device, 0U, stream);
+  frame.cu().call<Id::MemPrefetchAsync_v2>(job.target(), Box::bytes, device, 0U, stream);
 }
 
 void prefetch_to_device(Frame& frame, Job& job, CUstream stream) {
-  frame.cu.call<Id::MemPrefetchAsync>(job.target(), Box::bytes, frame.device().handle, stream);
+  frame.cu().call<Id::MemPrefetchAsync>(job.target(), Box::bytes, frame.device().handle, stream);
 }
 
 void verify_prefetch(const driver::Api& cu, const Job& job) {
@@ -95,7 +96,7 @@ void verify_prefetch(const driver::Api& cu, const Job& job) {
 
 template <unsigned flags>
 void attach_memory(Frame& frame, Job& job, CUstream stream) {
-  frame.cu.call<Id::StreamAttachMemAsync>(stream, job.target(), 0U, flags);
+  frame.cu().call<Id::StreamAttachMemAsync>(stream, job.target(), 0U, flags);
 }
 
 // Uploading must not run the graph, so its kernel would mark the job's source.
@@ -110,7 +111,7 @@ void prepare_graph(Frame& frame, Job& job) {
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
   CUgraphNode node = nullptr;
   job.graph.make<Id::GraphCreate>(0U);
-  frame.cu.call<Id::GraphAddKernelNode_v2>(&node, job.graph.get(), nullptr, 0U, &parameters);
+  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, job.graph.get(), nullptr, 0U, &parameters);
 }
 
 void prepare_executable(Frame& frame, Job& job) {
@@ -119,7 +120,7 @@ void prepare_executable(Frame& frame, Job& job) {
 }
 
 void upload_graph(Frame& frame, Job& job, CUstream stream) {
-  frame.cu.call<Id::GraphUpload>(job.executable.get(), stream);
+  frame.cu().call<Id::GraphUpload>(job.executable.get(), stream);
 }
 
 void instantiate_and_upload(Frame& /*frame*/, Job& job, CUstream stream) {

@@ -44,13 +44,13 @@ void mark_from_host(void* word) {
 
 template <Id id>
 void moved_by(Frame& frame, Job& job, CUstream stream) {
-  transfer_by(frame.cu, id, job.transfer, stream);
+  transfer_by(frame.cu(), id, job.transfer, stream);
 }
 
 template <Id id>
 void write_value(Frame& frame, Job& job, CUstream stream) {
   if constexpr (sizeof(api::Parameter<id, 2>) == 8) require_feature(frame, "wide-values");
-  frame.cu.call<id>(stream, job.target(), static_cast<api::Parameter<id, 2>>(Job::value), 0U);
+  frame.cu().call<id>(stream, job.target(), static_cast<api::Parameter<id, 2>>(Job::value), 0U);
 }
 
 // The two halves of a wide mark.
@@ -61,8 +61,8 @@ void write_values(Frame& frame, Job& job, CUstream stream) {
     writes[half].writeValue.address = job.target() + 4 * half;
     writes[half].writeValue.value = static_cast<std::uint32_t>(Job::value >> (32 * half));
   }
-  frame.cu.call<Id::StreamBatchMemOp_v2>(stream, static_cast<unsigned>(writes.size()),
-                                         writes.data(), 0U);
+  frame.cu().call<Id::StreamBatchMemOp_v2>(stream, static_cast<unsigned>(writes.size()),
+                                           writes.data(), 0U);
 }
 
 // A kind in @implied takes no stream: it goes to the default stream of the entry point's family.
@@ -76,18 +76,18 @@ const std::vector<WorkKind> work_kinds{
   {"cuLaunchHostFunc", "host-function", "async", host_mark,
    [](Frame& f, Job& j, CUstream s) {
      log::meaning(mark_from_host, {Op::Mark});
-     f.cu.call<Id::LaunchHostFunc>(s, mark_from_host, j.host_target());
+     f.cu().call<Id::LaunchHostFunc>(s, mark_from_host, j.host_target());
    }},
   {"cuStreamAddCallback", "callback", "async", host_mark,
    [](Frame& f, Job& j, CUstream s) {
      const CUstreamCallback callback = [](CUstream, CUresult, void* word) { mark_from_host(word); };
      log::meaning(callback, log::term(Op::AsCallback, Op::Mark));
-     f.cu.call<Id::StreamAddCallback>(s, callback, j.host_target(), 0U);
+     f.cu().call<Id::StreamAddCallback>(s, callback, j.host_target(), 0U);
    }},
   {"cuEventRecord", "event", "async", none,
-   [](Frame& f, Job& j, CUstream s) { f.cu.call<Id::EventRecord>(j.event.get(), s); }},
+   [](Frame& f, Job& j, CUstream s) { f.cu().call<Id::EventRecord>(j.event.get(), s); }},
   {"cuEventRecordWithFlags", "", "async", none,
-   [](Frame& f, Job& j, CUstream s) { f.cu.call<Id::EventRecordWithFlags>(j.event.get(), s, 0U); }},
+   [](Frame& f, Job& j, CUstream s) { f.cu().call<Id::EventRecordWithFlags>(j.event.get(), s, 0U); }},
   {"cuStreamWriteValue32", "value-write", "async", mark, write_value<Id::StreamWriteValue32_v2>},
   {"cuStreamWriteValue64", "", "async", wide_mark, write_value<Id::StreamWriteValue64_v2>},
   {"cuStreamBatchMemOp", "", "async", wide_mark, write_values},

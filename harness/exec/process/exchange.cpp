@@ -17,7 +17,7 @@ std::vector<const Statement*> process_blocks(const script::Program& program) {
 void Exchange::pass_turn(json message, const Frame& frame) {
   std::vector<int> files;
   message["variables"] = json::array();
-  for (const auto& [name, value] : frame.variables.all()) {
+  for (const auto& [name, value] : frame.variables().all()) {
     if (!script::crosses_processes(value->type)) continue;
     const bool is_file = value->type.name == "fd";
     if (is_file) value->stays = true;  // its address tells that it has been shared
@@ -35,7 +35,7 @@ void Exchange::pass_turn(json message, const Frame& frame) {
          {"file", is_open},
          {"bytes", json::binary({value->bytes().begin(), value->bytes().end()})}});
   }
-  message["held"] = frame.gates.any_held_here();
+  message["held"] = frame.gates().any_held_here();
   line_.send(json::to_cbor(message), files);
 }
 
@@ -47,14 +47,14 @@ std::optional<json> Exchange::receive() {
 }
 
 void Exchange::take_turn(const json& message, const Frame& frame) {
-  const std::map<std::string, Value*> known = frame.variables.all();
+  const std::map<std::string, Value*> known = frame.variables().all();
   for (const json& each : message.at("variables")) {
     const std::string name = each.at("name");
     const api::Type& type = script::value_type(each.at("type").get<std::string>());
     // In place where it can be, since a loop keeps the address of its counter.
     const auto old = known.find(name);
     Value& value = old != known.end() && &old->second->type == &type ? *old->second
-                                                                     : frame.variables.make(type);
+                                                                     : frame.variables().make(type);
     value.origin = each.at("origin");
     value.origin_failed = each.at("origin_failed");
     std::ranges::copy(each.at("bytes").get_binary(), value.bytes().begin());
@@ -66,10 +66,10 @@ void Exchange::take_turn(const json& message, const Frame& frame) {
       const int number = files_.at(files_taken_++).get();
       std::memcpy(value.bytes().data(), &number, sizeof number);
     }
-    frame.variables.name(name, value);
+    frame.variables().name(name, value);
     if (log::is_exporting()) log::note(Op::Takes, log::variable(type, value.bytes().data(), name));
   }
-  frame.gates.held_elsewhere = message.at("held").get<bool>();
+  frame.gates().held_elsewhere = message.at("held").get<bool>();
 }
 
 }  // namespace cuconform::exec

@@ -14,8 +14,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Options, driver, device, ptx_folders, time_sc
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, variant, patience, trace, peer, log)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Said, text, patient, answers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Observation, name, values, racy)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome::Error, message, line, call, code)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome::Mistake, message, line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VariantResult::Error, message, line, call, code)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(VariantResult::Mistake, message, line)
 
 // The `process` statements of a program, in the order written.
 std::vector<const Statement*> process_blocks(const script::Program& program);

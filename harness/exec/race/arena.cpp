@@ -50,7 +50,7 @@ Arena::Arena(Frame& frame, const script::Statement& statement)
 
 void Arena::load_kernels(Frame& frame) {
   script::ModuleRef source;
-  for (const script::ModuleRef& module : frame.program.modules) {
+  for (const script::ModuleRef& module : frame.plan().program.modules) {
     for (const script::Kernel& kernel : module->kernels) {
       const auto& takes = kernel.parameters;
       const bool fits = takes.size() == 2 && takes[0].size == 8 && takes[1].size == 8;
@@ -60,12 +60,12 @@ void Arena::load_kernels(Frame& frame) {
   if (!source) {
     throw std::logic_error("no module has a kernel 'races' that takes two .u64");
   }
-  Session& session = frame.session;
+  Session& session = frame.session();
   auto whole = std::make_shared<script::Module>(*source);
   whole->text += race_support(session);
   whole->path = "harness/race.ptx";  // like a file, it is then compiled once for all its races
   LoadedModule& module = frame.context().modules.get(session.plumbing, session.device(), whole,
-                                                     frame.program.chosen("load"));
+                                                     frame.plan().program.chosen("load"));
   racer_ = module.function("races");
   tally_ = session.own_kernel(frame.context(), "race", "race_tally");
 }
@@ -73,8 +73,8 @@ void Arena::load_kernels(Frame& frame) {
 void Arena::lay_out(Frame& frame) {
   const auto allocate = [&](const char* kind, const char* name, std::size_t bytes) -> Buffer& {
     // Rounded up, so that races of like size share one buffer.
-    return frame.state.buffers.get(frame.session.library, frame.setting.lookup,
-                                   frame.context().handle, kind, name, std::bit_ceil(bytes));
+    return frame.case_state().buffers.get(frame.session().library, frame.plan().setting.lookup,
+                                          frame.context().handle, kind, name, std::bit_ceil(bytes));
   };
   const std::size_t words = std::size_t{per_launch_} * word_bytes;
   const std::size_t region = std::size_t{per_launch_} * widest_;
@@ -108,7 +108,7 @@ void Arena::lay_out(Frame& frame) {
 
 // From then on, the kernel that counts a round also resets the words that it used.
 void Arena::clear(const Frame& frame) const {
-  const driver::Api& cu = frame.plumbing;
+  const driver::Api& cu = frame.plumbing();
   const auto fill = [&](CUdeviceptr start, std::uint32_t value, std::size_t bytes) {
     const std::size_t offset = start - shared_->device;
     if (shared_->on_device() || offset >= shared_->size) {
@@ -160,10 +160,10 @@ Plan Arena::next_plan() {
 }
 
 void Arena::launch_round(Frame& frame, const Plan& plan, CUdeviceptr uploaded) {
-  CUstream stream = frame.setting.default_stream;
+  CUstream stream = frame.plan().setting.default_stream;
   argument_.fill(race_arguments(uploaded, race.number), {});
   Launch what;
-  what.arguments = argument_.hand_over(frame.setting.method, "", argument_.layout().size);
+  what.arguments = argument_.hand_over(frame.plan().setting.method, "", argument_.layout().size);
   what.function = racer_;
   what.grid = {static_cast<unsigned>(race.parties.size()), per_launch_ / plan.lanes, 1};
   what.block = {plan.lanes, plan.rows + (plan.stress != 0 ? 1 : 0), 1};
@@ -174,11 +174,11 @@ void Arena::launch_round(Frame& frame, const Plan& plan, CUdeviceptr uploaded) {
   what.block = {most_lanes, 1, 1};
   launch(frame, "kernel", what, stream);
   // The host must not start on the next round before its memory has been reset.
-  if (!race.host.empty()) frame.cu.call<Id::StreamSynchronize>(stream);
+  if (!race.host.empty()) frame.cu().call<Id::StreamSynchronize>(stream);
 }
 
 Counts Arena::run(Frame& frame) {
-  const driver::Api& cu = frame.plumbing;
+  const driver::Api& cu = frame.plumbing();
   const std::uint64_t usual = race.host.empty() ? (small_ ? 8 : 32) : 4;
   std::uint64_t rounds = race.instances == 0 ? usual : (race.instances - 1) / per_launch_ + 1;
   Counts counts;
@@ -200,14 +200,14 @@ Counts Arena::run(Frame& frame) {
   collect(frame, counts);
   counts.time = Clock::now() - start;
   if (!race.host.empty() && met_host_ == 0) {
-    frame.report.doubt("the host and the kernel never ran at the same time");
+    frame.report().doubt("the host and the kernel never ran at the same time");
   }
   return counts;
 }
 
 void Arena::collect(const Frame& frame, Counts& counts) const {
   const auto tally = std::make_unique<Tally>();
-  frame.plumbing.call<Id::MemcpyDtoH_v2>(tally.get(), fixed_.tally, sizeof(Tally));
+  frame.plumbing().call<Id::MemcpyDtoH_v2>(tally.get(), fixed_.tally, sizeof(Tally));
   std::uint64_t counted = tally->overflowed;
   for (std::size_t slot = 0; slot < Tally::slots; ++slot) {
     if (tally->keys[slot] == 0) continue;
@@ -226,7 +226,8 @@ void Arena::collect(const Frame& frame, Counts& counts) const {
     throw driver::Failure(text("of {} instances of '{}', {} ran to their end and were counted",
                                counts.instances, race.name, counted));
   }
-  if (tally->overflowed != 0) frame.report.doubt("there were too many different outcomes to count");
+  if (tally->overflowed != 0)
+    frame.report().doubt("there were too many different outcomes to count");
 }
 
 }  // namespace cuconform::exec::race

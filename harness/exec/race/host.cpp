@@ -45,7 +45,7 @@ std::uint64_t play_host(const Frame& frame, const Description& race, const Plan&
     const auto arrived = [&] { return load_acquire(posts) >= plan.stamp; };
     // The query is for drivers that start no kernel until they are asked about it.
     const auto arrived_or_idle = [&] {
-      return arrived() || frame.cu.ready<Id::StreamQuery>(frame.setting.default_stream);
+      return arrived() || frame.cu().ready<Id::StreamQuery>(frame.plan().setting.default_stream);
     };
     if (waiting && !arrived()) waiting = poll(frame.scaled(1s), arrived_or_idle) && arrived();
     if (load_acquire(posts) == plan.stamp) ++met;

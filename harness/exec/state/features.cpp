@@ -41,7 +41,7 @@ Words feature_names() { return names_in(features); }
 
 void require_feature(const Frame& frame, std::string_view feature) {
   const Feature& row = row_named(features, feature);
-  const int value = frame.device().attribute(frame.plumbing, row.attribute);
+  const int value = frame.device().attribute(frame.plumbing(), row.attribute);
   if (value < row.least || value > row.most) {
     throw driver::Unsupported(text("the device does not report {}", feature));
   }

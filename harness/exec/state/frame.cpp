@@ -12,20 +12,22 @@ void Frame::apply(Action action, const Statement& statement) {
   try {
     action(*this, statement);
   } catch (const std::exception&) {
-    report.blame(statement.location.line);
+    report().blame(statement.location.line);
     throw;
   }
 }
 
 void Frame::perform(const script::Block& block) {
   for (const Statement& statement : block) {
-    if (const Action action = language.verbs[statement.form].perform) apply(action, statement);
+    if (const Action action = plan().test.language.verbs[statement.form].perform)
+      apply(action, statement);
   }
 }
 
 void Frame::prepare(const script::Block& block) {
   for (const Statement& statement : block) {
-    if (const Action action = language.verbs[statement.form].prepare) apply(action, statement);
+    if (const Action action = plan().test.language.verbs[statement.form].prepare)
+      apply(action, statement);
   }
 }
 
@@ -45,7 +47,7 @@ void Frame::say_from_answers(const std::string& line) const {
 
 void Frame::say_undecided(const std::string& subject, Words answers,
                           const std::string& reason) const {
-  report.doubt(reason);
+  report().doubt(reason);
   tell({subject + " undecided", false, std::move(answers)}, {});
 }
 
@@ -57,59 +59,60 @@ Context& Frame::context() const {
 }
 
 const driver::Device& Frame::device() const {
-  session.find_devices();
-  return context_ != nullptr ? context_->device : session.device();
+  session().find_devices();
+  return context_ != nullptr ? context_->device : session().device();
 }
 
 const driver::Device& Frame::peer() const {
-  session.find_devices();
-  const auto found = std::ranges::find(session.devices(), request.peer, &driver::Device::ordinal);
-  if (found == session.devices().end() || &*found == &session.device()) {
+  session().find_devices();
+  const auto found =
+      std::ranges::find(session().devices(), plan().request.peer, &driver::Device::ordinal);
+  if (found == session().devices().end() || &*found == &session().device()) {
     throw driver::Unsupported("the case needs a second device");
   }
   return *found;
 }
 
 void Frame::switch_to(std::string_view which) {
-  session.find_devices();
-  const bool own_is_primary = program.chosen("context") == "primary";
-  context_ = &session.enter(which == "peer" ? peer() : session.device(),
-                            own_is_primary == (which != "other") ? "primary" : "created");
-  ending.use(*context_);
+  session().find_devices();
+  const bool own_is_primary = plan().program.chosen("context") == "primary";
+  context_ = &session().enter(which == "peer" ? peer() : session().device(),
+                              own_is_primary == (which != "other") ? "primary" : "created");
+  ending().use(*context_);
 }
 
 void Frame::follow_current_context() {
   CUcontext current = nullptr;
-  plumbing.call<Id::CtxGetCurrent>(&current);
-  context_ = current == nullptr ? nullptr : session.find(current);
+  plumbing().call<Id::CtxGetCurrent>(&current);
+  context_ = current == nullptr ? nullptr : session().find(current);
   try {
-    if (current != nullptr && context_ == nullptr) context_ = &session.adopt(current);
+    if (current != nullptr && context_ == nullptr) context_ = &session().adopt(current);
   } catch (const driver::CallFailed&) {
     // It has been destroyed or reset, and is current in name only.
   }
   driver::Lifetime::current() = context_ != nullptr ? context_->lifetime : driver::Lifetime();
-  if (context_ != nullptr) ending.use(*context_);
+  if (context_ != nullptr) ending().use(*context_);
 }
 
 void Frame::attach() const {
-  if (context_ != nullptr && !context_->lifetime.is_over()) session.make_current(context_);
+  if (context_ != nullptr && !context_->lifetime.is_over()) session().make_current(context_);
 }
 
 void Frame::destroy(const Statement& statement, std::string_view field, Id function) const {
   const std::string name = statement.word(field);
-  const std::uint64_t destroyed = variables.handle(name);
+  const std::uint64_t destroyed = variables().handle(name);
   const std::array<const void*, 1> arguments{&destroyed};
-  variables.mark_destroyed(variables.get(name).type, destroyed);
-  ledger.forget(function, destroyed);
-  cu.check(function, cu.invoke(function, arguments.data()));
+  variables().mark_destroyed(variables().get(name).type, destroyed);
+  ledger().forget(function, destroyed);
+  cu().check(function, cu().invoke(function, arguments.data()));
 }
 
 CUstream Frame::stream_named(const std::string& name) const {
-  if (name == "default") return setting.default_stream;
+  if (name == "default") return plan().setting.default_stream;
   if (name == "null") return nullptr;
   if (name == "legacy") return CU_STREAM_LEGACY;
   if (name == "per-thread") return CU_STREAM_PER_THREAD;
-  return reinterpret_cast<CUstream>(variables.handle(name));
+  return reinterpret_cast<CUstream>(variables().handle(name));
 }
 
 CUstream Frame::stream(const Statement& statement, std::string_view field) const {
@@ -117,14 +120,14 @@ CUstream Frame::stream(const Statement& statement, std::string_view field) const
 }
 
 Buffer& Frame::buffer(const script::Place& place) const {
-  auto& found = objects.get<Buffer>(place.buffer);
+  auto& found = objects().get<Buffer>(place.buffer);
   if (!found.lifetime.is_over()) return found;
   throw std::logic_error(text("'{}' has been freed, or has gone with its context", place.buffer));
 }
 
 void Frame::fill(const Buffer& buffer, const script::Bytes& content) const {
   if (buffer.on_device())
-    return plumbing.call<Id::MemcpyHtoD_v2>(buffer.device, content.data(), content.size());
+    return plumbing().call<Id::MemcpyHtoD_v2>(buffer.device, content.data(), content.size());
   log::note(Op::Store, Address(buffer.host), content);
   std::copy_n(content.data(), content.size(), buffer.host);
   drain_stores();
@@ -137,12 +140,12 @@ script::Bytes Frame::read(const script::Place& place) const {
     require_sound_gates();
     return bytes;
   }
-  if (gates.any_held_here()) {
+  if (gates().any_held_here()) {
     throw std::logic_error(text("reading '{}' waits for the device; 'release' first", place.text));
   }
   const log::Aside aside;
-  plumbing.call<Id::CtxSynchronize>();
-  plumbing.call<Id::MemcpyDtoH_v2>(bytes.data(), address(place), bytes.size());
+  plumbing().call<Id::CtxSynchronize>();
+  plumbing().call<Id::MemcpyDtoH_v2>(bytes.data(), address(place), bytes.size());
   return bytes;
 }
 
@@ -153,22 +156,23 @@ log::Value Frame::reading(const script::Place& place) const {
 }
 
 script::Surroundings Frame::surroundings() const {
-  return {
-      [this](const script::Place& place) { return log::embedded(address(place)); }, request.variant,
-      session.options.time_scale,
-      [this](const script::Term& term) { return log::embedded(language.evaluate(*this, term)); },
-      [](log::ByteView bytes, std::uint64_t state) {
-        if (bytes.size() > 16) log::note(Op::Pattern, bytes, state);
-      }};
+  return {[this](const script::Place& place) { return log::embedded(address(place)); },
+          plan().request.variant, session().options.time_scale,
+          [this](const script::Term& term) {
+            return log::embedded(plan().test.language.evaluate(*this, term));
+          },
+          [](log::ByteView bytes, std::uint64_t state) {
+            if (bytes.size() > 16) log::note(Op::Pattern, bytes, state);
+          }};
 }
 
 Clock::duration Frame::time_to_finish(Clock::duration usual) const {
   constexpr Clock::duration longest = 15s;  // which a call that blocks is given too
-  return scaled(std::min(usual + state.loop_turns.load() * 1ms, longest));
+  return scaled(std::min(usual + case_state().loop_turns.load() * 1ms, longest));
 }
 
 void Frame::require_sound_gates() const {
-  if (const std::string cause = gates.lapse_while_held(); !cause.empty()) {
+  if (const std::string cause = gates().lapse_while_held(); !cause.empty()) {
     throw driver::Abandoned(cause);
   }
 }

@@ -43,28 +43,44 @@ struct Request {
   std::string log = {};  // the file to write for export; nothing may have run in this process
 };
 
-// The parts of one variant, which all of its threads share.
-struct Parts {
+// What one variant is to do.
+struct Plan {
   const Case& test;
-  const Language& language;
-  const script::Program& program;
-  const Setting& setting;
-  const Request& request;
-  Session& session;
-  CaseState& state;
-  const driver::Api& cu;        // by the variant's lookup and family
-  const driver::Api& plumbing;  // for the runner's own needs
-  Objects& objects;
-  Variables& variables;
-  Ledger& ledger;
-  Gates& gates;
-  Report& report;
-  Ending& ending;
+  const Request request;
+  const script::Program& program = test.programs[test.variants[request.variant].program];
+  const Setting& setting = matrix()[test.variants[request.variant].setting];
 };
 
-class Frame : public Parts {
+// What lasts as long as one variant, and is shared by all of its threads.
+struct Parts {
+  Session& session;
+  CaseState& state;
+  const Plan plan;
+  driver::Api cu;
+  Variables variables;
+  Objects objects;
+  Ledger ledger;
+  Gates gates;
+  Report report = {};
+  Ending ending = {};
+};
+
+class Frame {
  public:
-  Frame(const Parts& parts, Transcript& transcript) : Parts(parts), out(&transcript) {}
+  Frame(Parts& parts, Transcript& transcript) : out(&transcript), parts_(&parts) {}
+
+  [[nodiscard]] const Plan& plan() const { return parts_->plan; }
+  // By the variant's lookup and family, and for the runner's own needs.
+  [[nodiscard]] const driver::Api& cu() const { return parts_->cu; }
+  [[nodiscard]] const driver::Api& plumbing() const { return session().plumbing; }
+  [[nodiscard]] Session& session() const { return parts_->session; }
+  [[nodiscard]] CaseState& case_state() const { return parts_->state; }
+  [[nodiscard]] Objects& objects() const { return parts_->objects; }
+  [[nodiscard]] Variables& variables() const { return parts_->variables; }
+  [[nodiscard]] Ledger& ledger() const { return parts_->ledger; }
+  [[nodiscard]] Gates& gates() const { return parts_->gates; }
+  [[nodiscard]] Report& report() const { return parts_->report; }
+  [[nodiscard]] Ending& ending() const { return parts_->ending; }
 
   void perform(const script::Block& block);
   void prepare(const script::Block& block);
@@ -93,37 +109,37 @@ class Frame : public Parts {
 
   // One of the runner's own kernels, from ptx/harness/FILE.ptx.
   [[nodiscard]] CUfunction own_kernel(const std::string& file, const std::string& name) const {
-    return session.own_kernel(context(), file, name);
+    return session().own_kernel(context(), file, name);
   }
-  void at_end(std::function<void()> action) const { ending.at_end(context(), std::move(action)); }
+  void at_end(std::function<void()> action) const { ending().at_end(context(), std::move(action)); }
 
   // Makes a stream, event, graph or executable that has a name, and that ends with the variant.
   template <Id create, class... Types>
   void make(const std::string& name, Types... arguments) const {
     std::remove_pointer_t<api::Parameter<create, 0>> made{};
-    cu.call<create>(&made, arguments...);
-    ledger.own(create, made);
+    cu().call<create>(&made, arguments...);
+    ledger().own(create, made);
     log::note(Op::Name, name, Address(made));
-    variables.set(name, *api::parameters(create).front().type->element, &made);
+    variables().set(name, *api::parameters(create).front().type->element, &made);
   }
   // The handle that a field names. Throws if it has been destroyed.
   template <class Handle>
   [[nodiscard]] Handle handle(const Statement& statement, std::string_view field) const {
-    return reinterpret_cast<Handle>(variables.handle(statement.word(field)));
+    return reinterpret_cast<Handle>(variables().handle(statement.word(field)));
   }
   // Destroys what a field names.
   void destroy(const Statement& statement, std::string_view field, Id function) const;
 
   [[nodiscard]] CUstream stream_named(const std::string& name) const;
   [[nodiscard]] bool is_built_in_stream(const std::string& name) const {
-    return contains(language.grammar.built_in.at("stream"), name);
+    return contains(plan().test.language.grammar.built_in.at("stream"), name);
   }
   // The stream that a field names, or the default stream if the field is absent.
   [[nodiscard]] CUstream stream(const Statement& statement,
                                 std::string_view field = "stream") const;
   [[nodiscard]] bool is_per_thread(CUstream handle) const {
     return handle == CU_STREAM_PER_THREAD ||
-           (handle == nullptr && cu.family() == driver::Family::PerThread);
+           (handle == nullptr && cu().family() == driver::Family::PerThread);
   }
   [[nodiscard]] Buffer& buffer(const script::Place& place) const;
   [[nodiscard]] CUdeviceptr address(const script::Place& place) const {
@@ -142,7 +158,7 @@ class Frame : public Parts {
   void require_sound_gates() const;
 
   [[nodiscard]] Clock::duration scaled(Clock::duration duration) const {
-    return session.scaled(duration);
+    return session().scaled(duration);
   }
   // How long to poll for work to end: `usual`, and more if loops may have queued much before it.
   [[nodiscard]] Clock::duration time_to_finish(Clock::duration usual) const;
@@ -150,18 +166,18 @@ class Frame : public Parts {
   // What `prepare` made for a statement, for `perform` to pick up.
   template <class Type>
   Type& set_aside(const Statement& statement, Type& object, std::string_view role = "") const {
-    return objects.name(key_of(statement, role), object);
+    return objects().name(key_of(statement, role), object);
   }
   template <class Type>
   [[nodiscard]] Type& pick_up(const Statement& statement, std::string_view role = "") const {
-    return objects.get<Type>(key_of(statement, role));
+    return objects().get<Type>(key_of(statement, role));
   }
   // Made when the statement first runs, and found again in each later turn of a loop.
   template <class Type, class... Arguments>
   Type& once(const Statement& statement, Arguments&&... arguments) const {
     const std::string key = key_of(statement, "once");
-    if (Type* known = objects.find<Type>(key)) return *known;
-    return objects.name(key, objects.keep<Type>(std::forward<Arguments>(arguments)...));
+    if (Type* known = objects().find<Type>(key)) return *known;
+    return objects().name(key, objects().keep<Type>(std::forward<Arguments>(arguments)...));
   }
 
   Transcript* out;
@@ -174,6 +190,7 @@ class Frame : public Parts {
   static std::string key_of(const Statement& statement, std::string_view role);
   void apply(Action action, const Statement& statement);
 
+  Parts* parts_;
   Context* context_ = nullptr;
 };
 

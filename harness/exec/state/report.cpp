@@ -4,7 +4,7 @@
 
 namespace cuconform::exec {
 
-void Report::record(const std::function<void(Outcome&)>& change) {
+void Report::amend(const std::function<void(VariantResult&)>& change) {
   const std::lock_guard lock(mutex_);
   change(outcome_);
 }

@@ -5,7 +5,7 @@
 #include <functional>
 #include <mutex>
 
-#include "exec/state/outcome.hpp"
+#include "exec/state/variant_result.hpp"
 
 namespace cuconform::exec {
 
@@ -16,17 +16,17 @@ class Report {
   void observe(const std::string& name, const std::string& value, bool racy = false);
   // Keeps the first line at which something was thrown. 0 forgets it.
   void blame(int line);
-  void record(const std::function<void(Outcome&)>& change);
+  void amend(const std::function<void(VariantResult&)>& change);
   [[nodiscard]] int blamed_line() const { return blamed_line_; }
 
   // For the main thread, while no other runs.
-  Outcome& outcome() { return outcome_; }
+  VariantResult& outcome() { return outcome_; }
 
   std::atomic<bool> saw_expected_error = false;
 
  private:
   std::mutex mutex_;
-  Outcome outcome_;
+  VariantResult outcome_;
   std::atomic<int> blamed_line_ = 0;
 };
 

@@ -18,19 +18,19 @@ std::optional<Clock::duration> deadline_of(const script::Call& call) {
 }  // namespace
 
 void Spins::prepare(Frame& frame, const script::Call& call) {
-  if (deadline_of(call) && frame.state.expiries >= CaseState::enough) {
+  if (deadline_of(call) && frame.case_state().expiries >= CaseState::enough) {
     throw driver::Abandoned("not run: the spins of earlier variants expired");
   }
 }
 
 void Spins::begin(Frame& frame, const script::Call& call) {
   if (const auto deadline = deadline_of(call)) {
-    frame.objects.name(latest_spins,
-                       frame.objects.keep<Spins>(Spins{Clock::now(), frame.scaled(*deadline)}));
+    frame.objects().name(latest_spins,
+                         frame.objects().keep<Spins>(Spins{Clock::now(), frame.scaled(*deadline)}));
   }
 }
 
-Spins* Spins::latest(const Frame& frame) { return frame.objects.find<Spins>(latest_spins); }
+Spins* Spins::latest(const Frame& frame) { return frame.objects().find<Spins>(latest_spins); }
 
 void Spins::answered() { late = late || Clock::now() - start - attentive > deadline / 2; }
 

@@ -30,7 +30,7 @@ void note_use(const std::string& name, const Value& whole, const api::Type& type
               const std::uint8_t* part) {
   if (!log::is_exporting()) return;
   const bool is_name =
-      (log::is_handle(type) || log::is_address(type)) && api::can_follow(type.load(part));
+      (log::is_handle(type) || type.is_address()) && api::can_follow(type.load(part));
   if (is_name || type.kind == api::Kind::Struct)
     log::note(log::Op::Uses, describe(name, whole, type, part));
 }

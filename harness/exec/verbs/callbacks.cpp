@@ -32,7 +32,7 @@ struct Callback {
 
 void enqueue_callback(Frame& frame, const Statement& statement) {
   auto& callback =
-      frame.objects.name(statement.word("name"), frame.objects.keep<Callback>(frame.cu));
+      frame.objects().name(statement.word("name"), frame.objects().keep<Callback>(frame.cu()));
   if (statement.has("calling-back")) callback.event.make<Id::EventCreate>(0U);
   CUstream stream = frame.stream(statement);
   callback.is_host_function = statement.word("kind") == "host-function";
@@ -42,7 +42,7 @@ void enqueue_callback(Frame& frame, const Statement& statement) {
   if (callback.is_host_function) {
     const CUhostFn function = [](void* self) { static_cast<Callback*>(self)->run(); };
     log::meaning(function, {Op::CountCall});
-    return frame.cu.call<Id::LaunchHostFunc>(stream, function, &callback);
+    return frame.cu().call<Id::LaunchHostFunc>(stream, function, &callback);
   }
   // A default stream has several spellings, and a driver may hand back any of them.
   if (!frame.is_built_in_stream(statement.word("stream", "default"))) {
@@ -56,14 +56,14 @@ void enqueue_callback(Frame& frame, const Statement& statement) {
     self.run();
   };
   log::meaning(function, {Op::CountCallback});
-  frame.cu.call<Id::StreamAddCallback>(stream, function, &callback, 0U);
+  frame.cu().call<Id::StreamAddCallback>(stream, function, &callback, 0U);
 }
 
 void report_callback(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("callback");
-  const auto& callback = frame.objects.get<Callback>(name);
+  const auto& callback = frame.objects().get<Callback>(name);
   // After a fault, a wait can return its error before the callbacks have been told.
-  if (frame.report.saw_expected_error && !callback.is_host_function) {
+  if (frame.report().saw_expected_error && !callback.is_host_function) {
     poll(frame.scaled(5s), [&] { return callback.runs > 0; });
     log::note(Op::AwaitCallback, callback.logged);
   }

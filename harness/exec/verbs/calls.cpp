@@ -82,7 +82,7 @@ std::string answer(Frame& frame, const Term& comparison) {
 void say_whether(Frame& frame, const Statement& statement) {
   const Term& comparison = statement.get<Term>("comparison");
   const std::string holds = answer(frame, comparison);
-  if (const std::string lapse = frame.gates.lapse_while_held(); !lapse.empty()) {
+  if (const std::string lapse = frame.gates().lapse_while_held(); !lapse.empty()) {
     return frame.say_undecided(comparison.text + ":", {"yes", "no"}, lapse);
   }
   frame.say(text("{}: {}", comparison.text, holds),
@@ -107,9 +107,9 @@ void require_attribute(Frame& frame, const Statement& statement) {
   const auto attribute = static_cast<CUdevice_attribute>(number_of(frame, statement, "attribute"));
   // A driver that is older than the attribute does not know it.
   int ignored = 0;
-  if (frame.plumbing.attempt<Id::DeviceGetAttribute>(&ignored, attribute, frame.device().handle) ==
-          CUDA_ERROR_INVALID_VALUE ||
-      frame.device().attribute(frame.plumbing, attribute) == 0) {
+  if (frame.plumbing().attempt<Id::DeviceGetAttribute>(
+          &ignored, attribute, frame.device().handle) == CUDA_ERROR_INVALID_VALUE ||
+      frame.device().attribute(frame.plumbing(), attribute) == 0) {
     throw driver::Unsupported(
         text("the device does not report {}", statement.get<Term>("attribute").text));
   }
@@ -117,7 +117,7 @@ void require_attribute(Frame& frame, const Statement& statement) {
 
 void view(Frame& frame, const Statement& statement) {
   const std::size_t size = statement.get<script::Shape>("shape").size();
-  auto& buffer = frame.once<Buffer>(statement, frame.cu, "view", size);
+  auto& buffer = frame.once<Buffer>(statement, frame.cu(), "view", size);
   buffer.is_whole = false;
   buffer.lifetime = {};
   buffer.device = number_of(frame, statement, "address");
@@ -126,7 +126,7 @@ void view(Frame& frame, const Statement& statement) {
   const bool on_host = statement.verb == "host-view";
   if (on_host) buffer.host = reinterpret_cast<std::uint8_t*>(buffer.device);
   // A view of a range may outlast its mappings, or come before some of them.
-  if (const auto allocation = frame.ledger.allocations.at(buffer.device);
+  if (const auto allocation = frame.ledger().allocations.at(buffer.device);
       allocation && !allocation->is_mapping) {
     if (size > allocation->end - buffer.device)
       throw std::logic_error(text("'{}' is larger than its allocation", statement.word("name")));
@@ -134,20 +134,20 @@ void view(Frame& frame, const Statement& statement) {
       throw std::logic_error("the host cannot reach device memory; use 'view'");
     buffer.lifetime = allocation->lifetime;
   }
-  frame.objects.name(statement.word("name"), buffer);
+  frame.objects().name(statement.word("name"), buffer);
   log::note(Op::Spans, buffer.device, size);
   if (!statement.has("values")) return;
   Bytes content(size);
   statement.get<script::Datum>("values").write(content, frame.surroundings());
   frame.fill(buffer, content);
-  if (buffer.on_device()) frame.plumbing.call<Id::CtxSynchronize>();
+  if (buffer.on_device()) frame.plumbing().call<Id::CtxSynchronize>();
 }
 
 // The block is prepared when it is reached, since its context may not exist until then.
 void perform_in_context(Frame& frame, const Statement& statement) {
   CUcontext outer = nullptr;
-  frame.plumbing.call<Id::CtxGetCurrent>(&outer);
-  frame.plumbing.call<Id::CtxSetCurrent>(
+  frame.plumbing().call<Id::CtxGetCurrent>(&outer);
+  frame.plumbing().call<Id::CtxSetCurrent>(
       reinterpret_cast<CUcontext>(number_of(frame, statement, "context")));
   Frame inner = frame;
   inner.follow_current_context();
@@ -157,9 +157,9 @@ void perform_in_context(Frame& frame, const Statement& statement) {
   preparing.prepare(statement.get<Block>("body"));
   inner.attach();
   context.scratch.upload(uploaded);
-  if (!frame.gates.any_held()) frame.plumbing.call<Id::CtxSynchronize>();
+  if (!frame.gates().any_held()) frame.plumbing().call<Id::CtxSynchronize>();
   inner.perform(statement.get<Block>("body"));
-  frame.plumbing.call<Id::CtxSetCurrent>(outer);
+  frame.plumbing().call<Id::CtxSetCurrent>(outer);
   frame.follow_current_context();
 }
 
@@ -191,14 +191,14 @@ void loop(Frame& frame, const Statement& statement) {
   const std::uint64_t around = std::exchange(frame.turns_around, turns);
   Value& counter = frame.once<Value>(statement, script::value_type("u64"));
   counter.stays = true;
-  if (statement.has("name")) frame.variables.name(statement.word("name"), counter);
+  if (statement.has("name")) frame.variables().name(statement.word("name"), counter);
   const log::Block logged(Op::Loop, Op::EndLoop);
   for (std::uint64_t i = 0; i < count; ++i) {
     log::note(Op::Statement, statement.location.line);
     log::note(Op::Turn);
     log::add_variable(counter.type, counter.bytes().data(), statement.word("name"));
     std::memcpy(counter.bytes().data(), &i, sizeof i);
-    ++frame.state.loop_turns;
+    ++frame.case_state().loop_turns;
     frame.perform(statement.get<Block>("body"));
   }
   frame.turns_around = around;

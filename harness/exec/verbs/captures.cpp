@@ -18,29 +18,29 @@ void begin_capture(Frame& frame, const Statement& statement) {
   CUgraph into = nullptr;
   if (statement.has("graph")) {
     into = frame.handle<CUgraph>(statement, "graph");
-    frame.cu.call<Id::StreamBeginCaptureToGraph>(stream, into, nullptr, nullptr, 0U, mode);
+    frame.cu().call<Id::StreamBeginCaptureToGraph>(stream, into, nullptr, nullptr, 0U, mode);
   } else {
-    frame.cu.call<Id::StreamBeginCapture_v2>(stream, mode);
+    frame.cu().call<Id::StreamBeginCapture_v2>(stream, mode);
   }
-  frame.ledger.begin_capture(frame.is_per_thread(stream) ? CU_STREAM_PER_THREAD : stream, into);
+  frame.ledger().begin_capture(frame.is_per_thread(stream) ? CU_STREAM_PER_THREAD : stream, into);
 }
 
 void finish_capture(Frame& frame, const Statement& statement) {
   auto* const untouched = reinterpret_cast<CUgraph>(&frame);
   CUgraph graph = untouched;
-  const CUresult result = frame.cu.attempt<Id::StreamEndCapture>(frame.stream(statement), &graph);
+  const CUresult result = frame.cu().attempt<Id::StreamEndCapture>(frame.stream(statement), &graph);
   if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && graph != nullptr) {
     throw driver::Failure("ending a spoilt capture did not give a null graph",
                           "cuStreamEndCapture");
   }
-  frame.cu.check(Id::StreamEndCapture, result);
+  frame.cu().check(Id::StreamEndCapture, result);
   const char* complaint = "ending the capture succeeded and gave no graph";
   if (!log::check(graph != untouched && graph != nullptr, {Op::SameAnswer}, complaint))
     throw driver::Failure(complaint, "cuStreamEndCapture");
-  frame.ledger.own_captured(graph);
+  frame.ledger().own_captured(graph);
   if (statement.has("name")) {
-    frame.variables.set(statement.word("name"), api::type_named("CUgraph"),
-                        static_cast<const void*>(&graph));
+    frame.variables().set(statement.word("name"), api::type_named("CUgraph"),
+                          static_cast<const void*>(&graph));
   }
 }
 
@@ -69,7 +69,7 @@ void report_status(Frame& frame, const Statement& statement) {
   constexpr std::array words{"is not capturing", "is capturing", "is spoilt", "has no status"};
   auto status = static_cast<CUstreamCaptureStatus>(3);
   row_named(status_queries, statement.word("query", status_queries[0].name))
-      .ask(frame.cu, frame.stream(statement), &status);
+      .ask(frame.cu(), frame.stream(statement), &status);
   frame.say_from_answers(
       text("{} {}", statement.word("stream"), words[std::min<unsigned>(status, 3)]));
 }
@@ -79,9 +79,9 @@ void detach(Frame& frame, const Statement& statement) {
   CUstream stream = frame.stream(statement);
   constexpr unsigned replace = CU_STREAM_SET_CAPTURE_DEPENDENCIES;
   if (statement.word("revision") == "2") {
-    frame.cu.call<Id::StreamUpdateCaptureDependencies_v2>(stream, nullptr, nullptr, 0U, replace);
+    frame.cu().call<Id::StreamUpdateCaptureDependencies_v2>(stream, nullptr, nullptr, 0U, replace);
   } else {
-    frame.cu.call<Id::StreamUpdateCaptureDependencies>(stream, nullptr, 0U, replace);
+    frame.cu().call<Id::StreamUpdateCaptureDependencies>(stream, nullptr, 0U, replace);
   }
 }
 

@@ -102,7 +102,7 @@ void run_copy(Frame& frame, const Statement& statement, const Transfer& whole,
   for (const Transfer& step : steps) {
     const bool typed = route.name == "typed" || route.name == "array";
     const Forms forms = typed ? typed_forms(step, route.forms) : route.forms;
-    transfer_by(frame.cu, forms.of(statement), step, frame.stream(statement));
+    transfer_by(frame.cu(), forms.of(statement), step, frame.stream(statement));
   }
 }
 
@@ -114,7 +114,7 @@ Transfer transfer_of(const Frame& frame, const Statement& statement) {
 }
 
 void make_array(Frame& frame, const Statement& statement, const CUDA_ARRAY3D_DESCRIPTOR& shape) {
-  frame.set_aside(statement, frame.objects.keep<driver::OwnedArray>(frame.cu))
+  frame.set_aside(statement, frame.objects().keep<driver::OwnedArray>(frame.cu()))
       .make<Id::Array3DCreate_v2>(&shape);
 }
 
@@ -193,7 +193,7 @@ void copy_box(Frame& frame, const Statement& statement) {
   std::optional<TransferEnd> array;
   if (statement.has("through-array")) array = array_end(frame, statement, {40, 6, 5 * solid});
   run_copy(frame, statement, box, array);
-  if (statement.has("stream")) frame.cu.call<Id::StreamSynchronize>(frame.stream(statement));
+  if (statement.has("stream")) frame.cu().call<Id::StreamSynchronize>(frame.stream(statement));
   const script::Bytes actual = frame.read(to);
   const auto wrong = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
   frame.say(wrong == actual.end()
@@ -218,15 +218,15 @@ void relay_on_host(void* transfer) {
 }
 
 void relay(Frame& frame, const Statement& statement) {
-  Transfer& transfer = frame.objects.keep<Transfer>(transfer_of(frame, statement));
+  Transfer& transfer = frame.objects().keep<Transfer>(transfer_of(frame, statement));
   log::meaning(&transfer, log::term(Op::Relay, Address(transfer.to.host),
                                     Address(transfer.from.host), transfer.width));
   log::meaning(relay_on_host, {Op::RunRelay});
   if (statement.word("route") != "callback")
-    return frame.cu.call<Id::LaunchHostFunc>(frame.stream(statement), relay_on_host, &transfer);
+    return frame.cu().call<Id::LaunchHostFunc>(frame.stream(statement), relay_on_host, &transfer);
   const CUstreamCallback callback = [](CUstream, CUresult, void* what) { relay_on_host(what); };
   log::meaning(callback, log::term(Op::AsCallback, Op::RunRelay));
-  frame.cu.call<Id::StreamAddCallback>(frame.stream(statement), callback, &transfer, 0U);
+  frame.cu().call<Id::StreamAddCallback>(frame.stream(statement), callback, &transfer, 0U);
 }
 
 void fill_place(Frame& frame, const Statement& statement) {
@@ -246,7 +246,7 @@ void fill_place(Frame& frame, const Statement& statement) {
                     .value = statement.get<Datum>("value").pieces[0].values[0]};
   fold(transfer, planar ? 2 : 1);
   const Forms forms = memsets.at(place.shape.type->size / 2 + (planar ? 3 : 0));
-  transfer_by(frame.cu, forms.of(statement), transfer, frame.stream(statement));
+  transfer_by(frame.cu(), forms.of(statement), transfer, frame.stream(statement));
 }
 
 void check_fill(const Statement& statement) {
@@ -263,16 +263,16 @@ void sync_memops_of_buffer(Frame& frame, const Statement& statement) {
   const auto set = [address](const driver::Api& cu, std::uint64_t on) {
     cu.call<Id::PointerSetAttribute>(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
   };
-  set(frame.cu, 1);
-  frame.at_end([set, &session = frame.session] { set(session.plumbing, 0); });
+  set(frame.cu(), 1);
+  frame.at_end([set, &session = frame.session()] { set(session.plumbing, 0); });
 }
 
 void sync_memops_of_context(Frame& frame, const Statement& /*statement*/) {
   unsigned flags = 0;
-  frame.cu.call<Id::CtxGetFlags>(&flags);
+  frame.cu().call<Id::CtxGetFlags>(&flags);
   flags &= ~static_cast<unsigned>(CU_CTX_MAP_HOST);  // always on, and not for cuCtxSetFlags
-  frame.cu.call<Id::CtxSetFlags>(flags | CU_CTX_SYNC_MEMOPS);
-  frame.at_end([flags, context = frame.context().handle, &cu = frame.plumbing] {
+  frame.cu().call<Id::CtxSetFlags>(flags | CU_CTX_SYNC_MEMOPS);
+  frame.at_end([flags, context = frame.context().handle, &cu = frame.plumbing()] {
     cu.call<Id::CtxSetCurrent>(context);
     cu.call<Id::CtxSetFlags>(flags & ~static_cast<unsigned>(CU_CTX_SYNC_MEMOPS));
   });

@@ -9,7 +9,7 @@ void require_named_feature(Frame& frame, const Statement& statement) {
 }
 
 void require_version(Frame& frame, const Statement& statement) {
-  const int stated = frame.session.library.version();
+  const int stated = frame.session().library.version();
   if (static_cast<std::uint64_t>(stated) < statement.number("version")) {
     throw driver::Unsupported(text("the case needs API version {}, and the driver states {}",
                                    statement.number("version"), stated));
@@ -32,8 +32,8 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
     const log::Block tried(Op::Attempt);
     frame.perform(statement.get<script::Block>("body"));
   } catch (const driver::CallFailed& failed) {
-    frame.report.blame(0);
-    frame.report.saw_expected_error = true;
+    frame.report().blame(0);
+    frame.report().saw_expected_error = true;
     result = failed.result;
   }
   frame.trying = was_trying;
@@ -43,7 +43,7 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
 
 // Why a success may be due to a gate that has lapsed; empty if the result can be trusted.
 std::string doubt_about(Frame& frame, CUresult result) {
-  const std::string lapse = frame.gates.lapse_while_held();
+  const std::string lapse = frame.gates().lapse_while_held();
   return result == CUDA_SUCCESS ? lapse : "";
 }
 
@@ -64,7 +64,7 @@ void expect_failure(Frame& frame, const Statement& statement) {
   }
   frame.say(text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"),
             log::either(inner_verb(statement) + ":", {Op::Status}, "failed", "SUCCESS"));
-  frame.report.observe(statement.word("name"), driver::result_name(result));
+  frame.report().observe(statement.word("name"), driver::result_name(result));
 }
 
 template <bool racy>
@@ -91,7 +91,7 @@ void observe_body(Frame& frame, const Statement& statement) {
     lines.push_back(line.text);
     decided = decided && line.answers.empty();
   }
-  if (decided) frame.report.observe(statement.word("name"), join(lines, "; "), racy);
+  if (decided) frame.report().observe(statement.word("name"), join(lines, "; "), racy);
   frame.out->push_back({"observed " + statement.word("name")});
   script::limits::require_keepable(frame.out->size(), "lines");
   if (!frame.observing) log::note(Op::Observed, frame.out->back().text);
@@ -113,7 +113,7 @@ void add_flow_verbs(Language& language) {
       {"require <feature:@features>", nullptr, require_named_feature},
       {"context <which:own|other|peer>", switch_context, switch_context},
       {"context none",
-       [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSetCurrent>(nullptr); }},
+       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSetCurrent>(nullptr); }},
       {"try <body:statement>", try_body, prepare_body},
       {"fails <name:word> <body:statement>", expect_failure, prepare_body},
       {"observe racy <name:word> <body:statement>", observe_body<true>, prepare_body},

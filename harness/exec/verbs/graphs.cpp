@@ -25,8 +25,8 @@ std::string arguments_key(CUgraphNode node) {
 // For `inspect`.
 void remember_arguments(Frame& frame, CUgraphNode node) {
   const std::string key = arguments_key(node);
-  auto* known = frame.objects.find<SentArguments>(key);
-  if (known == nullptr) known = &frame.objects.name(key, frame.objects.keep<SentArguments>());
+  auto* known = frame.objects().find<SentArguments>(key);
+  if (known == nullptr) known = &frame.objects().name(key, frame.objects().keep<SentArguments>());
   *known = SentArguments::latest(frame);
 }
 
@@ -43,9 +43,9 @@ void call_with_node(Frame& frame, const Statement& statement, Leading... leading
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = call.launch.as_node();
   const CUDA_KERNEL_NODE_PARAMS_v1 old_parameters = older(parameters);
   if (statement.word("revision") == "1") {
-    frame.cu.call<old_id>(leading..., &old_parameters);
+    frame.cu().call<old_id>(leading..., &old_parameters);
   } else {
-    frame.cu.call<new_id>(leading..., &parameters);
+    frame.cu().call<new_id>(leading..., &parameters);
   }
   call.launch.taken();
 }
@@ -58,8 +58,8 @@ void add_node(Frame& frame, const Statement& statement) {
       frame, statement, &node, graph_of(frame, statement), follows ? &after : nullptr,
       follows ? 1U : 0U);
   remember_arguments(frame, node);
-  frame.variables.set(statement.word("name"), api::type_named("CUgraphNode"),
-                      static_cast<const void*>(&node));
+  frame.variables().set(statement.word("name"), api::type_named("CUgraphNode"),
+                        static_cast<const void*>(&node));
 }
 
 void change_node(Frame& frame, const Statement& statement) {
@@ -76,8 +76,8 @@ void change_node(Frame& frame, const Statement& statement) {
 void make_cooperative(Frame& frame, const Statement& statement) {
   CUkernelNodeAttrValue value{};
   value.cooperative = 1;
-  frame.cu.call<Id::GraphKernelNodeSetAttribute>(node_of(frame, statement),
-                                                 CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE, &value);
+  frame.cu().call<Id::GraphKernelNodeSetAttribute>(node_of(frame, statement),
+                                                   CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE, &value);
 }
 
 // The packed buffer in an `extra` list, if the list states at least `size` bytes.
@@ -93,7 +93,7 @@ const std::uint8_t* packed_in(void** extra, std::size_t size) {
 
 std::string describe_node(const Frame& frame, CUgraphNode node, const SentArguments& sent) {
   CUDA_KERNEL_NODE_PARAMS_v2 held{};
-  frame.cu.call<Id::GraphKernelNodeGetParams_v2>(node, &held);
+  frame.cu().call<Id::GraphKernelNodeGetParams_v2>(node, &held);
   if (held.kernelParams == nullptr && held.extra == nullptr) return "holds no arguments";
   const std::uint8_t* packed =
       held.extra != nullptr ? packed_in(held.extra, sent.layout.size) : nullptr;
@@ -110,7 +110,7 @@ std::string describe_node(const Frame& frame, CUgraphNode node, const SentArgume
 void inspect_node(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("node");
   CUgraphNode node = node_of(frame, statement);
-  const auto* sent = frame.objects.find<SentArguments>(arguments_key(node));
+  const auto* sent = frame.objects().find<SentArguments>(arguments_key(node));
   if (sent == nullptr) throw std::logic_error("'inspect' takes a node that 'node' made");
   frame.say(text("{} {}", name, describe_node(frame, node, *sent)));
 }
@@ -119,7 +119,7 @@ void inspect_node(Frame& frame, const Statement& statement) {
 void inspect_captured(Frame& frame, const Statement& statement) {
   CUgraphNode node = nullptr;
   std::size_t count = 1;
-  frame.cu.call<Id::GraphGetNodes>(graph_of(frame, statement), &node, &count);
+  frame.cu().call<Id::GraphGetNodes>(graph_of(frame, statement), &node, &count);
   if (count == 0) throw driver::Failure("the graph has no node");
   frame.say(text("{} {}", statement.word("graph"),
                  describe_node(frame, node, SentArguments::latest(frame))));
@@ -128,8 +128,8 @@ void inspect_captured(Frame& frame, const Statement& statement) {
 void count_parts(Frame& frame, const Statement& statement) {
   std::size_t nodes = 0;
   std::size_t edges = 0;
-  frame.cu.call<Id::GraphGetNodes>(graph_of(frame, statement), nullptr, &nodes);
-  frame.cu.call<Id::GraphGetEdges>(graph_of(frame, statement), nullptr, nullptr, &edges);
+  frame.cu().call<Id::GraphGetNodes>(graph_of(frame, statement), nullptr, &nodes);
+  frame.cu().call<Id::GraphGetEdges>(graph_of(frame, statement), nullptr, nullptr, &edges);
   frame.say_from_answers(text("{}: nodes {}, edges {}", statement.word("graph"), nodes, edges));
 }
 
@@ -163,12 +163,12 @@ void add_graph_verbs(Language& language) {
       {"update <executable:executable> from <graph:graph>",
        [](Frame& frame, const Statement& statement) {
          CUgraphExecUpdateResultInfo result{};
-         frame.cu.call<Id::GraphExecUpdate_v2>(executable_of(frame, statement),
-                                               graph_of(frame, statement), &result);
+         frame.cu().call<Id::GraphExecUpdate_v2>(executable_of(frame, statement),
+                                                 graph_of(frame, statement), &result);
        }},
       {"replay <executable:executable> [on <stream:stream>]",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::GraphLaunch>(executable_of(frame, statement), frame.stream(statement));
+         frame.cu().call<Id::GraphLaunch>(executable_of(frame, statement), frame.stream(statement));
        }},
       {"destroy <graph:graph>",
        [](Frame& frame, const Statement& statement) {

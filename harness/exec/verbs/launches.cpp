@@ -48,7 +48,7 @@ std::string route_objection(const Statement& statement, const std::string& name)
 }
 
 void launch_call(Frame& frame, const Statement& statement) {
-  const std::string route = statement.word("route", frame.program.chosen("launch"));
+  const std::string route = statement.word("route", frame.plan().program.chosen("launch"));
   PreparedCall call(frame, statement);
   Launch& what = call.launch;
   what.captured = statement.has("captured");
@@ -57,7 +57,7 @@ void launch_call(Frame& frame, const Statement& statement) {
   if (!statement.has("page-end")) return go();
   log::note(Op::Refuse, "its arguments end at unreadable pages");
   const log::Aside aside;
-  auto& pages = frame.objects.keep<PageEnds>();
+  auto& pages = frame.objects().keep<PageEnds>();
   move_to_page_ends(pages, SentArguments::latest(frame), what.arguments);
   what.taken = [] {};  // the move changed the storage
   frame.say(pages.overrun_by(go) ? "launch read past its arguments"
@@ -81,8 +81,8 @@ void check_launch(const Statement& statement) {
 
 // Loads afresh and unloads at once, for cases about loading itself.
 void load_module(Frame& frame, const Statement& statement) {
-  const LoadedModule module(frame.cu, frame.device(), *statement.get<script::ModuleRef>("module"),
-                            frame.program.chosen("load"));
+  const LoadedModule module(frame.cu(), frame.device(), *statement.get<script::ModuleRef>("module"),
+                            frame.plan().program.chosen("load"));
 }
 
 // The last that has any, or null.
@@ -95,7 +95,8 @@ script::ModuleRef module_with_variables(const script::Program& program) {
 // Every variant fills the variable anew, since they all share its module.
 void declare_global(Frame& frame, const Statement& statement) {
   const std::string variable = statement.word("variable", statement.word("name"));
-  const auto [address, size] = loaded(frame, module_with_variables(frame.program)).global(variable);
+  const auto [address, size] =
+      loaded(frame, module_with_variables(frame.plan().program)).global(variable);
   script::Bytes content(statement.get<script::Shape>("shape").size(), script::poison);
   if (!log::check(size == content.size(), {Op::SameAnswer}, "a variable has a wrong size")) {
     throw driver::Failure(
@@ -103,9 +104,10 @@ void declare_global(Frame& frame, const Statement& statement) {
   }
   if (statement.has("values"))
     statement.get<script::Datum>("values").write(content, frame.surroundings());
-  const driver::Api& plumbing = frame.plumbing;
+  const driver::Api& plumbing = frame.plumbing();
   plumbing.call<Id::MemcpyHtoD_v2>(address, content.data(), size);
-  frame.objects.name(statement.word("name"), frame.objects.keep<Buffer>(plumbing, "view", size))
+  frame.objects()
+      .name(statement.word("name"), frame.objects().keep<Buffer>(plumbing, "view", size))
       .device = address;
 }
 
@@ -148,17 +150,17 @@ void show_or_set_limit(Frame& frame, const Statement& statement) {
   const Limit& limit = row_named(kernel_limits, statement.word("limit"));
   CUfunction function = function_of(frame, call);
   int value = -1;
-  frame.cu.call<Id::FuncGetAttribute>(&value, limit.attribute, function);
+  frame.cu().call<Id::FuncGetAttribute>(&value, limit.attribute, function);
   if (!statement.has("value"))
     return frame.say_from_answers(text("{} {} = {}", call.kernel->name, limit.name, value));
-  frame.cu.call<Id::FuncSetAttribute>(function, limit.attribute,
-                                      static_cast<int>(statement.number("value")));
+  frame.cu().call<Id::FuncSetAttribute>(function, limit.attribute,
+                                        static_cast<int>(statement.number("value")));
   // The function outlives the variant, so its first value is put back.
   const std::string key = text("{} of {}", limit.name, static_cast<void*>(function));
-  if (frame.objects.find<int>(key) != nullptr) return;
-  frame.objects.name(key, frame.objects.keep<int>(value));
+  if (frame.objects().find<int>(key) != nullptr) return;
+  frame.objects().name(key, frame.objects().keep<int>(value));
   frame.at_end(
-      [&plumbing = frame.plumbing, context = frame.context().handle, function, &limit, value] {
+      [&plumbing = frame.plumbing(), context = frame.context().handle, function, &limit, value] {
         plumbing.call<Id::CtxSetCurrent>(context);
         plumbing.call<Id::CtxSynchronize>();
         plumbing.call<Id::FuncSetAttribute>(function, limit.attribute, value);
@@ -197,8 +199,9 @@ void check_echo(Frame& frame, const Statement& statement) {
                           : text("{} is wrong from {} on", place.text, first),
             log::either(place.text, log::term(Op::Equal, frame.reading(used), expected),
                         "echoes the arguments", "is wrong"));
-  if (frame.request.trace) {
-    frame.report.record([&](Outcome& outcome) { outcome.launches.at(sent.record).wrong = wrong; });
+  if (frame.plan().request.trace) {
+    frame.report().amend(
+        [&](VariantResult& outcome) { outcome.launches.at(sent.index).wrong = wrong; });
   }
 }
 
@@ -272,7 +275,7 @@ void add_launch_verbs(Language& language) {
       {"load <module:module>", load_module},
       {"storage <name:+storage>",
        [](Frame& frame, const Statement& statement) {
-         frame.objects.name(statement.word("name"), frame.objects.keep<NamedStorage>());
+         frame.objects().name(statement.word("name"), frame.objects().keep<NamedStorage>());
        }},
       {"launch <call:call> [on <stream:stream>] [grid <grid:dimensions>] [block "
        "<block:dimensions>] "

@@ -28,7 +28,7 @@ struct Found {
 };
 
 void require_api_version(const Frame& frame, int wanted) {
-  const int own = frame.session.library.version();
+  const int own = frame.session().library.version();
   if (wanted > own)
     throw driver::Unsupported(text("the driver states API version {}, not {}", own, wanted));
 }
@@ -36,7 +36,7 @@ void require_api_version(const Frame& frame, int wanted) {
 // A number, `own` for the driver's version, or `future` for the one after.
 int version_in(const Frame& frame, const Statement& statement, std::string_view field) {
   const std::string version = statement.word(field);
-  const int own = frame.session.library.version();
+  const int own = frame.session().library.version();
   if (version == "own") return own;
   if (version == "future") return own + 10;
   const int wanted = std::stoi(version, nullptr, 0);
@@ -58,10 +58,10 @@ Found look_up(Frame& frame, const Statement& statement,
   const cuuint64_t flags = row_named(lookup_flags, statement.word("flags", "none")).bits;
   Found found{&frame};
   if (statement.word("revision") == "1") {
-    frame.cu.call<Id::GetProcAddress>(name.c_str(), &found.function, version, flags);
+    frame.cu().call<Id::GetProcAddress>(name.c_str(), &found.function, version, flags);
   } else {
-    frame.cu.call<Id::GetProcAddress_v2>(name.c_str(), &found.function, version, flags,
-                                         statement.has("no-status") ? nullptr : &found.status);
+    frame.cu().call<Id::GetProcAddress_v2>(name.c_str(), &found.function, version, flags,
+                                           statement.has("no-status") ? nullptr : &found.status);
   }
   if (found.function == &frame) {
     throw driver::Failure("cuGetProcAddress succeeded and left the pointer unset",
@@ -89,7 +89,7 @@ void resolve(Frame& frame, const Statement& statement) {
 void resolve_twice(Frame& frame, const Statement& statement) {
   void* first = require_function(frame, statement);
   void* second = statement.has("symbol")
-                     ? frame.session.library.exported(statement.word("symbol").c_str())
+                     ? frame.session().library.exported(statement.word("symbol").c_str())
                      : require_function(frame, statement, "other");
   if (second == nullptr) {
     const std::string symbol = statement.word("symbol");
@@ -119,32 +119,32 @@ const char* revision_if(bool newer) { return newer ? "revision 2" : "revision 1"
 // Only the second revision can work with no context current.
 template <Id newest, class... Leading>
 const char* works_without_context(Frame& frame, void* function, Leading... leading) {
-  frame.cu.call<Id::CtxSetCurrent>(nullptr);
+  frame.cu().call<Id::CtxSetCurrent>(nullptr);
   const CUresult result = call_found<newest>(function, leading..., frame.context().handle);
   frame.attach();
-  if (result != CUDA_ERROR_INVALID_CONTEXT) frame.cu.check(newest, result);
+  if (result != CUDA_ERROR_INVALID_CONTEXT) frame.cu().check(newest, result);
   return revision_if(result == CUDA_SUCCESS);
 }
 
 const char* stream_by_id(Frame& frame, void* function) {
   unsigned long long found = 0;
   unsigned long long legacy = 0;
-  frame.cu.check(Id::StreamGetId, call_found<Id::StreamGetId>(function, nullptr, &found));
-  frame.cu.call<Id::StreamGetId>(CU_STREAM_LEGACY, &legacy);
+  frame.cu().check(Id::StreamGetId, call_found<Id::StreamGetId>(function, nullptr, &found));
+  frame.cu().call<Id::StreamGetId>(CU_STREAM_LEGACY, &legacy);
   return found == legacy ? "legacy" : "per-thread";
 }
 
 // While the per-thread stream is capturing, the legacy stream may not be used.
 template <class Call>
 const char* stream_by_capture(Frame& frame, Id function, Call call) {
-  frame.cu.call<Id::StreamBeginCapture_v2>(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED);
+  frame.cu().call<Id::StreamBeginCapture_v2>(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED);
   const CUresult result = call();
   CUgraph graph = nullptr;
-  if (frame.cu.attempt<Id::StreamEndCapture>(CU_STREAM_PER_THREAD, &graph) == CUDA_SUCCESS) {
-    driver::OwnedGraph(frame.cu).adopt(graph);
+  if (frame.cu().attempt<Id::StreamEndCapture>(CU_STREAM_PER_THREAD, &graph) == CUDA_SUCCESS) {
+    driver::OwnedGraph(frame.cu()).adopt(graph);
   }
   if (result == CUDA_SUCCESS) return "per-thread";
-  frame.cu.check(function, call());  // a function that always fails is not the legacy one
+  frame.cu().check(function, call());  // a function that always fails is not the legacy one
   return "legacy";
 }
 
@@ -164,16 +164,16 @@ constexpr std::array<Telltale, 7> telltales{{
      [](Frame& frame, void* function) {
        CUcontext context = nullptr;
        auto* green = reinterpret_cast<CUgreenCtx>(&frame);
-       frame.cu.check(Id::StreamGetCtx,
-                      call_found<Id::StreamGetCtx_v2>(function, nullptr, &context, &green));
+       frame.cu().check(Id::StreamGetCtx,
+                        call_found<Id::StreamGetCtx_v2>(function, nullptr, &context, &green));
        return revision_if(green == nullptr);
      }},
     {"cuGetProcAddress",
      [](Frame& frame, void* function) {
        Found found{};
-       frame.cu.check(Id::GetProcAddress,
-                      call_found<Id::GetProcAddress_v2>(function, "cuInit", &found.function, 2000,
-                                                        0U, &found.status));
+       frame.cu().check(Id::GetProcAddress,
+                        call_found<Id::GetProcAddress_v2>(function, "cuInit", &found.function, 2000,
+                                                          0U, &found.status));
        return revision_if(found.status != no_status);
      }},
     {"cuStreamGetId", stream_by_id},

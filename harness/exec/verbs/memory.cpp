@@ -18,9 +18,10 @@ void declare_buffer(Frame& frame, const Statement& statement) {
   // Elsewhere the host may not touch managed memory while any kernel, a gate included, is running.
   if (statement.verb == "managed") require_feature(frame, "concurrent-managed-access");
   if (statement.verb == "registered") require_feature(frame, "host-register");
-  Buffer& buffer = frame.state.buffers.get(frame.session.library, frame.setting.lookup,
-                                           frame.context().handle, statement.verb, name, size);
-  frame.objects.name(name, buffer);
+  Buffer& buffer =
+      frame.case_state().buffers.get(frame.session().library, frame.plan().setting.lookup,
+                                     frame.context().handle, statement.verb, name, size);
+  frame.objects().name(name, buffer);
   log::note(Op::Name, name, buffer.device);
   Bytes content(size, script::poison);
   if (statement.has("values")) statement.get<Datum>("values").write(content, frame.surroundings());

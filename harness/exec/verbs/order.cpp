@@ -41,7 +41,7 @@ void prepare_submit(Frame& frame, const Statement& statement) {
   const WorkKind& kind = work_kind(statement.word("work"));
   Job& job = frame.set_aside(statement, Job::make(frame, kind));
   if (!statement.has("name")) return;
-  frame.objects.name(statement.word("name"), job);
+  frame.objects().name(statement.word("name"), job);
   if (!kind.control.empty()) frame.set_aside(statement, make_control(frame, kind), "control");
 }
 
@@ -50,8 +50,8 @@ void submit(Frame& frame, const Statement& statement) {
   const bool implied = contains(split(job.kind.sets), "implied");
   CUstream stream = implied ? nullptr : frame.stream(statement);
   const std::string name = statement.word("name");
-  if (!name.empty()) frame.objects.name(name, job);
-  if (name.empty() || job.kind.control.empty() || frame.watched || !frame.gates.any_shut()) {
+  if (!name.empty()) frame.objects().name(name, job);
+  if (name.empty() || job.kind.control.empty() || frame.watched || !frame.gates().any_shut()) {
     return job.submit(frame, stream);
   }
   job.answer = probe_call(
@@ -65,32 +65,32 @@ std::optional<Clock::duration> overtake_apart(Frame& frame, const WorkKind& kind
   const log::Aside aside;
   Job& control = make_control(frame, kind);
   frame.context().scratch.upload();
-  frame.plumbing.call<Id::CtxSynchronize>();
+  frame.plumbing().call<Id::CtxSynchronize>();
   hold(frame, "a control's stream", "", frame.context().observer());
   const Clock::time_point start = Clock::now();
   const Subject never{.name = "", .look = [](Clock::duration) { return Progress::Pending; }};
   const bool overtook = probe(frame, never, {&control}).patient;
   const Clock::duration took = Clock::now() - start;
   release(frame, "a control's stream");
-  frame.plumbing.call<Id::CtxSynchronize>();
+  frame.plumbing().call<Id::CtxSynchronize>();
   // The upload that ends the preparation must not erase the control's trace.
   frame.context().scratch.download();
   return overtook ? std::optional(took) : std::nullopt;
 }
 
 void prepare_probe(Frame& frame, const Statement& statement) {
-  const WorkKind& kind = frame.objects.get<Job>(statement.word("work")).kind;
+  const WorkKind& kind = frame.objects().get<Job>(statement.word("work")).kind;
   if (!statement.has("alone")) {
     frame.set_aside(statement, make_control(frame, kind));
     return;
   }
   using Window = std::optional<Clock::duration>;
-  frame.set_aside(statement, frame.objects.keep<Window>(overtake_apart(frame, kind)));
+  frame.set_aside(statement, frame.objects().keep<Window>(overtake_apart(frame, kind)));
 }
 
 void probe_work(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("work");
-  Job& job = frame.objects.get<Job>(name);
+  Job& job = frame.objects().get<Job>(name);
   const auto tell = [&](Said said) {
     const log::Value test =
         log::term(Op::Overtakes, said.patient ? 100 : 1000, job.is_done(frame, true));
@@ -110,13 +110,13 @@ void probe_work(Frame& frame, const Statement& statement) {
 
 void peek(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("work");
-  Job& job = frame.objects.get<Job>(name);
+  Job& job = frame.objects().get<Job>(name);
   Progress seen = Progress::Pending;
   poll(frame.observing ? frame.scaled(observed_start) : 0ms, [&] {
     seen = job.progress(frame, frame.scaled(500ms));
     return seen != Progress::Pending;
   });
-  std::string doubt = frame.gates.lapse_while_held();
+  std::string doubt = frame.gates().lapse_while_held();
   if (seen == Progress::Unknown) doubt = "device memory could not be read";
   if (!doubt.empty()) return frame.say_undecided(name, {"done", "pending"}, doubt);
   frame.say(name + (seen == Progress::Done ? " done" : " pending"),
@@ -129,24 +129,24 @@ void prepare_host_call(Frame& frame, const Statement& statement) {
   const std::function<void()> trial = ready_host_call(frame, name);
   const Clock::time_point start = Clock::now();
   trial();
-  auto* rehearsal = frame.objects.find<Rehearsal>(Rehearsal::key);
+  auto* rehearsal = frame.objects().find<Rehearsal>(Rehearsal::key);
   if (rehearsal == nullptr) {
-    rehearsal = &frame.objects.name(Rehearsal::key, frame.objects.keep<Rehearsal>());
+    rehearsal = &frame.objects().name(Rehearsal::key, frame.objects().keep<Rehearsal>());
   }
   rehearsal->took += Clock::now() - start;
   frame.set_aside(statement,
-                  frame.objects.keep<std::function<void()>>(ready_host_call(frame, name)));
+                  frame.objects().keep<std::function<void()>>(ready_host_call(frame, name)));
 }
 
 Clock::duration blocking_threshold(const Frame& frame) {
-  const auto* rehearsal = frame.objects.find<Rehearsal>(Rehearsal::key);
+  const auto* rehearsal = frame.objects().find<Rehearsal>(Rehearsal::key);
   const Clock::duration slowness = rehearsal != nullptr ? 2 * rehearsal->took : 0ms;
   return std::min(frame.scaled(observed_block) + slowness, frame.scaled(400ms));
 }
 
 // For more calls than could return within one probe. The warden knows if any of them blocked.
 void watch_calls(Frame& frame, const Statement& statement) {
-  Gates& gates = frame.gates;
+  Gates& gates = frame.gates();
   std::string doubt = gates.lapse_cause();
   log::note(Op::Refuse, "only the runner can watch many calls");
   frame.perform(statement.get<script::Block>("body"));
@@ -169,7 +169,7 @@ void prepare_watch(Frame& frame, const Statement& statement) {
 void watch(Frame& frame, const Statement& statement) {
   const auto& body = statement.get<script::Block>("body");
   const std::string& verb = body.front().verb;
-  if (!frame.gates.any_held()) {
+  if (!frame.gates().any_held()) {
     frame.perform(body);
     return frame.say_undecided(verb, {"blocked", "returned"}, gates_were_opened);
   }
@@ -180,7 +180,7 @@ void watch(Frame& frame, const Statement& statement) {
       probe_call(frame, {verb, "returned", "blocked"}, control, [&] { frame.perform(body); });
   const log::Value how = log::either(verb, {Op::Blocked}, "blocked", "returned");
   if (said) return frame.tell(*said, how);
-  const std::string lapse = frame.gates.lapse_cause();
+  const std::string lapse = frame.gates().lapse_cause();
   if (!lapse.empty()) return frame.say_undecided(verb, {"blocked", "returned"}, lapse);
   frame.say(verb + " returned", how);
 }

@@ -16,9 +16,9 @@ class Second {
   Second(const Frame& frame, std::string name)
       : frame_(frame),
         name_(std::move(name)),
-        child_(frame.session.second_process),
+        child_(frame.session().second_process),
         exchange_(child_->line),
-        blocks_(process_blocks(frame.program)) {}
+        blocks_(process_blocks(frame.plan().program)) {}
 
   // Without this, it would be in the middle of this variant when the next one begins.
   ~Second() {
@@ -26,10 +26,10 @@ class Second {
   }
 
   void begin() {
-    exchange_.send({{"options", frame_.session.options},
-                    {"case", frame_.test.path},
-                    {"serial", frame_.test.serial},
-                    {"request", frame_.request}});
+    exchange_.send({{"options", frame_.session().options},
+                    {"case", frame_.plan().test.path},
+                    {"serial", frame_.plan().test.serial},
+                    {"request", frame_.plan().request}});
     await(frame_, longest_start);
   }
 
@@ -59,7 +59,7 @@ class Second {
   void kill() {
     log::note(Op::Kill);
     over_ = true;
-    frame_.gates.held_elsewhere = false;
+    frame_.gates().held_elsewhere = false;
     child_.reset();
   }
 
@@ -87,7 +87,7 @@ class Second {
     for (Said& said : answer->at("said").get<Transcript>()) frame.out->push_back(std::move(said));
     if (answer->contains("variables")) return exchange_.take_turn(*answer, frame);
     over_ = true;
-    frame.gates.held_elsewhere = false;
+    frame.gates().held_elsewhere = false;
     if (answer->at("restart").get<bool>()) child_.reset();
     take_outcome(*answer);
   }
@@ -96,9 +96,9 @@ class Second {
   void take_outcome(const json& outcome) const {
     for (const Observation& seen : outcome.at("observations").get<std::vector<Observation>>()) {
       for (const std::string& value : seen.values)
-        frame_.report.observe(seen.name, value, seen.racy);
+        frame_.report().observe(seen.name, value, seen.racy);
     }
-    frame_.report.record([&](Outcome& ours) {
+    frame_.report().amend([&](VariantResult& ours) {
       for (const std::string& line : outcome.at("trace").get<Words>())
         ours.trace.push_back(text("{}: {}", name_, line));
     });
@@ -107,13 +107,13 @@ class Second {
     };
     const std::string doubt = outcome.at("inconclusive");
     if (outcome.contains("mistake")) {
-      const Outcome::Mistake mistake = outcome["mistake"];
-      frame_.report.blame(mistake.line);
+      const VariantResult::Mistake mistake = outcome["mistake"];
+      frame_.report().blame(mistake.line);
       throw std::logic_error(here(mistake.message));
     }
     if (outcome.contains("error")) {
-      const Outcome::Error error = outcome["error"];
-      frame_.report.blame(error.line);
+      const VariantResult::Error error = outcome["error"];
+      frame_.report().blame(error.line);
       log::note(Op::Statement, error.line);
       if (!error.code.empty()) log::note(Op::Failed, error.call);
       throw driver::Failure(here(error.message), error.call);
@@ -132,16 +132,16 @@ class Second {
   bool over_ = false;
 };
 
-Second& second_of(const Frame& frame) { return frame.objects.get<Second>(second_key); }
+Second& second_of(const Frame& frame) { return frame.objects().get<Second>(second_key); }
 
 void start_second(Frame& frame, const Statement& statement) {
-  if (frame.objects.find<Second>(second_key) != nullptr) return;
-  if (frame.device().is_exclusive(frame.plumbing)) {
+  if (frame.objects().find<Second>(second_key) != nullptr) return;
+  if (frame.device().is_exclusive(frame.plumbing())) {
     throw driver::Unsupported("in exclusive-process mode the device refuses a second process");
   }
-  if (!frame.session.second_process) frame.session.second_process = std::make_unique<Child>();
+  if (!frame.session().second_process) frame.session().second_process = std::make_unique<Child>();
   Second& second =
-      frame.objects.name(second_key, frame.objects.keep<Second>(frame, statement.word("name")));
+      frame.objects().name(second_key, frame.objects().keep<Second>(frame, statement.word("name")));
   frame.at_end([&second] { second.finish(false); });
   second.begin();
 }

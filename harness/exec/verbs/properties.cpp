@@ -23,9 +23,9 @@ const char* const seen_ids = "the stream ids";
 
 std::string id_of(Frame& frame, CUstream stream) {
   unsigned long long id = unwritten;
-  frame.cu.call<Id::StreamGetId>(stream, &id);
+  frame.cu().call<Id::StreamGetId>(stream, &id);
   if (id == unwritten) return "unwritten";
-  auto& [mutex, ids] = frame.objects.get<SeenIds>(seen_ids);
+  auto& [mutex, ids] = frame.objects().get<SeenIds>(seen_ids);
   const std::lock_guard lock(mutex);
   if (std::find(ids.begin(), ids.end(), id) == ids.end()) ids.push_back(id);
   return text("#{}", std::find(ids.begin(), ids.end(), id) - ids.begin() + 1);
@@ -33,7 +33,7 @@ std::string id_of(Frame& frame, CUstream stream) {
 
 std::string flags_of(Frame& frame, CUstream stream) {
   unsigned flags = unwritten;
-  frame.cu.call<Id::StreamGetFlags>(stream, &flags);
+  frame.cu().call<Id::StreamGetFlags>(stream, &flags);
   if (flags == CU_STREAM_DEFAULT) return "blocking";
   return flags == CU_STREAM_NON_BLOCKING ? "non-blocking" : text("{:#x}", flags);
 }
@@ -43,7 +43,7 @@ struct Priorities {
   int high = 0;
 
   explicit Priorities(const Frame& frame) {
-    frame.cu.call<Id::CtxGetStreamPriorityRange>(&low, &high);
+    frame.cu().call<Id::CtxGetStreamPriorityRange>(&low, &high);
     if (low == high) throw driver::Unsupported("the device has one stream priority");
   }
   [[nodiscard]] std::string name(int priority) const {
@@ -54,32 +54,32 @@ struct Priorities {
 
 std::string priority_of(Frame& frame, CUstream stream) {
   int priority = unwritten;
-  frame.cu.call<Id::StreamGetPriority>(stream, &priority);
+  frame.cu().call<Id::StreamGetPriority>(stream, &priority);
   return Priorities(frame).name(priority);
 }
 
 std::string context_name(Frame& frame, CUcontext context) {
   if (context == nullptr) return "unwritten";
   if (context == frame.context().handle) return "current";
-  return frame.session.keeps(context) ? "other" : "unknown";
+  return frame.session().keeps(context) ? "other" : "unknown";
 }
 
 std::string context_of(Frame& frame, CUstream stream) {
   CUcontext context = nullptr;
-  frame.cu.call<Id::StreamGetCtx>(stream, &context);
+  frame.cu().call<Id::StreamGetCtx>(stream, &context);
   return context_name(frame, context);
 }
 
 std::string contexts_of(Frame& frame, CUstream stream) {
   CUcontext context = nullptr;
   auto* green = reinterpret_cast<CUgreenCtx>(&context);  // the driver must clear it
-  frame.cu.call<Id::StreamGetCtx_v2>(stream, &context, &green);
+  frame.cu().call<Id::StreamGetCtx_v2>(stream, &context, &green);
   return context_name(frame, context) + (green == nullptr ? "" : " and a green one");
 }
 
 std::string device_of(Frame& frame, CUstream stream) {
   CUdevice device = unwritten;
-  frame.cu.call<Id::StreamGetDevice>(stream, &device);
+  frame.cu().call<Id::StreamGetDevice>(stream, &device);
   return device == frame.device().handle ? "own" : std::to_string(device);
 }
 
@@ -93,14 +93,14 @@ CUstreamAttrValue attribute_of(const driver::Api& cu, CUstream stream, CUstreamA
 // The union is read as its `int`, since a driver may leave any bits in the enumeration.
 std::string policy_of(Frame& frame, CUstream stream) {
   const auto policy = static_cast<unsigned>(
-      attribute_of(frame.cu, stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY).priority);
+      attribute_of(frame.cu(), stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY).priority);
   const unsigned index = policy - CU_SYNC_POLICY_AUTO;
   return index < policy_names.size() ? std::string(policy_names[index]) : text("{:#x}", policy);
 }
 
 std::string priority_attribute_of(Frame& frame, CUstream stream) {
   return Priorities(frame).name(
-      attribute_of(frame.cu, stream, CU_STREAM_ATTRIBUTE_PRIORITY).priority);
+      attribute_of(frame.cu(), stream, CU_STREAM_ATTRIBUTE_PRIORITY).priority);
 }
 
 struct Property {
@@ -120,8 +120,8 @@ constexpr std::array<Property, 8> properties{{
 }};
 
 void prepare_ask(Frame& frame, const Statement& /*statement*/) {
-  if (frame.objects.find<SeenIds>(seen_ids) == nullptr)
-    frame.objects.name(seen_ids, frame.objects.keep<SeenIds>());
+  if (frame.objects().find<SeenIds>(seen_ids) == nullptr)
+    frame.objects().name(seen_ids, frame.objects().keep<SeenIds>());
 }
 
 void ask_property(Frame& frame, const Statement& statement) {
@@ -135,7 +135,7 @@ void ask_property(Frame& frame, const Statement& statement) {
 // The default streams outlive the variant, and a faulty driver may have changed either. They get
 // the documented defaults, since NVIDIA's driver refuses the policy that it reports at first.
 void restore_default_streams(Frame& frame, const Statement& /*statement*/) {
-  frame.at_end([&cu = frame.plumbing, context = frame.context().handle] {
+  frame.at_end([&cu = frame.plumbing(), context = frame.context().handle] {
     const auto restore = [&cu](CUstream stream, CUstreamAttrID attribute, CUstreamAttrValue value) {
       if (attribute_of(cu, stream, attribute).priority != value.priority)
         cu.call<Id::StreamSetAttribute>(stream, attribute, &value);
@@ -154,21 +154,21 @@ void give_policy(Frame& frame, const Statement& statement) {
   CUstreamAttrValue value{};
   value.syncPolicy =
       static_cast<CUsynchronizationPolicy>(CU_SYNC_POLICY_AUTO + (found - policy_names.begin()));
-  frame.cu.call<Id::StreamSetAttribute>(frame.stream(statement),
-                                        CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value);
+  frame.cu().call<Id::StreamSetAttribute>(frame.stream(statement),
+                                          CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value);
 }
 
 void give_priority(Frame& frame, const Statement& statement) {
   const Priorities range(frame);
   CUstreamAttrValue value{};
   value.priority = statement.word("priority") == "high" ? range.high : range.low;
-  frame.cu.call<Id::StreamSetAttribute>(frame.stream(statement), CU_STREAM_ATTRIBUTE_PRIORITY,
-                                        &value);
+  frame.cu().call<Id::StreamSetAttribute>(frame.stream(statement), CU_STREAM_ATTRIBUTE_PRIORITY,
+                                          &value);
 }
 
 void give_attributes(Frame& frame, const Statement& statement) {
-  frame.cu.call<Id::StreamCopyAttributes>(frame.stream(statement),
-                                          frame.stream(statement, "source"));
+  frame.cu().call<Id::StreamCopyAttributes>(frame.stream(statement),
+                                            frame.stream(statement, "source"));
 }
 
 }  // namespace

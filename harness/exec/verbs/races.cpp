@@ -8,7 +8,7 @@ namespace {
 
 void prepare_race(Frame& frame, const Statement& statement) {
   if (statement.has("host")) require_prompt_launches(frame);
-  frame.set_aside(statement, frame.objects.keep<race::Arena>(frame, statement));
+  frame.set_aside(statement, frame.objects().keep<race::Arena>(frame, statement));
 }
 
 // As in "1024 instances in 0.002 s; a=0 b=0: 1000; a=1 b=0: 24 sought".
@@ -32,7 +32,7 @@ void run_race(Frame& frame, const Statement& statement) {
   std::uint64_t seen = 0;
   for (const auto& [values, count] : counts.outcomes) seen += race.sought(values) ? count : 0;
   if (statement.has("histogram")) {
-    frame.report.observe(statement.word("histogram"), histogram_of(race, counts), true);
+    frame.report().observe(statement.word("histogram"), histogram_of(race, counts), true);
   }
   frame.say(seen == 0 ? race.name + " not seen"
                       : text("{} seen in {} of {}", race.name, seen, counts.instances));

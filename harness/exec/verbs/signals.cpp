@@ -47,7 +47,7 @@ void await_flag(Frame& frame, const Statement& statement) {
   bool raised = false;
   poll(frame.time_to_finish(5s), [&] {
     const log::Aside aside;
-    const bool idle = frame.cu.ready<Id::StreamQuery>(stream);
+    const bool idle = frame.cu().ready<Id::StreamQuery>(stream);
     raised = load_acquire(flag) == wanted;
     // A long gap means that this thread was descheduled, or that the query ran the kernel itself.
     const Clock::duration gap = Clock::now() - last;
@@ -59,7 +59,7 @@ void await_flag(Frame& frame, const Statement& statement) {
                                  log::term(Op::Equal, log::term(Op::Flag, Address(flag)), wanted)));
   if (raised) return;
   log::note(Op::Failed);
-  ++frame.state.expiries;
+  ++frame.case_state().expiries;
   if (spins != nullptr && spins->late)
     throw driver::Abandoned("the host was too late for the kernel");
   throw driver::Failure(text("'{}' never became {}", statement.place("flag").text, wanted));
@@ -102,11 +102,11 @@ void report_spin(Frame& frame, const Statement& statement) {
     throw driver::Failure(text("the spin left {:#x} in '{}', not 1 or 2", status, name));
   const Spins* spins = Spins::latest(frame);
   const bool late = spins != nullptr && spins->late;
-  if (late || !frame.observing) ++frame.state.expiries;
+  if (late || !frame.observing) ++frame.case_state().expiries;
   if (late)
     throw driver::Abandoned("a spin expired because the host was held up before it could answer");
   // A case cannot pass by expecting this line.
-  if (!frame.observing) frame.report.doubt("a spin expired");
+  if (!frame.observing) frame.report().doubt("a spin expired");
   frame.say(name + " expired", how);
 }
 
@@ -115,7 +115,7 @@ void assume(Frame& frame, const Statement& statement) {
             log::term(Op::Equal, reading_word(frame, statement), statement.number("value")),
             statement.word("reason"));
   if (read_word(frame, statement) == statement.number("value")) return;
-  ++frame.state.expiries;
+  ++frame.case_state().expiries;
   throw driver::Abandoned(statement.word("reason"));
 }
 

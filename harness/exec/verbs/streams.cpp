@@ -9,7 +9,7 @@ using driver::OwnedStream;
 int priority_named(const Frame& frame, const std::string& name) {
   int lowest = 0;
   int highest = 0;
-  frame.cu.call<Id::CtxGetStreamPriorityRange>(&lowest, &highest);
+  frame.cu().call<Id::CtxGetStreamPriorityRange>(&lowest, &highest);
   if (name == "low") return lowest;
   return name == "high" ? highest : highest - 100;  // the driver clamps it
 }
@@ -18,8 +18,8 @@ void create_stream(Frame& frame, const Statement& statement) {
   const unsigned flags =
       statement.word("flags") == "non-blocking" ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
   // Streams share hardware queues. A retry makes spares, so as not to get the same queue again.
-  for (int spare = 0; spare < frame.request.patience; ++spare) {
-    frame.objects.keep<OwnedStream>(frame.cu).make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
+  for (int spare = 0; spare < frame.plan().request.patience; ++spare) {
+    frame.objects().keep<OwnedStream>(frame.cu()).make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
   }
   const std::string name = statement.word("name");
   const std::string priority = statement.word("priority", "none");
@@ -40,8 +40,8 @@ CUevent event_of(const Frame& frame, const Statement& statement) {
 void record_event(Frame& frame, const Statement& statement) {
   CUevent event = event_of(frame, statement);
   CUstream stream = frame.stream(statement);
-  if (!statement.has("with-flags")) return frame.cu.call<Id::EventRecord>(event, stream);
-  frame.cu.call<Id::EventRecordWithFlags>(event, stream, CU_EVENT_RECORD_DEFAULT);
+  if (!statement.has("with-flags")) return frame.cu().call<Id::EventRecord>(event, stream);
+  frame.cu().call<Id::EventRecordWithFlags>(event, stream, CU_EVENT_RECORD_DEFAULT);
 }
 
 // Finds the context that a statement names, and leaves the current one as it was.
@@ -67,29 +67,30 @@ void add_stream_verbs(Language& language) {
       {"record <event:event> [on <stream:stream>] [with-flags]", record_event},
       {"wait <event:event> [on <stream:stream>]",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::StreamWaitEvent>(frame.stream(statement), event_of(frame, statement),
-                                            0U);
+         frame.cu().call<Id::StreamWaitEvent>(frame.stream(statement), event_of(frame, statement),
+                                              0U);
        }},
       {"record <event:event> on context <which:own|other|peer>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::CtxRecordEvent>(context_of(frame, statement),
-                                           event_of(frame, statement));
+         frame.cu().call<Id::CtxRecordEvent>(context_of(frame, statement),
+                                             event_of(frame, statement));
        },
        find_context},
       {"wait <event:event> on context <which:own|other|peer>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::CtxWaitEvent>(context_of(frame, statement), event_of(frame, statement));
+         frame.cu().call<Id::CtxWaitEvent>(context_of(frame, statement),
+                                           event_of(frame, statement));
        },
        find_context},
       {"synchronize context",
-       [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSynchronize>(); }},
+       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSynchronize>(); }},
       {"synchronize context <which:own|other|peer>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::CtxSynchronize_v2>(context_of(frame, statement));
+         frame.cu().call<Id::CtxSynchronize_v2>(context_of(frame, statement));
        },
        find_context},
       {"synchronize context null",
-       [](Frame& frame, const Statement&) { frame.cu.call<Id::CtxSynchronize_v2>(nullptr); }},
+       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSynchronize_v2>(nullptr); }},
       {"destroy <stream:stream>",
        [](Frame& frame, const Statement& statement) {
          frame.destroy(statement, "stream", Id::StreamDestroy_v2);

@@ -61,8 +61,8 @@ void save(Frame& frame, const Statement& statement) {
   const script::Place& place = statement.place("place");
   log::note(Op::Refuse, "it writes a file");
   const std::string key = text("the file at {}+{}", place.buffer, place.offset);
-  auto* file = frame.objects.find<TemporaryFile>(key);
-  if (file == nullptr) file = &frame.objects.name(key, frame.objects.keep<TemporaryFile>());
+  auto* file = frame.objects().find<TemporaryFile>(key);
+  if (file == nullptr) file = &frame.objects().name(key, frame.objects().keep<TemporaryFile>());
   const std::string& path = file->fill(text_of(statement));
   if (path.size() >= place.shape.size())
     throw std::logic_error(text("the path '{}' does not fit in '{}'", path, place.text));

@@ -8,8 +8,8 @@ namespace {
 using script::Block;
 
 HostThread& thread_named(Frame& frame, const std::string& name) {
-  if (auto* known = frame.objects.find<HostThread>(name)) return *known;
-  return frame.objects.name(name, frame.objects.keep<HostThread>());
+  if (auto* known = frame.objects().find<HostThread>(name)) return *known;
+  return frame.objects().name(name, frame.objects().keep<HostThread>());
 }
 
 void note_thread(Op what, Frame& frame, const std::string& name) {
@@ -73,8 +73,8 @@ void run_together(Frame& frame, const Statement& statement) {
 }
 
 void join_thread(Frame& frame, const Statement& statement) {
-  auto& thread = frame.objects.get<HostThread>(statement.word("name"));
-  if (const auto id = thread.id()) frame.gates.orphan_those_of(*id);
+  auto& thread = frame.objects().get<HostThread>(statement.word("name"));
+  if (const auto id = thread.id()) frame.gates().orphan_those_of(*id);
   note_thread(Op::Join, frame, statement.word("name"));
   thread.stop();
 }

@@ -95,8 +95,8 @@ Operation describe_write(const Frame& frame, const Statement& statement) {
 // The two revisions have the same parameters.
 template <Id first, Id second, class... Types>
 void call_revision(Frame& frame, const Statement& statement, Types... arguments) {
-  if (statement.word("revision") == "1") return frame.cu.call<first>(arguments...);
-  frame.cu.call<second>(arguments...);
+  if (statement.word("revision") == "1") return frame.cu().call<first>(arguments...);
+  frame.cu().call<second>(arguments...);
 }
 
 void wait_for_value(Frame& frame, const Statement& statement) {

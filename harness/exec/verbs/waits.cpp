@@ -16,8 +16,8 @@ std::string queried_name(const Statement& statement) {
 }
 
 bool is_idle(const Frame& frame, const Statement& statement) {
-  if (!statement.has("event")) return frame.cu.ready<Id::StreamQuery>(frame.stream(statement));
-  return frame.cu.ready<Id::EventQuery>(frame.handle<CUevent>(statement, "event"));
+  if (!statement.has("event")) return frame.cu().ready<Id::StreamQuery>(frame.stream(statement));
+  return frame.cu().ready<Id::EventQuery>(frame.handle<CUevent>(statement, "event"));
 }
 
 // An exported program has one query where the runner may make thousands.
@@ -35,7 +35,7 @@ void query(Frame& frame, const Statement& statement) {
   const auto ask = [&] { return querying([&] { return is_idle(frame, statement); }); };
   // What is observed must not depend on whether the work has started yet.
   const bool idle = frame.observing ? poll(frame.scaled(observed_start), ask) : ask();
-  Gates& gates = frame.gates;
+  Gates& gates = frame.gates();
   if (const std::string lapse = gates.lapse_while_held(); !lapse.empty()) {
     return frame.say_undecided(queried_name(statement), {"busy", "idle"}, lapse);
   }
@@ -45,7 +45,7 @@ void query(Frame& frame, const Statement& statement) {
 
 void query_until(Frame& frame, const std::string& name, const std::function<bool()>& done,
                  const log::Value& test = {Op::Query}) {
-  std::atomic<int>& expiries = frame.state.expiries;
+  std::atomic<int>& expiries = frame.case_state().expiries;
   if (expiries >= CaseState::enough) throw driver::Abandoned("not run: earlier waits never ended");
   const bool ended = querying([&] { return poll(frame.time_to_finish(3s), done); });
   log::note(Op::Until, test);
@@ -71,12 +71,12 @@ struct Settling {
 };
 
 void by_event(Frame& frame, Settling& wait) {
-  frame.cu.call<Id::EventSynchronize>(wait.event.get());
+  frame.cu().call<Id::EventSynchronize>(wait.event.get());
 }
 
 void by_follower(Frame& frame, Settling& wait) {
-  frame.cu.call<Id::StreamWaitEvent>(wait.follower.get(), wait.event.get(), 0U);
-  frame.cu.call<Id::StreamSynchronize>(wait.follower.get());
+  frame.cu().call<Id::StreamWaitEvent>(wait.follower.get(), wait.event.get(), 0U);
+  frame.cu().call<Id::StreamSynchronize>(wait.follower.get());
 }
 
 void by_host_function(Frame& frame, Settling& wait) {
@@ -85,11 +85,11 @@ void by_host_function(Frame& frame, Settling& wait) {
       log::term(Op::AddressOf, log::term(Op::Counter, "reached", Address(&wait)));
   log::meaning(reach, {Op::Increment});
   log::meaning(&wait.reached, reached);
-  frame.cu.call<Id::LaunchHostFunc>(wait.stream, reach, &wait.reached);
+  frame.cu().call<Id::LaunchHostFunc>(wait.stream, reach, &wait.reached);
   query_until(
       frame, wait.name,
       [&] {
-        (void)frame.cu.ready<Id::StreamQuery>(
+        (void)frame.cu().ready<Id::StreamQuery>(
             wait.stream);  // nothing else obliges a driver to start
         return load_acquire(&wait.reached) != 0;
       },
@@ -103,27 +103,27 @@ struct WaitKind {
 };
 
 constexpr std::array<WaitKind, 9> wait_kinds{{
-    {"stream", [](Frame& f, Settling& w) { f.cu.call<Id::StreamSynchronize>(w.stream); }},
+    {"stream", [](Frame& f, Settling& w) { f.cu().call<Id::StreamSynchronize>(w.stream); }},
     {"stream-query",
      [](Frame& f, Settling& w) {
-       query_until(f, w.name, [&] { return f.cu.ready<Id::StreamQuery>(w.stream); });
+       query_until(f, w.name, [&] { return f.cu().ready<Id::StreamQuery>(w.stream); });
      }},
     {"event", by_event, CU_EVENT_DEFAULT},
     {"untimed-event", by_event, CU_EVENT_DISABLE_TIMING},
     {"blocking-sync-event", by_event, CU_EVENT_BLOCKING_SYNC},
     {"event-query",
      [](Frame& f, Settling& w) {
-       query_until(f, w.name, [&] { return f.cu.ready<Id::EventQuery>(w.event.get()); });
+       query_until(f, w.name, [&] { return f.cu().ready<Id::EventQuery>(w.event.get()); });
      },
      CU_EVENT_DEFAULT},
     {"other-stream", by_follower, CU_EVENT_DISABLE_TIMING},
     {"host-function", by_host_function},
-    {"context", [](Frame& f, Settling&) { f.cu.call<Id::CtxSynchronize>(); }},
+    {"context", [](Frame& f, Settling&) { f.cu().call<Id::CtxSynchronize>(); }},
 }};
 
 void prepare_settle(Frame& frame, const Statement& statement) {
   const WaitKind& kind = row_named(wait_kinds, statement.word("wait"));
-  auto& wait = frame.set_aside(statement, frame.objects.keep<Settling>(frame.cu));
+  auto& wait = frame.set_aside(statement, frame.objects().keep<Settling>(frame.cu()));
   wait.name = statement.word("stream");
   if (kind.event_flags) wait.event.make<Id::EventCreate>(*kind.event_flags);
   if (kind.wait == by_follower) wait.follower.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
@@ -133,7 +133,7 @@ void settle(Frame& frame, const Statement& statement) {
   const WaitKind& kind = row_named(wait_kinds, statement.word("wait"));
   auto& wait = frame.pick_up<Settling>(statement);
   wait.stream = frame.stream(statement);
-  if (kind.event_flags) frame.cu.call<Id::EventRecord>(wait.event.get(), wait.stream);
+  if (kind.event_flags) frame.cu().call<Id::EventRecord>(wait.event.get(), wait.stream);
   kind.wait(frame, wait);
 }
 
@@ -144,11 +144,11 @@ void add_wait_verbs(Language& language) {
   language.add({
       {"synchronize <stream:stream>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::StreamSynchronize>(frame.stream(statement));
+         frame.cu().call<Id::StreamSynchronize>(frame.stream(statement));
        }},
       {"synchronize <event:event>",
        [](Frame& frame, const Statement& statement) {
-         frame.cu.call<Id::EventSynchronize>(frame.handle<CUevent>(statement, "event"));
+         frame.cu().call<Id::EventSynchronize>(frame.handle<CUevent>(statement, "event"));
        }},
       {"query <stream:stream>", query},
       {"query <event:event>", query},

@@ -82,9 +82,9 @@ std::string Spelling::scalar(const Type& type, std::uint64_t bits) {
   if (const auto used = heard_->uses.find(bits); used != heard_->uses.end() && is_handle(type))
     return text("{}({})", type.name, used->second);
   if (const std::string* code = is_handle(type) ? table.handle(&type, bits) : nullptr) return *code;
-  if (is_address(type) || type.kind == Kind::Handle || type.kind == Kind::Function) {
+  if (type.is_address() || type.kind == Kind::Handle || type.kind == Kind::Function) {
     if (bits == 0) return type.is_integer() ? "0" : "nullptr";
-    if (is_address(type)) return address(bits, type.name == "void const*" ? "void*" : type.name);
+    if (type.is_address()) return address(bits, type.name == "void const*" ? "void*" : type.name);
     if (type.name == "CUstream" && bits <= 2)
       return bits == 1 ? "CU_STREAM_LEGACY" : "CU_STREAM_PER_THREAD";
     const std::string* other = table.handle(nullptr, bits);  // a CUkernel may be a CUfunction
@@ -252,7 +252,7 @@ std::string Spelling::define(const Value& variable, const Value& source) {
 void Spelling::learn(api::Id function, const Value& result, const std::string& code) {
   table.learn(function, result, code, [this](const Value& part, auto& name, auto* kept) {
     const Type& type = *part.type;
-    if (is_address(type) || type.kind == Kind::Function || type.kind == Kind::Char) return;
+    if (type.is_address() || type.kind == Kind::Function || type.kind == Kind::Char) return;
     const bool is_new = is_handle(type) && (part.bits != 0 || type.name == "CUdevice") && !kept;
     heard_->latest.push_back(is_new ? text("{} != {}{{}}", name, type.name)
                                     : text("{} == {}", name, scalar(type, part.bits)));

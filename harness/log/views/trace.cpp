@@ -60,7 +60,7 @@ std::string show(Call call) {
 }
 
 bool is_arbitrary(const api::Type& type) {
-  return is_address(type) || is_handle(type) || type.kind == Kind::Function;
+  return type.is_address() || is_handle(type) || type.kind == Kind::Function;
 }
 
 void blank(Value& value) {

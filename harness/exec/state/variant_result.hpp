@@ -25,7 +25,7 @@ struct Observation {
   bool racy = false;
 };
 
-struct LaunchRecord {
+struct PackedLaunch {
   struct Field {
     std::string name;
     std::size_t offset;
@@ -39,7 +39,7 @@ struct LaunchRecord {
   std::vector<std::size_t> wrong;
 };
 
-struct Outcome {
+struct VariantResult {
   struct Error {
     std::string message;
     int line;
@@ -66,7 +66,7 @@ struct Outcome {
   bool abandoned = false;
   bool restart = false;
   Words trace;
-  std::vector<LaunchRecord> launches;
+  std::vector<PackedLaunch> launches;
 };
 
 }  // namespace cuconform::exec
