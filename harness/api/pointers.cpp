@@ -12,10 +12,6 @@ namespace {
 
 using Fields = std::span<const Field>;
 
-bool needs_row(const Type& type) {
-  return type.kind == Kind::Pointer || type.name == "CUdeviceptr";
-}
-
 std::vector<std::string_view> pieces(std::string_view text, std::string_view marks) {
   std::vector<std::string_view> all;
   while (!text.empty()) {
@@ -44,16 +40,7 @@ class Index {
     return found == rows_.end() ? none : found->second;
   }
 
-  [[nodiscard]] std::vector<std::string> flaws() const {
-    std::vector<std::string> all = flaws_;
-    for (const auto& [owner, fields] : owners_) {
-      for (const Field& field : fields) {
-        if (const char* flaw = flaw_of(field, fields))
-          all.push_back(std::string(owner) + ": " + std::string(field.name) + flaw);
-      }
-    }
-    return all;
-  }
+  std::vector<std::string> misfits;
 
  private:
   // Visits the field at `path` in each revision that has it, with the fields beside it.
@@ -71,7 +58,7 @@ class Index {
           fields = field->type->fields;
         }
       }
-      if (!found) flaws_.push_back(std::string(owner) + " has no " + std::string(path));
+      if (!found) misfits.push_back(std::string(owner) + " has no " + std::string(path));
     }
   }
 
@@ -82,7 +69,7 @@ class Index {
         const bool of_element = member.starts_with('*');
         each_field(owners, member.substr(of_element ? 1 : 0), [&](const Field& field, Fields) {
           const Meaning*& meaning = of_element ? rows_[&field].element : rows_[&field].meaning;
-          if (meaning != nullptr) flaws_.push_back(std::string(owners) + " is in two rows");
+          if (meaning != nullptr) misfits.push_back(std::string(owners) + " is in two rows");
           meaning = &written.meaning;
         });
       }
@@ -108,39 +95,9 @@ class Index {
     }
   }
 
-  [[nodiscard]] const char* flaw_of(const Field& field, Fields beside) const {
-    const Row& row = at(field);
-    // Parameters all have offset 0.
-    const bool overlaps =
-        is_of_struct(beside) && std::ranges::count(beside, field.offset, &Field::offset) > 1;
-    if (overlaps && row.choice == nullptr) return " is in a union that has no row";
-    if (needs_row(*field.type) != (row.meaning != nullptr))
-      return row.meaning == nullptr ? " has no row" : " is no pointer";
-    if (row.meaning == nullptr) return nullptr;
-    const bool is_typed = row.meaning->shape == Shape::One || row.meaning->shape == Shape::List;
-    if (is_typed && field.type->element->kind == Kind::Void) return " has no type to follow";
-    if ((is_typed && needs_row(*field.type->element)) != (row.element != nullptr))
-      return row.element == nullptr ? " has no row for its elements" : " holds no pointers";
-    if (field.type->points_to_const && row.meaning->access >= Access::Out) return " is const";
-    for (const Meaning* meaning : {row.meaning, row.element}) {
-      if (meaning == nullptr) continue;
-      for (const std::string_view name : pieces(meaning->length.expression, " *-0123456789")) {
-        if (name != "size" && std::ranges::find(beside, name, &Field::name) == beside.end())
-          return " has a length that is not beside it";
-      }
-    }
-    return nullptr;
-  }
-
-  static bool is_of_struct(Fields fields) {
-    return std::ranges::any_of(types(),
-                               [&](const Type& t) { return t.fields.data() == fields.data(); });
-  }
-
   std::unordered_multimap<std::string_view, Fields> owners_;
   std::unordered_map<const Field*, Row> rows_;
   std::list<Choice> choices_;
-  std::vector<std::string> flaws_;
 };
 
 // Never destroyed, since a program may call its driver while it exits.
@@ -153,6 +110,6 @@ const Index& index_of_rows() {
 
 const Row& row_of(const Field& field) { return index_of_rows().at(field); }
 
-std::vector<std::string> flaws_in_rows() { return index_of_rows().flaws(); }
+std::vector<std::string> misfit_rows() { return index_of_rows().misfits; }
 
 }  // namespace cuconform::api

@@ -62,7 +62,7 @@ struct Row {
 // An empty row for a field that needs none.
 const Row& row_of(const Field& field);
 
-// Each field that lacks its row or has two, and each row that fits no field.
-std::vector<std::string> flaws_in_rows();
+// Those that name no field, or one that another row names.
+std::vector<std::string> misfit_rows();
 
 }  // namespace cuconform::api

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "api/reading.hpp"
 
@@ -16,10 +17,55 @@ std::uint64_t length_of(const api::Members& members, std::string_view name) {
   return members.length(*api::row_of(field_of(members, name)).meaning);
 }
 
+bool is_address(const api::Type& type) {
+  return type.kind == api::Kind::Pointer || type.name == "CUdeviceptr";
+}
+
+void check_pointer(const api::Field& field, const api::Members& among) {
+  const auto& [meaning, element, choice] = api::row_of(field);
+  CHECK(is_address(*field.type) == (meaning != nullptr));
+  if (meaning == nullptr) return;
+  const bool is_typed = meaning->shape == api::Shape::One || meaning->shape == api::Shape::List;
+  if (is_typed) CHECK(field.type->element->kind != api::Kind::Void);
+  CHECK((is_typed && is_address(*field.type->element)) == (element != nullptr));
+  if (field.type->points_to_const) CHECK(meaning->access < api::Access::Out);
+  for (const api::Meaning* each : {meaning, element}) {
+    for (std::string_view rest = each != nullptr ? each->length.expression : ""; !rest.empty();) {
+      const std::string_view name = api::take_word(rest, " *-0123456789");
+      // The operand of a copy over a fabric finds its size further out.
+      if (name.empty() || (name == "size" && among.outer != nullptr)) continue;
+      CHECK(std::ranges::count(among.fields, name, &api::Field::name) == 1);
+    }
+  }
+}
+
+void check_union_member(const api::Field& field) {
+  const api::Choice* choice = api::row_of(field).choice;
+  REQUIRE(choice != nullptr);
+  const std::set<std::string_view> aliases{"asBytes", "gCtx", "pad", "reserved"};
+  CHECK((choice->when_not || !choice->values.empty() || aliases.contains(field.name)));
+}
+
 }  // namespace
 
 TEST_CASE("every pointer and union of cuda.h has one row, and every row fits") {
-  for (const std::string& flaw : api::flaws_in_rows()) FAIL_CHECK(flaw);
+  for (const std::string& misfit : api::misfit_rows()) FAIL_CHECK(misfit);
+  const api::Members outer{};
+  for (std::size_t id = 0; id < api::function_count; ++id) {
+    const auto call = api::Members::of_call(static_cast<api::Id>(id), nullptr);
+    for (const api::Field& parameter : call.fields) {
+      INFO(std::string(api::functions[id].symbol), ": ", std::string(parameter.name));
+      check_pointer(parameter, call);
+    }
+  }
+  for (const api::Type& type : api::types()) {
+    for (const api::Field& field : type.fields) {
+      INFO(std::string(type.name), ": ", std::string(field.name));
+      check_pointer(field, api::Members::of_struct(type, nullptr, &outer));
+      if (std::ranges::count(type.fields, field.offset, &api::Field::offset) > 1)
+        check_union_member(field);
+    }
+  }
 }
 
 TEST_CASE("a tensor map has one stride fewer than dimensions") {
