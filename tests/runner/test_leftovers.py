@@ -54,3 +54,25 @@ def test_every_variant_fails_as_it_does_alone(workspace, left):
     statuses = [status for _, status in done.record.cases[0].each_variant()]
     assert len(statuses) >= 4
     assert set(statuses) == {"fail"}, done.stdout
+
+
+RESET = """
+vary context in created
+cuDevicePrimaryCtxRetain(&primary, device)
+cuCtxPushCurrent(primary)
+cuMemAllocAsync(&outlives, 4, null)
+cuDevicePrimaryCtxReset(device)
+cuDevicePrimaryCtxRetain(&primary, device)
+cuCtxSetCurrent(primary)
+graph g
+instantiate x from g
+print 1
+# CHECK: 1 = 1
+"""
+
+
+def test_a_primary_context_that_is_started_again_serves_the_next_case(workspace):
+    later = "hold default\nsubmit kernel as w\nprobe w\nrelease\n# CHECK: w waited\n"
+    cases = workspace.case(RESET), workspace.case(later, "b.test")
+    done = workspace.run(*cases, "--driver", "reference", "--personality", "reuse", "--thin")
+    assert done.returncode == 0, done.stdout

@@ -130,12 +130,14 @@ CUfunction Session::own_kernel(Context& context, const std::string& file, const 
 }
 
 void Session::forget_variant() {
+  // These go first, since one may be a primary context that is about to be released.
+  std::erase_if(contexts_, [](const Known& known) { return known.kind.empty(); });
   // A primary context that the case reset is started again, so that the next variant finds it.
-  std::erase_if(contexts_, [this](const Known& known) {
-    if (!known.context->lifetime.is_over()) return known.kind.empty();
-    if (known.kind == "primary") retained_.erase(known.context->device.handle);
-    return true;
-  });
+  for (const auto& [kind, context] : contexts_) {
+    const CUdevice device = context->device.handle;
+    if (kind == "primary" && find_primary(device) == nullptr) retained_.erase(device);
+  }
+  std::erase_if(contexts_, [](const Known& known) { return known.context->lifetime.is_over(); });
 }
 
 void Session::forget_case() {
