@@ -66,6 +66,7 @@ OF_ORDER = _OF_STREAMS + [
         "hold how=*" + "; probe stream=* how=*" * 3,
         "hold how=*; record stream=*; wait stream=*; probe how=*; probe stream=*",
         "hold; record; wait stream=*; probe; record stream=*; probe_again",
+        "hold stream=s1; record; wait stream=s2; new_stream stream=s1; new_event; probe stream=s2",
         "hold; hold stream=*; probe; release_one stream=*; probe_again",
         "hold; add how=* source=a target=c; copy source=c target=b; check source=b",
         "hold; fill target=a how=*; copy source=a target=d stream=*; await_stream how=watch;"
@@ -125,7 +126,11 @@ OF_HISTORY = _OF_STREAMS + [
         ),
         "allocate target=a; allocate target=b how=*; copy source=a at=2 count=2;"
         " check source=b count=16",
+        "allocate target=a how=*; fill count=16 queued=1 how=D32; fill at=2 count=2 value=*;"
+        " check source=a count=16",
         "copy; launch; copy; launch",
+        f"{_two_values('a')}; copy source=a target=d foreign= start=0 how=typed;"
+        " fill target=a value=0; copy target=d; check source=d count=16",
         f"{_BOTH_SIDES}; copy source=a target=b at=0 start=0; launch target=a; copy target=b;"
         " check source=b",
         f"{_BOTH_SIDES}; copy source=b target=a; launch; copy; check source=a count=16",
