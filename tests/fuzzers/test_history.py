@@ -187,6 +187,16 @@ def test_a_legal_driver_passes_every_action(workspace, personality):
     assert re.search(r" s: \d+ pass$", done.stdout, re.M)
 
 
+def test_a_history_may_reset_the_primary_context_that_the_last_one_used(workspace):
+    graph = step("allocate"), step("fill", count=16), step("load"), step("new_graph")
+    graph += step("add_node"), step("instantiate"), step("replay"), step("check")
+    again = step("new_context"), step("pop"), step("new_context")
+    workspace.write("cases/a.test", History(ONE, graph).text())
+    workspace.write("cases/b.test", History(ONE._replace(passing="primary"), again + graph).text())
+    done = workspace.run("cases", "--driver", "reference", env={"CUCONFORM_REFERENCE_STRICT": "1"})
+    assert done.record.summary.statuses == {"pass": 2}, done.stdout
+
+
 def test_simpler_forms_lint(workspace):
     history = write(Dice("simpler"), ONE, 150, contexts=1)
     for index, form in enumerate(itertools.islice(history.simpler({}), 0, 900, 23)):
