@@ -10,6 +10,8 @@ from cuconform.support import layout
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = layout.binaries().parent
+# Records of GPUs from the cases as they are now, or nearly.
+LATEST = sorted((ROOT / "baselines" / "latest").glob("*.json"))
 UNITY = ("-Dunity=on", "-Dunity_size=1000")
 
 

@@ -14,7 +14,7 @@ from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import diff_records
-from project import ROOT, succeed
+from project import LATEST, succeed
 
 TABLE = write_answers.TABLE.read_text()
 CASES = {layout.CASES / "answers" / name: text for name, text in write_answers.cases(TABLE).items()}
@@ -71,7 +71,7 @@ def test_each_probe_starts_from_a_call_that_succeeds(ours):
 
 
 def test_the_reference_answers_as_each_gpu_did_under_the_same_version_of_cuda(ours):
-    records = map(record.read, sorted((ROOT / "baselines").glob("*.json")))
+    records = map(record.read, LATEST)
     alike = [each for each in records if each.driver.api_version == ours.driver.api_version]
     assert alike
     mine = answers(ours)

@@ -1,6 +1,5 @@
 """The shipped suite on the reference driver, and against the records of real GPUs."""
 
-import json
 import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -17,7 +16,7 @@ from cuconform.options import PERSONALITIES, RunOptions
 from cuconform.record.model import REQUIRED_LEVELS, function_of
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
-from project import ROOT
+from project import LATEST, ROOT, only_with_full
 
 ON_REFERENCE = RunOptions(driver="reference", peers=["all"])
 
@@ -46,11 +45,6 @@ def report(result):
     return "\n".join(line.text for line in display.report(result, verbose=False))
 
 
-def gpu_records():
-    paths = sorted((ROOT / "baselines").rglob("*.json"))
-    return [path for path in paths if {"driver", "cases"} <= set(json.loads(path.read_bytes()))]
-
-
 def differences(ours, theirs):
     """The cases compared, and the first differing variant of each that differs.
 
@@ -76,15 +70,19 @@ def differences(ours, theirs):
     return compared, found
 
 
-@pytest.fixture(scope="module")
-def whole():
-    result = run_suite(ON_REFERENCE)
-    # A busy machine can leave a case undecided. No other verdict gets a second try.
+def decided(options):
+    """A busy machine can leave a case undecided. No other verdict gets a second try."""
+    result = run_suite(options)
     for index, case in enumerate(result.cases):
         if case.status == "inconclusive":
-            patient = replace(ON_REFERENCE, paths=[layout.CASES / case.name], timeout_scale=4)
+            patient = replace(options, paths=[layout.CASES / case.name], timeout_scale=4)
             [result.cases[index]] = run_suite(patient).cases
     return result
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return decided(ON_REFERENCE)
 
 
 @pytest.mark.xdist_group("whole-suite")
@@ -110,13 +108,13 @@ class TestTheWholeSuite:
         header = [name for names in functions.by_area().values() for name in names]
         assert {name for name in header for p in patterns if fnmatchcase(name, p)} == uncalled
 
-    @pytest.mark.parametrize("path", gpu_records(), ids=lambda path: path.stem)
-    def test_required_results_equal_those_of_a_real_gpu(self, whole, path):
+    @pytest.mark.parametrize("path", LATEST, ids=lambda path: path.stem)
+    def test_required_results_equal_those_of_a_real_gpu(self, whole, path, pinned):
         theirs = record.read(path)
         assert not theirs.driver.reference and not theirs.incomplete
         compared, found = differences(whole, theirs)
-        required = [case for case in theirs.cases if is_required(case, theirs.rules)]
-        assert len(compared) > len(required) * 3 / 4, "too many cases have changed; record it again"
+        required = {case.name for case in whole.cases if is_required(case, whole.rules)}
+        pinned(f"not-compared-{path.stem}", required - compared)
         accepted.Expected().mark(theirs.driver, theirs.cases)
         violations = [case.name for case in theirs.cases if case.expected_failure]
         assert {name: how for name, how in found.items() if name not in violations} == {}
@@ -129,13 +127,26 @@ class TestTheWholeSuite:
         assert differences(whole, replace(whole, cases=[edited])) == (set(), {})
 
 
-@pytest.mark.parametrize("personality", [name for name in PERSONALITIES if name != "prompt"])
-def test_no_case_fails_under_another_personality(personality, pytestconfig):
-    # The mirror compares all page-locked memory at every step, so it gets the smaller sample.
-    sample = (
-        {} if pytestconfig.option.full else {"quick" if personality == "mirror" else "thin": True}
-    )
-    result = run_suite(replace(ON_REFERENCE, personality=personality, **sample))
-    assert exit_code(result, allow_inconclusive=True) == 0, report(result)
+OVERLAPPING = [name for name in PERSONALITIES if name not in ("prompt", "serial", "mirror")]
+
+
+def not_passing(result):
+    return {case.name for case in result.cases if case.status != "pass" and runs_anywhere(case)}
+
+
+@pytest.mark.parametrize("personality", only_with_full(OVERLAPPING, but=["lazy"]))
+def test_every_case_passes_under_another_personality(personality, pytestconfig):
+    options = replace(ON_REFERENCE, personality=personality, thin=not pytestconfig.option.full)
+    result = decided(options)
     assert personality in result.gpu.name
-    assert result.summary.statuses["pass"] > result.summary.cases / 4
+    assert not_passing(result) == set(), report(result)
+
+
+# The mirror compares all page-locked memory at every step, so it gets the smaller sample.
+@pytest.mark.full
+@pytest.mark.parametrize(("personality", "sample"), [("serial", "thin"), ("mirror", "quick")])
+def test_no_case_fails_where_gates_cannot_work(personality, sample, pinned):
+    result = run_suite(replace(ON_REFERENCE, personality=personality, **{sample: True}))
+    assert personality in result.gpu.name
+    assert exit_code(result, allow_inconclusive=True) == 0, report(result)
+    pinned(f"undecided-{personality}", not_passing(result))
