@@ -1,6 +1,7 @@
 // The wrapped driver, and how a call reaches it.
 #include <dlfcn.h>
 
+#include <utility>
 #include <vector>
 
 #include "api/types.hpp"
@@ -12,6 +13,23 @@ namespace {
 std::array<std::array<void*, 2>, api::function_count> wrapped_addresses;
 // Found beforehand, since the dynamic linker asks for them while it holds its own lock.
 std::vector<std::pair<std::string_view, void*>>* retired_addresses = nullptr;
+
+// It is in the way of every launch of a watched program, so nothing is looked up.
+template <class... Types>
+constexpr auto caller_of(CUresult (*)(Types...)) {
+  return []<std::size_t... index>(std::index_sequence<index...>) {
+    return +[](void* function, [[maybe_unused]] const Call& call) {
+      return reinterpret_cast<CUresult (*)(Types...)>(function)(call.get<Types>(index)...);
+    };
+  }
+  (std::index_sequence_for<Types...>());
+}
+
+constexpr std::array callers{
+#define CU_PLAIN(name, revision, ...) caller_of(api::Pointer<Id::name##revision>()),
+#define CU_TWIN CU_PLAIN
+#include "api/functions.def"
+};
 
 // The parameters of cuGetProcAddress.
 enum : std::size_t { Name, Found, Version, Flags, Status };
@@ -91,7 +109,7 @@ std::array<const void*, api::most_parameters> arguments_of(const Call& call) {
 CUresult forward_call(const Call& call) {
   void* function = wrapped_address(call.id, call.twin);
   if (function == nullptr) return CUDA_ERROR_NOT_FOUND;
-  const CUresult result = api::call_through(call.id, function, arguments_of(call).data());
+  const CUresult result = callers[static_cast<std::size_t>(call.id)](function, call);
   const bool looks_up = call.id == Id::GetProcAddress || call.id == Id::GetProcAddress_v2;
   if (looks_up && result == CUDA_SUCCESS) wrap_found(call);
   return result;

@@ -141,10 +141,11 @@ CUresult Journal::write(const layer::Call& call, Profiler& profiler) {
   const log::Call entry = logged(call, false, count);
   if (!is_whole_ && entry.result == CUDA_SUCCESS) {
     sum_downloads(entry);
-    // At the same points of every run, and seldom, since the question is slow.
-    const bool waits = std::string_view(api::function(call.id).base).ends_with("Synchronize");
-    if ((waits || Memory::kind_made_by(call.id) != nullptr) && (number < 8 || number % 64 == 0))
-      measure_device(profiler.tally);
+    // At the same points of every run, seldom, and where no capture can mind the question.
+    const std::string_view name = api::function(call.id).base;
+    const bool waits =
+        name.ends_with("Synchronize") || name == "cuMemcpyDtoH" || name == "cuMemAlloc";
+    if (waits && (number < 64 || number % 64 == 0)) measure_device(profiler.tally);
   }
   return *entry.result;
 }

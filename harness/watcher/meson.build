@@ -6,7 +6,8 @@ watcher = shared_library(
   'cuda-watcher',
   files('code.cpp', 'journal.cpp', 'memory.cpp', 'profiler.cpp', 'tally.cpp', 'watcher.cpp'),
   dependencies: [layer, log],
-  cpp_args: ['-DWATCHED="libcuconform-watched.so"', '-DLAYER_NEEDS_WRAPPED'],
+  cpp_args: ['-DWATCHED="libcuconform-watched.so"', '-DLAYER_NEEDS_WRAPPED']
+    + meson.get_compiler('cpp').get_supported_arguments('-mstringop-strategy=libcall'),  # faster
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
     '-Wl,--version-script=' + meson.current_source_dir() / '../reference/exports.map',

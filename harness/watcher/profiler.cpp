@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <ctime>
+#include <fstream>
 
 #include "api/facts.hpp"
 #include "support/text.hpp"
@@ -65,7 +66,7 @@ Profiler::Plan Profiler::make_plan(const layer::Call& call) {
     plan.loads_code |=
         shape == Shape::Code ||
         (shape == Shape::Path && !name.starts_with("cuLogs") && !name.starts_with("cuGraph"));
-    if (shape == Shape::Extra) plan.optional.push_back(i);
+    if (shape == Shape::Extra) plan.details.emplace_back(i, Detail::None);
     if (shape != Shape::Memory) continue;
     plan.addresses.push_back(i);
     // A length is a parameter, perhaps times a power of two.
@@ -93,9 +94,9 @@ std::uint64_t Profiler::key_of(const layer::Call& call, const Plan& plan) {
     const std::uint64_t word = call.words[index];
     key = mixed(key, detail == Detail::Size     ? log::size_class(word)
                      : detail == Detail::Stream ? log::stream_class(word)
+                     : detail == Detail::None   ? std::min<std::uint64_t>(word, 1)  // null or not
                                                 : word);
   }
-  for (const std::size_t index : plan.optional) key = mixed(key, call.words[index] != 0 ? 1 : 0);
   for (const std::size_t index : plan.addresses) {
     const api::Type& type = *api::parameters(call.id)[index].type;
     key = mixed(key, layer::to_word(memory_.kind_at(call.words[index], type)));
@@ -125,14 +126,20 @@ void Profiler::count_success(const layer::Call& call, const Plan& plan) {
   }
   if (plan.has_no_key) {
     ++tally[describe(call, plan)].count;
-    if (plan.loads_code) look_for_compiler();
-  } else if (plan.details.size() + plan.addresses.size() + plan.optional.size() != 0) {
-    ++tally.at(key_of(call, plan), [&] { return look_for_compiler(), describe(call, plan); }).count;
+    if (plan.loads_code) look_around();
+  } else if (!plan.details.empty() || !plan.addresses.empty()) {
+    ++tally.at(key_of(call, plan), [&] { return look_around(), describe(call, plan); }).count;
   }
 }
 
-void Profiler::look_for_compiler() {
+void Profiler::look_around() {
   if (is_compiler_loaded()) tally["compiler"].count = 1;
+  // What getrusage gives is never below the size of the process that started this one.
+  std::ifstream status("/proc/self/status");
+  std::uint64_t kibibytes = 0;
+  for (std::string word; status >> word && !(word == "VmHWM:" && status >> kibibytes);) {
+  }
+  tally["peak host"].raise_to(kibibytes * 1024);
 }
 
 CUresult Profiler::count(const layer::Call& call) {
@@ -141,6 +148,12 @@ CUresult Profiler::count(const layer::Call& call) {
   // Beforehand, since another thread may be given the address as soon as it is free.
   if (plan.frees)
     memory_.remove(call.words[*plan.frees], call.id == Id::MemUnmap ? call.words[1] : 1);
+
+  // A driver that asks the loader for libcuda.so.1 gets the watcher, and both would recur for ever.
+  if (counter.count - counter.returns > 100) {
+    ++tally["loop"].count;
+    return CUDA_ERROR_UNKNOWN;
+  }
 
   // The exact clock takes longer to read than some calls take. Over many calls, the coarse one's
   // ticks add up to the same.

@@ -22,7 +22,8 @@ class Profiler {
   CUresult count(const layer::Call& call);
   // How many calls of the same function have begun.
   std::uint64_t calls_like(const layer::Call& call) { return plan_of(call).counter.count; }
-  void look_for_compiler();
+  // Notes what no call tells. It takes some microseconds.
+  void look_around();
 
   Tally tally;
 
@@ -32,8 +33,7 @@ class Profiler {
     Counter& counter;
     std::vector<std::pair<std::size_t, log::Detail>> details = {};  // by parameter
     std::vector<std::size_t> addresses = {};
-    std::vector<std::size_t> optional = {};  // it matters only whether these are null
-    bool has_no_key = false;                 // its kind lies behind pointers
+    bool has_no_key = false;  // its kind lies behind pointers
     bool loads_code = false;
     const char* allocates = nullptr;
     std::optional<std::size_t> frees = {};

@@ -89,8 +89,7 @@ __attribute__((constructor)) void start() {
 }
 
 __attribute__((destructor)) void finish() {
-  if (auto* own = static_cast<Profiler*>(pthread_getspecific(own_profiler)))
-    own->look_for_compiler();
+  if (auto* own = static_cast<Profiler*>(pthread_getspecific(own_profiler))) own->look_around();
 }
 
 CUresult watch(const layer::Call& call) {

@@ -51,7 +51,9 @@ def reader(workspace):
     for name in [*(f"{case}.test" for case in CASES), *(p.name for p in layout.CASES.glob("*.*"))]:
         workspace.write(f"cases/{name}", (layout.CASES / name).read_text())
     workspace.write("my-cases/a.test", (layout.CASES / "params/struct-padding.test").read_text())
+    workspace.write("model.py", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)")
     links = {"ptx": layout.PTX, "build": layout.binaries().parent, "cuconform": folder}
+    links["cases/profiles"] = layout.CASES / "profiles"
     links |= dict.fromkeys(("libcuda.so", "libinterposer.so"), layout.reference())
     for name, target in links.items():
         (folder / name).symlink_to(target)

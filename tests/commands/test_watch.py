@@ -167,6 +167,22 @@ def test_a_process_that_goes_round_the_watcher_is_a_gap(workspace):
     assert done.profile.gaps and f"loaded {layout.reference()} without the watcher" in done.stdout
 
 
+def test_signals_reach_the_program_as_they_would_without_watch(workspace):
+    program = """
+import signal
+print(signal.getsignal(signal.SIGHUP) == signal.SIG_IGN, flush=True)
+os.kill(os.getppid(), signal.SIGTERM), signal.pause()
+"""
+    ignore = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)}
+    done = watch(workspace, python(program), **ignore)
+    assert (done.returncode, done.stdout[:4]) == (128 + signal.SIGTERM, "True")
+
+
+def test_a_driver_that_leads_back_to_the_watcher_is_told_so(workspace):
+    done = watch(workspace, python(""), layout.built("faults/libcuda-faults.so"))
+    assert done.returncode == 1 and "leads back to the watcher" in done.stdout
+
+
 def test_it_refuses_what_gives_no_profile_and_loses_no_file(workspace, says):
     says("watch --driver reference", 2, "after --")
     says("watch --driver reference -- no-such-program", 2, "cannot run no-such-program")

@@ -1,31 +1,34 @@
-// Launches an empty kernel as fast as a driver can. Prints the nanoseconds of a launch in the best
-// round, and the KiB by which the process grew after the first. Usage: launches ROUNDS EACH
+// Under `watch`, launches an empty kernel two million times past the watcher and as often through
+// it, in turns. Prints each one's best nanoseconds, and the KiB by which the process grew.
+#include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 
+typedef int Launch(void*, int, int, int, int, int, int, int, void*, void**, void**);
+Launch cuLaunchKernel;
 int cuInit(int), cuDevicePrimaryCtxRetain(void**, int), cuCtxSetCurrent(void*), cuCtxSynchronize();
 int cuModuleLoadData(void**, const char*), cuModuleGetFunction(void**, void*, const char*);
-int cuLaunchKernel(void*, int, int, int, int, int, int, int, void*, void**, void**);
 
-int main(int count, char** words) {
+int main(int count) {
   void *context, *module, *kernel, *arguments[] = {&count};
-  const char* ptx = ".version 7.0\n.target sm_75\n.address_size 64\n.entry k(.param .u32 a) { ret; }";
-  if (count != 3 || cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+  const char* ptx = ".version 7.0\n.target sm_75\n.address_size 64\n.entry k(.param .u32 a) {ret;}";
+  Launch* ways[] = {dlsym(dlopen("libcuconform-watched.so", RTLD_LAZY), "cuLaunchKernel"),
+                    cuLaunchKernel};
+  if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
       cuModuleLoadData(&module, ptx) || cuModuleGetFunction(&kernel, module, "k")) return 1;
-  double best = 1e18;
-  struct rusage first, last;
-  for (int round = 0, each = atoi(words[2]); round < atoi(words[1]); ++round) {
+  double best[] = {1e18, 1e18};
+  struct rusage early, late;
+  for (int round = 0; round < 8000; ++round) {
     struct timespec from, to;
     clock_gettime(CLOCK_MONOTONIC, &from);
-    for (int i = 0; i < each; ++i)
-      if (cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, arguments, 0)) return 1;
+    for (int i = 0; i < 500; ++i)
+      if (ways[round % 2](kernel, 1, 1, 1, 1, 1, 1, 0, 0, arguments, 0)) return 1;
     clock_gettime(CLOCK_MONOTONIC, &to);  // before the wait, which would hide the host's share
     if (cuCtxSynchronize()) return 1;
-    const double took = ((to.tv_sec - from.tv_sec) * 1e9 + (to.tv_nsec - from.tv_nsec)) / each;
-    best = took < best ? took : best;
-    getrusage(RUSAGE_SELF, round == 0 ? &first : &last);
+    const double took = ((to.tv_sec - from.tv_sec) * 1e9 + (to.tv_nsec - from.tv_nsec)) / 500;
+    if (took < best[round % 2]) best[round % 2] = took;
+    getrusage(RUSAGE_SELF, round < 100 ? &early : &late);
   }
-  printf("%.0f %ld\n", best, last.ru_maxrss - first.ru_maxrss);
+  printf("%.0f %.0f %ld\n", best[0], best[1], late.ru_maxrss - early.ru_maxrss);
 }

@@ -3,8 +3,7 @@
 
     PYTHONPATH=tools python3 tools/bench/watch.py [PROCESSES]
 
-Plain and watched processes take turns, and the best of each counts. It exits with 1 if watching
-costs 5%, or if memory grows by 1 MiB more over two million launches.
+The best round counts. It exits with 1 if watching costs 5%, or if memory grows by 1 MiB.
 """
 
 from __future__ import annotations
@@ -20,7 +19,7 @@ PYTORCH = """
 import timeit, torch
 x = torch.zeros(1, device="cuda")
 rounds = timeit.repeat(lambda: x.add_(1), torch.cuda.synchronize, number=500, repeat=300)
-print(min(rounds) / 500 * 1e9, 0)
+print(min(rounds) / 500 * 1e9)
 """
 
 
@@ -30,22 +29,18 @@ def measure(command: list[str]) -> list[float]:
 
 
 def main(processes: int = 3) -> bool:
-    missed = False
     with scratch_folder() as scratch:
         loop, source = scratch / "launches", Path(__file__).with_name("launches.c")
-        subprocess.run(["cc", "-O2", source, system_driver(), "-o", loop], check=True)
+        subprocess.run(["cc", "-O2", source, system_driver(), "-ldl", "-o", loop], check=True)
         watch = [sys.executable, "-m", "cuconform", "watch", "--out", f"{loop}.json", "--"]
-        for name, command in {
-            "C, 2,000,000 launches": [str(loop), "4000", "500"],
-            "PyTorch, x.add_(1)": [sys.executable, "-c", PYTORCH],
-        }.items():
-            pairs = [(measure(command), measure(watch + command)) for _ in range(processes)]
-            plain, watched = map(min, zip(*pairs))
-            cost, growth = watched[0] / plain[0] - 1, watched[1] - plain[1]
-            print(f"{name}: {plain[0]:.0f} ns, watched {watched[0]:.0f} ns", end="")
-            print(f" ({cost:+.1%}); {growth:+.0f} KiB; all runs: {pairs}")
-            missed |= cost >= 0.05 or growth >= 1024
-    return missed
+        *in_c, growth = measure([*watch, str(loop)])
+        torch = [sys.executable, "-c", PYTORCH]
+        turns = [measure(torch) + measure(watch + torch) for _ in range(processes)]
+    times = {"a loop in C": in_c, "x.add_(1) in PyTorch": list(map(min, zip(*turns)))}
+    for name, (plain, watched) in times.items():
+        print(f"{name}: {plain:.0f} ns, and {watched:.0f} ns watched ({watched / plain - 1:+.1%})")
+    print(f"two million launches added {growth:.0f} KiB")
+    return growth >= 1024 or any(watched >= 1.05 * plain for plain, watched in times.values())
 
 
 if __name__ == "__main__":

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Iterable
 
 from cuconform.record import function_of
-from cuconform.support import layout
-from cuconform.support.errors import CannotJudge
-
-
-def _ask_runner(flag: str) -> str:
-    done = subprocess.run([layout.runner(), flag], capture_output=True, text=True)
-    if done.returncode:
-        raise CannotJudge(f"{layout.runner()} {flag} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+from cuconform.runner.process import ask_runner
 
 
 def header_version() -> str:
-    return _ask_runner("--header")
+    return ask_runner("--header")
 
 
 def by_area() -> dict[str, list[str]]:
     """As in the header that the runner was built with, and in its order."""
     areas: dict[str, list[str]] = {}
-    for line in _ask_runner("--functions").splitlines():
+    for line in ask_runner("--functions").splitlines():
         function, _, area = line.partition(" ")
         areas.setdefault(area, []).append(function)
     return areas

@@ -15,6 +15,7 @@ from cuconform.options import (
     group_by_axis,
     timeout_scale,
 )
+from cuconform.profiles import model
 
 
 def whole_number(least: int = 0, most: int = 2**63 - 1) -> Callable[[str], int]:
@@ -128,6 +129,16 @@ def add_expect_argument(parser: argparse.ArgumentParser) -> None:
         metavar="FILE|none|shipped|shipped-any",
         help="failures to accept besides NVIDIA's known defects, or none to accept no defect"
         " unless it is named; repeatable",
+    )
+
+
+def add_profile_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--profile",
+        action="append",
+        default=[],
+        help="mark what concerns the program that 'watch' wrote this for; repeatable. Shipped: "
+        + ", ".join(model.shipped()),
     )
 
 

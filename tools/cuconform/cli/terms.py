@@ -6,6 +6,7 @@ import argparse
 
 from cuconform.cli import flags
 from cuconform.judging import accepted, known
+from cuconform.profiles.marks import Programs
 from cuconform.record.schema import Misshapen
 from cuconform.upgrade.terms import Terms
 
@@ -23,6 +24,7 @@ def _version(text: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser, *, want_driver: bool = True) -> None:
     add = parser.add_argument
     flags.add_expect_argument(parser)
+    flags.add_profile_argument(parser)
     if want_driver:
         add(
             "--want-driver",
@@ -40,4 +42,5 @@ def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
 
 def terms_from(args: argparse.Namespace) -> Terms:
     wanted = vars(args).get("want_driver") or ""
-    return Terms(args.strict, args.allow_inconclusive, accepted.Expected(args.expect), wanted)
+    expected, programs = accepted.Expected(args.expect), Programs.read(args.profile)
+    return Terms(args.strict, args.allow_inconclusive, expected, wanted, programs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cuconform.console.exporting import export_command
@@ -231,7 +231,7 @@ def _defects(record: Record) -> list[Line]:
     return lines
 
 
-def report(record: Record, *, verbose: bool = False) -> list[Line]:
+def report(record: Record, marked: Sequence[Line] = (), *, verbose: bool = False) -> list[Line]:
     """Everything that follows the heading."""
     lines: list[Line] = []
     failed = [case for case in record.cases if case.failed]
@@ -260,7 +260,7 @@ def report(record: Record, *, verbose: bool = False) -> list[Line]:
         lines += [Line(""), Line(first, STYLES["fail"]), *_indented(rest, 2)]
     lines += _defects(record) if verbose else []
     remarks = (Line(text, "yellow") for text in accepted.remarks(record))
-    return [*lines, Line(""), *remarks, totals(record)]
+    return [*lines, *marked, Line(""), *remarks, totals(record)]
 
 
 def totals(record: Record) -> Line:

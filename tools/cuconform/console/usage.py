@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cuconform.console.display import Line
 from cuconform.judging import accepted, known
@@ -13,7 +14,11 @@ from cuconform.profiles.marks import SEEN, UNSEEN, Mark, Programs
 from cuconform.profiles.model import Profile
 from cuconform.support.errors import plural
 
+if TYPE_CHECKING:
+    from cuconform.watching.comparison import Comparison
+
 _MOST_FUNCTIONS = 8
+_MOST_FIGURES = 20
 _ROUTINE = re.compile("cu(Graphics)?(E?GL|VDPAU|Profiler|.*Egl)")  # CUDA's runtime looks these up
 
 
@@ -21,7 +26,7 @@ def marked(subject: str, mark: Mark) -> Line:
     return Line(f"  {subject}: {mark.text}", {SEEN: "red", UNSEEN: "dim"}.get(mark.rank, ""))
 
 
-def size(count: float) -> str:
+def _size(count: float) -> str:
     return f"{count / 2**20:,.1f} MiB"
 
 
@@ -58,10 +63,36 @@ def defect_lines(programs: Programs, defects: Iterable[known.Defect], verbose: b
     return lines
 
 
+def comparison_lines(trying: Comparison, number: int, verbose: bool) -> list[Line]:
+    """Each figure is the least of its runs, since noise only adds."""
+    if not (figures := list(trying.measurements(number))):
+        return []
+    steady, printed = trying.steady_lines()
+    runs = (
+        f"{len(trying.trials[0])} runs on the old driver, {len(trying.trials[number])} on the new"
+    )
+    lines = [Line(""), Line(f"The program's time and memory ({runs})", "bold")]
+    for name, old, new in figures[: None if verbose else _MOST_FIGURES]:
+        margin = max(old) - min(old) + abs(min(old)) / 10
+        moved = (
+            "higher" if min(new) > max(old) + margin else "lower" * (max(new) < min(old) - margin)
+        )
+        text = (
+            f"  {round(min(old), 4):>12,g} -> {round(min(new), 4):<12,g} {name}"
+            + f" ({moved})" * bool(moved)
+        )
+        lines.append(Line(text, "yellow" * bool(moved)))
+    return [
+        *lines,
+        Line(f"  {printed - steady} of its {plural(printed, 'line')} vary by themselves"),
+    ]
+
+
 def summary(profile: Profile, path: Path, *, verbose: bool) -> list[Line]:
     functions = sorted(profile.functions.items(), key=lambda each: -each[1].seconds)
     calls = plural(sum(function.calls for _, function in functions), "call")
     inside = f", in {' and '.join(sorted(set(profile.unfinished)))}" * bool(profile.unfinished)
+    inside *= not profile.succeeded  # a thread may wait in the driver while its program exits
     lines = [
         Line(f"{profile.program} {profile.ended} after {profile.seconds:.2f} s{inside}", "bold"),
         Line(
@@ -72,7 +103,7 @@ def summary(profile: Profile, path: Path, *, verbose: bool) -> list[Line]:
     ]
     for symbol, function in functions[: None if verbose else _MOST_FUNCTIONS]:
         lines.append(Line(f"  {function.calls:>12,} {function.seconds:>9.3f} s  {symbol}"))
-    peaks = (f"{kind} {size(count)}" for kind, count in sorted(profile.peak_bytes.items()))
+    peaks = (f"{kind} {_size(count)}" for kind, count in sorted(profile.peak_bytes.items()))
     lines.append(Line(f"  most memory: {', '.join(peaks)}"))
     if unseen := [name for name in profile.unseen if verbose or not _ROUTINE.match(name)]:
         lines.append(Line(f"  looked up, but their calls are unseen: {', '.join(unseen)}"))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cuconform.profiles import model, triggers
 from cuconform.support.errors import plural
 
+OWN_CASE = "your program"  # its name in the records of `compare`
 SEEN, UNKNOWN, UNSEEN = range(3)
 
 
@@ -33,11 +34,12 @@ class Programs:
         if not trigger:
             return unknown
         counts = {name: triggers.count(each, trigger) for name, each in self.profiles.items()}
-        what = trigger[0].removeprefix("* ").replace("|", " or ")
+        what = "of " + trigger[0].replace("|", " or ")
+        what = "with PTX to compile" if trigger[0] == triggers.COMPILES else what
         if not (total := sum(counts.values())):
             names = trigger[0].split()[0].split("|")
             hidden = any(name in each.unseen for each in self.profiles.values() for name in names)
             return unknown if hidden else Mark(UNSEEN, 0, "not seen in your program")
         where = ", ".join(f"{count:,} in {name}" for name, count in counts.items() if count)
-        how_often = f"{plural(total, 'call')} of {what}" + f": {where}" * (len(counts) > 1)
+        how_often = f"{plural(total, 'call')} {what}" + f": {where}" * (len(counts) > 1)
         return Mark(SEEN, -total, f"your program does this ({how_often})")

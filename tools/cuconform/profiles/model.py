@@ -8,12 +8,12 @@ from pathlib import Path
 
 from cuconform.record import function_of
 from cuconform.record.schema import Misshapen, from_json, to_json
-from cuconform.support import reading
+from cuconform.support import layout, reading
 from cuconform.support.children import how_it_ended
 from cuconform.support.errors import CannotJudge
 
 FORMAT = 1
-SHIPPED = Path(__file__).with_name("shipped")
+SHIPPED = layout.CASES / "profiles"
 
 
 @dataclass
@@ -60,7 +60,12 @@ def names_of(symbol: str) -> set[str]:
 
 
 def dumps(profile: Profile) -> str:
-    return json.dumps({"format": FORMAT, **to_json(profile)}, indent=1) + "\n"
+    """With a line for each function, so that two profiles can be compared as text."""
+    data = {"format": FORMAT, **to_json(profile)}
+    rows = (
+        f"{json.dumps(name)}: {json.dumps(each)}" for name, each in data.pop("functions").items()
+    )
+    return json.dumps(data)[:-1] + ', "functions": {\n' + ",\n".join(rows) + "\n}}\n"
 
 
 def shipped() -> list[str]:

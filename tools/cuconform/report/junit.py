@@ -80,6 +80,12 @@ def _diff(parent: Element, diff: Diff, strict: bool) -> None:
         _add(parent, "system-out", "\n".join(map(one_line, said)))
 
 
+def _relevance(root: Element, lines: list[display.Line]) -> None:
+    if lines:
+        text = "\n".join(one_line(line.text) for line in lines).strip()
+        _add(_add(root, "testsuite", name="your program"), "system-out", text)
+
+
 def render(overview: Overview) -> str:
     root, facts = Element("testsuites", name="cuconform"), overview.facts()
     for title, diff, _ in overview.comparisons():
@@ -98,6 +104,7 @@ def render(overview: Overview) -> str:
         _wrong_driver(tests, overview.wrong_driver)
         if overview.advice:
             _add(tests, "system-out", "\n".join(map(one_line, overview.advice)))
+    _relevance(root, overview.relevance())
     return _document(root)
 
 
@@ -125,6 +132,7 @@ def render_survey(survey: Survey) -> str:
         _no_verdict(tests, f"unreadable: {problem}")
     notice = f"\n{display.REFERENCE_NOTICE}" if survey.on_reference else ""
     add_test(tests, "verdict", survey.code, survey.headline, survey.detail + notice)
+    _relevance(root, survey.relevance())
     return _document(root)
 
 

@@ -89,6 +89,7 @@ def render(overview: Overview) -> str:
         parts += [f"## {_code(title)}: {verdict.headline}", f"{verdict.detail}."]
         if lines := wording.caveat_lines(diff) + wording.change_lines(diff):
             parts.append(_block(lines))
+    parts += ["## Your program", _block(marked)] if (marked := overview.relevance()) else []
     table = [_row("", labels), "|---" * (len(labels) + 1) + "|"]
     parts += ["## Runs", "\n".join(table + [_row(*fact) for fact in overview.facts()])]
     for label, run in zip(labels, overview.runs):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable, NamedTuple
 
 from cuconform.console import display
@@ -12,7 +12,7 @@ from cuconform.record import Record, api_version, exits
 from cuconform.record.exits import worst_exit_code
 from cuconform.runner import drivers
 from cuconform.support.errors import one_line, plural
-from cuconform.upgrade import wording
+from cuconform.upgrade import relevance, wording
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import SAME_MODULE, Terms
 
@@ -48,6 +48,7 @@ class Overview:
     runs: list[Record]
     diffs: list[Diff]  # of the first run with each of the others
     terms: Terms
+    measured: list[display.Line] = field(default_factory=list)  # of the program that `compare` ran
 
     @classmethod
     def of(cls, runs: list[Record], terms: Terms | None = None) -> Overview:
@@ -64,6 +65,10 @@ class Overview:
     def wrong_driver(self) -> str:
         """Likewise of a lone run."""
         return "" if self.diffs else self.terms.wrong_driver(self.runs[0])
+
+    def relevance(self) -> list[display.Line]:
+        marked = relevance.lines(self.terms.programs, self.runs[1:] or self.runs, self.diffs)
+        return marked + self.measured
 
     @property
     def labels(self) -> list[str]:

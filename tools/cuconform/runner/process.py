@@ -71,6 +71,14 @@ class Launch:
         return merged
 
 
+def ask_runner(flag: str, *files: Path) -> str:
+    """For what needs no driver."""
+    done = subprocess.run([layout.runner(), flag, *files], capture_output=True, text=True)
+    if done.returncode:
+        raise CannotJudge(f"{layout.runner()} {flag} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
 class Alarm(threading.Event):
     """Reads as set once the time `at` has passed, too."""
 

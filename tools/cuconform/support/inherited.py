@@ -22,6 +22,13 @@ def _overlook(*_: object) -> None:
     """Unlike SIG_IGN, a handler does not pass to the programs that we start."""
 
 
+def ignore_again() -> None:
+    """For the user's own program, which `nohup` is to protect as it would without us."""
+    for number in _FROM_OUTSIDE:
+        if signal.getsignal(number) is _overlook:
+            signal.signal(number, signal.SIG_IGN)
+
+
 @contextmanager
 def plain_signals() -> Iterator[None]:
     """No signal is ignored or blocked. With SIGCHLD ignored, every child seems to exit with 0."""

@@ -62,6 +62,7 @@ class Change:
     findings: list[Finding] = field(default_factory=list)  # why the new run did not pass
     background: list[str] = field(default_factory=list)  # of a new failure: its purpose and rules
     shift: str = ""  # of a failure that has changed: what it showed, and what it shows now
+    mark: str = ""  # whether the user's programs do this
     edited: bool = False
     reruns: int = 0
     recurred: int = 0

@@ -10,7 +10,7 @@ from cuconform.judging import accepted
 from cuconform.record import FAILING, exits
 from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import plural
-from cuconform.upgrade import absences, survey
+from cuconform.upgrade import absences, relevance, survey
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
 from cuconform.upgrade.nodelist import NodeList
@@ -40,6 +40,7 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache
     if odd:
         found = diff_records(norm.run, run, cache, excuse=lambda _, case: case.expected_failure)
         diff = Diff(found.changes, [text for text in found.warnings if "settings" in text])
+        relevance.rank(diff, norm.run, run, terms.programs)
     if why := exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive):
         diff.unjudged.append(why)
     # The run's own exit code weighs its failures and its inconclusive cases.
@@ -104,4 +105,5 @@ def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
         notes,
         folder.unreadable,
         stragglers,
+        terms.programs,
     )

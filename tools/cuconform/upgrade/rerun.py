@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cuconform import suite
 from cuconform.options import RunOptions
+from cuconform.profiles.marks import OWN_CASE
 from cuconform.record import Record
 from cuconform.upgrade.diff import Diff, diff_records
 
@@ -22,7 +23,11 @@ def count_recurrences(
     baseline: RunOptions, candidates: Sequence[tuple[RunOptions, Diff]], times: int
 ) -> None:
     """Fills in `reruns` and `recurred`. The first run's verdict stands whatever these show."""
-    differing = [(options, diff) for options, diff in candidates if diff.changes]
+    # The user's program has been run again already.
+    own = (
+        (options, [c for c in diff.changes if c.case != OWN_CASE]) for options, diff in candidates
+    )
+    differing = [(options, Diff(changes)) for options, changes in own if changes]
     everywhere = {change.case for _, diff in differing for change in diff.changes}
     for _ in range(times if differing else 0):
         old = _run(replace(baseline, names=everywhere))

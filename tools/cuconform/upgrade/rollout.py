@@ -11,7 +11,7 @@ from cuconform.judging import accepted
 from cuconform.record import exits
 from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
-from cuconform.upgrade import absences, pairing, survey, wording
+from cuconform.upgrade import absences, pairing, relevance, survey, wording
 from cuconform.upgrade.diff import ChangeCache, Diff
 from cuconform.upgrade.folders import Folder, Member, read_folder
 from cuconform.upgrade.pairing import Pairing
@@ -36,6 +36,7 @@ def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
         # With its UUID, each pair of two GPUs would have a warning, and so a group, of its own.
         diff = terms.changes(replace(old.run, gpu=replace(old.run.gpu, uuid="")), new.run, cache)
         if (key := _likeness(diff)) not in groups:
+            relevance.rank(diff, old.run, new.run, terms.programs)
             summary = f"{wording.headline(diff, strict=terms.strict)}. {wording.tally(diff)}."
             groups[key] = Group([], diff.exit_code(strict=terms.strict), "", summary, diff)
         one_of_its_node = not new.run.gpu.uuid and old.run.host.name == new.run.host.name
@@ -113,4 +114,5 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
         notes,
         unreadable,
         stragglers,
+        terms.programs,
     )

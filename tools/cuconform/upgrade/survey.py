@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from cuconform.console import display
 from cuconform.console.display import Line
+from cuconform.profiles.marks import Programs
 from cuconform.record import CaseResult
 from cuconform.support.errors import plural
-from cuconform.upgrade import nodelist, wording
+from cuconform.upgrade import nodelist, relevance, wording
 from cuconform.upgrade.changes import Kind, background_of
 from cuconform.upgrade.diff import Diff
 from cuconform.upgrade.folders import Folder, Member
@@ -97,6 +98,12 @@ class Survey:
     notes: list[Note]
     unreadable: list[str]  # each names the file and the cause
     off_driver: list[Member]
+    programs: Programs
+
+    def relevance(self, *, verbose: bool = False) -> list[Line]:
+        groups = [group for section in self.sections for group in section.groups]
+        runs, diffs = [each.members[0].run for each in groups], [each.diff for each in groups]
+        return relevance.lines(self.programs, runs, diffs, verbose=verbose)
 
     @property
     def on_reference(self) -> bool:
@@ -162,6 +169,7 @@ def lines(survey: Survey, *, verbose: bool) -> list[Line]:
             own = group.lines(verbose=verbose, in_full=verbose or number <= _MOST_DETAILED)
             shown += wording.indented(own, 2 if section.title else 0)
         shown.append(Line(""))
+    shown += [*marked[1:], Line("")] if (marked := survey.relevance(verbose=verbose)) else []
     shown += [note.line(verbose=verbose) for note in survey.notes]
     unreadable = survey.unreadable[: None if verbose else _MOST_UNREADABLE]
     shown += [Line(f"unreadable: {problem}", "yellow") for problem in unreadable]

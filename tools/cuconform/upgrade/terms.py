@@ -8,8 +8,9 @@ from pathlib import Path
 
 from cuconform import record
 from cuconform.judging import accepted, known
+from cuconform.profiles.marks import Programs
 from cuconform.record import CaseResult, Driver, Record
-from cuconform.upgrade import wording
+from cuconform.upgrade import relevance, wording
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 
@@ -27,6 +28,7 @@ class Terms:
     allow_inconclusive: bool = False
     expected: accepted.Expected = field(default_factory=accepted.Expected)
     want_driver: str = ""  # a version, or a range as known failures have
+    programs: Programs = field(default_factory=Programs)
 
     def read(self, path: Path) -> Record:
         run = record.read(path)
@@ -58,6 +60,7 @@ class Terms:
             [new], old.driver
         )
         diff.wrong_driver = self.wrong_driver(new)
+        relevance.rank(diff, old, new, self.programs)
         return diff
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -63,7 +63,7 @@ def extent(change: Change) -> str:
 
 
 def remarks(change: Change) -> list[str]:
-    said = [*filter(None, [change.shift, "the case was edited too" * change.edited])]
+    said = [*filter(None, [change.mark, change.shift, "the case was edited too" * change.edited])]
     if change.reruns:
         word = "steady" if change.recurred == change.reruns else "intermittent"
         said.append(f"{word}: seen again in {change.recurred} of {plural(change.reruns, 'rerun')}")
@@ -185,7 +185,9 @@ def caveat_lines(diff: Diff) -> list[Line]:
     ]
 
 
-def diff_lines(old: Record, new: Record, diff: Diff, *, strict: bool, verbose: bool) -> list[Line]:
+def diff_lines(
+    old: Record, new: Record, diff: Diff, more: Sequence[Line], *, strict: bool, verbose: bool
+) -> list[Line]:
     lines = [Line(f"old  {identify(old)}"), Line(f"new  {identify(new)}")]
     if old.driver.reference and new.driver.reference:
         lines.append(Line(display.REFERENCE_NOTICE, "yellow"))
@@ -193,6 +195,7 @@ def diff_lines(old: Record, new: Record, diff: Diff, *, strict: bool, verbose: b
     return [
         *lines,
         *change_lines(diff, verbose=verbose),
+        *more,
         Line(""),
         *caveat_lines(diff),
         Line(f"{headline(diff, strict=strict)}. {tally(diff)}.", style),

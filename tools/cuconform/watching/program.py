@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import os
 import shutil
 import signal
 import subprocess
@@ -13,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cuconform.profiles.model import Profile
-from cuconform.record import Driver
+from cuconform.support import inherited
 from cuconform.support.children import how_it_ended
 from cuconform.support.errors import CannotJudge
 from cuconform.watching.watcher import Watcher
@@ -34,51 +32,40 @@ class Run:
         self.code: int | None = None  # as `subprocess` gives it
         self.seconds = 0.0
         self._began = time.monotonic()
-        self._host_bytes = 0
 
-    def wait(self, process: subprocess.Popen[bytes], until: float = math.inf) -> bool:
-        """Whether it had ended when it was `until` seconds old."""
+    def wait(self, process: subprocess.Popen[bytes], seconds: float) -> bool:
+        """Whether it ended within that time."""
+        until = self.seconds + seconds
         while self.code is None and self.seconds < until:
-            time.sleep(0.005)
-            ended, status, usage = os.wait4(process.pid, os.WNOHANG)
-            self.seconds = time.monotonic() - self._began
-            if ended:
-                self.code = process.returncode = os.waitstatus_to_exitcode(status)
-                self._host_bytes = usage.ru_maxrss * 1024
+            time.sleep(0.002)  # Popen.wait would be up to 50 ms late
+            self.code, self.seconds = process.poll(), time.monotonic() - self._began
         return self.code is not None
 
     def profile(self) -> Profile:
         """It has no argument of the command, since any might be a secret."""
         profile = self.watcher.profile(Path(self.command[0]).name)
-        profile.release = Driver("", libraries=[str(self.watcher.driver)]).release
         profile.seconds = round(self.seconds, 3)
         if self.code is not None:
             profile.ended = how_it_ended(self.code)
-            profile.peak_bytes["host"] = self._host_bytes
             if self.watcher.gone_round():
                 profile.gaps.append("a process loaded a libcuda without the watcher")
-        if self.code == 0:  # a thread may wait in the driver while its program exits
-            profile.unfinished = []
         return profile
 
     def in_foreground(self, given: Mapping[str, str], save: Callable[[Profile], None]) -> None:
         """With our streams and terminal. It saves as it goes, since we may be killed with it."""
         environment = self.watcher.environment(given)
-        process = subprocess.Popen(self.command, env=environment, close_fds=False)
+        process = subprocess.Popen(
+            self.command, env=environment, close_fds=False, preexec_fn=inherited.ignore_again
+        )
+        # The terminal sends the first three to the program too.
+        overlooked = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
         def pass_on(number: int, _: object) -> None:
-            if self.code is None:
-                os.kill(process.pid, number)
+            if number not in overlooked:
+                process.send_signal(number)
 
         with ExitStack() as restore:
-            # The terminal sends the first three to the program too.
-            handlers = dict.fromkeys(
-                (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP), lambda *_: None
-            )
-            passed = dict.fromkeys((signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2), pass_on)
-            for number, handler in (*handlers.items(), *passed.items()):
-                restore.callback(signal.signal, number, signal.signal(number, handler))
-            while not self.wait(
-                process, self.seconds + min(0.5 + self.seconds / 4, _SECONDS_BETWEEN_SAVES)
-            ):
+            for number in (*overlooked, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+                restore.callback(signal.signal, number, signal.signal(number, pass_on))
+            while not self.wait(process, min(0.5 + self.seconds / 4, _SECONDS_BETWEEN_SAVES)):
                 save(self.profile())

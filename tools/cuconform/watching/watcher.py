@@ -7,28 +7,20 @@ import os
 import re
 import tempfile
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from cuconform.profiles.model import Function, Profile
+from cuconform.record import Driver
 from cuconform.runner.drivers import listable
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 
 WHOLE, ANSWERS = "whole", "answers"  # the logs that the watcher can write
 _NAME = "libcuda.so.1"
+LOOP = "the driver loads libcuda.so.1 itself, which leads back to the watcher; give it a path"
 _NO_ROOM = "the watcher had no room for some of its counts"
 _LOADED = re.compile(rb"calling init: (.*/libcuda\.so[.\d]*)$", re.MULTILINE)
-
-
-class _Count(NamedTuple):
-    sort: str
-    name: str
-    number: int
-    returns: int
-    nanoseconds: int
 
 
 def system_driver() -> Path:
@@ -42,7 +34,7 @@ def system_driver() -> Path:
     return Path(os.fsdecode(link_map[1]))
 
 
-def _counts(file: Path) -> Iterator[_Count]:
+def _counts(file: Path) -> Iterator[tuple[str, str, int, int, int]]:
     """Of one thread, or several in turn. See harness/watcher/tally.hpp."""
     words, names = array("Q", file.read_bytes()), file.with_suffix(".names")
     lines = names.read_text(errors="replace").split("\n")[:-1] if names.exists() else []
@@ -50,7 +42,7 @@ def _counts(file: Path) -> Iterator[_Count]:
     for index, count in enumerate(words[1::4]):
         if count:
             sort, _, name = named.get(str(index), "lost").partition(" ")
-            yield _Count(sort, name.strip(), *words[4 * index + 1 : 4 * index + 4])
+            yield sort, name.strip(), count, words[4 * index + 2], words[4 * index + 3]
 
 
 class Watcher:
@@ -58,6 +50,7 @@ class Watcher:
 
     def __init__(self, driver: Path, scratch: Path, log: str = "") -> None:
         self.driver, self._scratch, self._log = driver.resolve(), scratch, log
+        self.release = Driver("", libraries=[str(self.driver)]).release
         self.folder = Path(tempfile.mkdtemp(dir=scratch))
         for name in (_NAME, "libcuda.so"):
             (self.folder / name).symlink_to(layout.built("watcher/libcuda-watcher.so"))
@@ -65,6 +58,9 @@ class Watcher:
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         folders = [listable(self.folder, self._scratch), given.get("LD_LIBRARY_PATH", "")]
+        # A link moves $ORIGIN, by which a library other than NVIDIA's may find its own parts.
+        if not self.release and b"$ORIGIN" in self.driver.read_bytes():
+            folders.append(listable(self.driver.parent, self._scratch))
         own = {
             "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
             "LD_DEBUG": "files",
@@ -77,47 +73,43 @@ class Watcher:
         """One for each process that called the driver, in the order of their first calls."""
         return sorted(self.folder.glob("*.log"))
 
-    def gone_round(self) -> list[str]:
-        """Each libcuda that a process loaded without the watcher."""
+    def gone_round(self, own: Sequence[str] = ()) -> list[str]:
+        """Each libcuda that a process loaded without the watcher, or that is not in `own`."""
         found: set[str] = set()
         for log in self.folder.glob("loaded.*"):
             paths = [Path(os.fsdecode(name)) for name in _LOADED.findall(log.read_bytes())]
-            if not any(path.parent.resolve() == self.folder for path in paths):
-                found.update(map(str, paths))
+            others = [str(path) for path in paths if path.parent.resolve() != self.folder]
+            foreign = [each for each in others if own and os.path.realpath(each) not in own]
+            found.update(foreign if len(others) < len(paths) else others)
         return sorted(found)
 
     def profile(self, program: str) -> Profile:
         """So far. Peaks are those of the process that had most."""
-        profile = Profile(program, {})
-        kinds: dict[tuple[str, str], Counter[str]] = {}
-        tallies = sorted(self.folder.glob("*.counts"))
-        profile.processes = len({file.name.partition(".")[0] for file in tallies})
-        for file in tallies:
-            for sort, name, count, returns, nanoseconds in _counts(file):
+        tallies = list(self.folder.glob("*.counts"))
+        processes = len({file.name.partition(".")[0] for file in tallies})
+        profile = Profile(program, {}, self.release, processes=processes)
+        profile.gaps = [_NO_ROOM] * any(not file.stat().st_size for file in tallies)
+        counts = sorted(each for file in tallies for each in _counts(file))
+        for sort, name, count, returns, nanoseconds in counts:
+            symbol, _, words = name.partition(" ")
+            if sort in ("function", "kind", "error"):
+                function = profile.functions.setdefault(symbol, Function(0))
                 if sort == "function":
-                    function = profile.functions.setdefault(name, Function(0))
                     function.calls += count
                     function.seconds = round(function.seconds + nanoseconds / 1e9, 6)
                     profile.unfinished += [name] * (returns < count)
-                elif sort in ("kind", "error"):
-                    symbol, _, words = name.partition(" ")
-                    kinds.setdefault((sort, symbol), Counter())[words] += count
-                elif sort == "peak":
-                    profile.peak_bytes[name] = max(count, profile.peak_bytes.get(name, 0))
-                elif sort == "unseen":
-                    profile.unseen = sorted({*profile.unseen, name})
-                elif sort == "threads":
-                    profile.threads += count
-                elif sort == "compiler":
-                    profile.compiler_loaded = True
-                else:
-                    profile.gaps = [_NO_ROOM]
-            if not file.stat().st_size:
-                profile.gaps = [_NO_ROOM]
+                elif words:
+                    each = function.kinds if sort == "kind" else function.errors
+                    each[words] = each.get(words, 0) + count
+            elif sort == "peak":
+                profile.peak_bytes[name] = count  # they are sorted
+            elif sort == "unseen":
+                profile.unseen += [name] * (name not in profile.unseen)
+            elif sort == "threads":
+                profile.threads += count
+            elif sort == "compiler":
+                profile.compiler_loaded = True
+            else:
+                profile.gaps = [LOOP if sort == "loop" else _NO_ROOM]
         profile.functions = dict(sorted(profile.functions.items()))
-        for symbol, function in profile.functions.items():
-            function.kinds, function.errors = (
-                {words: n for words, n in sorted(kinds.get((sort, symbol), {}).items()) if words}
-                for sort in ("kind", "error")
-            )
         return profile

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-from contextlib import closing
+import threading
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,22 +14,27 @@ from cuconform import suite
 from cuconform.cli import flags, terms
 from cuconform.cli.commands import report as report_command
 from cuconform.cli.commands.run import keep
-from cuconform.console import display, terminal
+from cuconform.console import display, terminal, usage
 from cuconform.console.display import Line
 from cuconform.options import RunOptions
-from cuconform.record import Record
+from cuconform.profiles.marks import Programs
+from cuconform.record import Record, summarize
 from cuconform.record.exits import worst_exit_code
 from cuconform.report.overview import Overview
-from cuconform.runner import drivers
+from cuconform.runner import drivers, gpulock
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
-from cuconform.upgrade import rerun, wording
+from cuconform.upgrade import relevance, rerun, wording
 from cuconform.upgrade.listing import RECORD_NAME
 from cuconform.upgrade.terms import SAME_MODULE
+from cuconform.watching import program
+from cuconform.watching.comparison import Comparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [flags] DRIVER [DRIVER ...]"
+    flags.add_program_argument(parser, "a program of yours to compare too, if you like")
     add = parser.add_argument
     add(
         "drivers",
@@ -54,14 +61,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="of each difference (default 2)",
     )
+    add(
+        "--time-limit",
+        type=flags.whole_number(1),
+        default=0,
+        metavar="SECONDS",
+        help="for each run of COMMAND (default: an hour, then 30 s and ten times the first run)",
+    )
     terms.add_arguments(parser, want_driver=False)
     terms.add_verbose_argument(parser)
     flags.add_selection_arguments(parser)
     flags.add_device_arguments(parser)
+    parser.set_defaults(device=None)
 
 
 def _sides(args: argparse.Namespace) -> list[RunOptions]:
     options = flags.options_from(args)
+    if args.device is None or (args.program and args.device == "all"):
+        options.device = "0"
     if options.device == "all":
         raise CannotJudge("compare takes one GPU; for all, diff two folders from run --device all")
     first, *others = args.drivers
@@ -75,13 +92,17 @@ def _sides(args: argparse.Namespace) -> list[RunOptions]:
     return sides
 
 
+def _keep(run: Record, number: int, out: Path) -> Line:
+    name = re.sub(r"[^\w.+-]", "_", wording.driver_name(run).replace(" ", ""))
+    return keep(run, out / f"{number}-{name[:100]}.json")
+
+
 def _run(options: RunOptions, number: int, out: Path | None) -> Record:
     with closing(terminal.RunProgress()) as progress:
         run = suite.run_suite(options, progress)
     lines = [Line(f"JIT     {path}") for path in drivers.loaded_jit(run.driver)]
     if out:
-        name = re.sub(r"[^\w.+-]", "_", wording.driver_name(run).replace(" ", ""))
-        lines.append(keep(run, out / f"{number}-{name[:100]}.json"))
+        lines.append(_keep(run, number, out))
     terminal.show([*lines, display.totals(run), Line("")])
     if run.incomplete:
         raise KeyboardInterrupt
@@ -100,8 +121,37 @@ def _doubts(options: RunOptions, run: Record) -> list[str]:
     ]
 
 
+def _try_program(
+    args: argparse.Namespace, sides: list[RunOptions], runs: list[Record], programs: Programs
+) -> list[list[Line]]:
+    """Adds its result to each record, and its profile to `programs`. Gives each side's figures."""
+    with scratch_folder() as scratch, ExitStack() as held:
+        if uuids := [run.gpu.uuid for run in runs if not run.driver.reference]:
+            held.enter_context(gpulock.holding(uuids[0], threading.Event(), terminal.note))
+        given = [drivers.launch_for(side, scratch).users_environment() for side in sides]
+        if (args.device or args.peers) and "all" not in (
+            gpus := [sides[0].device, *sides[0].peers]
+        ):
+            seen = os.environ.get(drivers.VISIBLE, "").split(",")
+            names = {str(ordinal): name for ordinal, name in enumerate(seen) if name}
+            chosen = ",".join(dict.fromkeys(names.get(gpu, gpu) for gpu in gpus))
+            given = [{**each, drivers.VISIBLE: chosen} for each in given]
+        trying = Comparison(args.program, [(r.driver, g) for r, g in zip(runs, given)], scratch)
+        results = trying.run(args.reruns, args.time_limit, args.timeout_scale)
+        for number, (run, result) in enumerate(zip(runs, results), 1):
+            run.cases.append(result)
+            run.summary = summarize(run.cases, run.summary.seconds)
+            if args.out:
+                _keep(run, number, args.out)
+        if (profile := trying.trials[0][0].profile).functions:
+            programs.profiles.setdefault(profile.program, profile)
+        return [usage.comparison_lines(trying, n, args.verbose) for n in range(1, len(runs))]
+
+
 def main(args: argparse.Namespace) -> int:
     held_to, sides = terms.terms_from(args), _sides(args)
+    if args.program:
+        program.require(args.program)
     if args.out:
         if RECORD_NAME.fullmatch(args.out.name) or args.out.is_file():
             raise CannotJudge(
@@ -112,6 +162,9 @@ def main(args: argparse.Namespace) -> int:
     if args.report:
         outputs.REPORT.check(args.report)
     runs = [_run(options, number, args.out) for number, options in enumerate(sides, 1)]
+    figures = (
+        _try_program(args, sides, runs, held_to.programs) if args.program else [[]] * len(runs)
+    )
     doubts = [_doubts(options, run) for options, run in zip(sides, runs)]
     baseline, *candidates = runs
     diffs = [held_to.diff(baseline, run) for run in candidates]
@@ -125,13 +178,18 @@ def main(args: argparse.Namespace) -> int:
         terminal.RunProgress().note(f"the differences could not be run again: {error}")
 
     lines = []
-    for run, diff in zip(candidates, diffs):
-        lines += wording.diff_lines(baseline, run, diff, strict=args.strict, verbose=args.verbose)
+    for run, diff, own in zip(candidates, diffs, figures):
+        more = relevance.lines(held_to.programs, [run], [diff], verbose=args.verbose) + own
+        lines += wording.diff_lines(
+            baseline, run, diff, more, strict=args.strict, verbose=args.verbose
+        )
         lines.append(Line(""))
     warned = any(SAME_MODULE in warning for diff in diffs for warning in diff.warnings)
     if not warned and not all(run.driver.reference for run in runs):
         lines.append(Line(f"The kernel module {SAME_MODULE}."))
     terminal.show(lines if lines[-1].text else lines[:-1])
     if args.report:
-        report_command.write(Overview(runs, diffs, held_to), args.report)
+        report_command.write(
+            Overview(runs, diffs, held_to, [x for own in figures for x in own]), args.report
+        )
     return worst_exit_code(diff.exit_code(strict=args.strict) for diff in diffs)

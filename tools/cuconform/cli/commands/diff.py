@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cuconform.cli import terms
 from cuconform.console import terminal
-from cuconform.upgrade import survey, wording
+from cuconform.upgrade import relevance, survey, wording
 from cuconform.upgrade.rollout import survey_rollout
 
 
@@ -26,5 +26,8 @@ def main(args: argparse.Namespace) -> int:
         return found.code
     old, new = held_to.read(args.old), held_to.read(args.new)
     diff = held_to.diff(old, new)
-    terminal.show(wording.diff_lines(old, new, diff, strict=args.strict, verbose=args.verbose))
+    more = relevance.lines(held_to.programs, [new], [diff], verbose=args.verbose)
+    terminal.show(
+        wording.diff_lines(old, new, diff, more, strict=args.strict, verbose=args.verbose)
+    )
     return diff.exit_code(strict=args.strict)

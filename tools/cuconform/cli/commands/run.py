@@ -12,10 +12,12 @@ from cuconform import record, suite
 from cuconform.cli import flags
 from cuconform.console import display, terminal
 from cuconform.options import RunOptions
+from cuconform.profiles.marks import Programs
 from cuconform.record import exits
 from cuconform.runner.drivers import this_host
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
+from cuconform.upgrade import relevance
 from cuconform.upgrade.listing import UNTESTED
 
 
@@ -39,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="spend at most this long, on the variants that catch most, across all areas",
     )
     flags.add_expect_argument(parser)
+    flags.add_profile_argument(parser)
     add("--trace", action="store_true", help="show each driver call and the packed arguments")
     add("-v", "--verbose", action="store_true", help="show every case, finding and observation")
     flags.add_selection_arguments(parser)
@@ -77,7 +80,8 @@ def keep(result: record.Record, path: Path) -> display.Line:
 
 
 def _report(result: record.Record, args: argparse.Namespace) -> int:
-    lines = display.report(result, verbose=args.verbose)
+    marked = relevance.lines(args.programs, [result], verbose=args.verbose)
+    lines = display.report(result, marked, verbose=args.verbose)
     return conclude(result, lines, args)
 
 
@@ -125,7 +129,7 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
 
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
-    options.seconds = args.seconds
+    options.seconds, args.programs = args.seconds, Programs.read(args.profile)
     if args.seconds and options.device == "all":
         options.peers = []  # pairs must wait until every GPU's own run has ended
     if args.out:
