@@ -67,7 +67,7 @@ CUresult kernel_setting_wins(Call& call) {
 }  // namespace
 
 void add_attribute_faults(Faults& faults) {
-  const Ids ex{Id::LaunchKernelEx};
+  const char* ex = "cuLaunchKernelEx";
   const Faults picked{
       {"cooperative-off-is-on", "the cooperative attribute counts even when it is 0",
        "launch.attribute.harmless", ex,
@@ -85,30 +85,19 @@ void add_attribute_faults(Faults& faults) {
        changing_attribute(CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT, ignore_attribute)},
       {"launch-domain-ignored", "a launch's memory domain is dropped", "graph.node.attributes", ex,
        changing_attribute(CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, ignore_attribute)},
-      {"kernel-setting-wins",
-       "an attribute set on a kernel overrides its function's",
-       "launch.function.precedence",
-       {Id::KernelSetAttribute},
-       kernel_setting_wins},
-      {"occupancy-too-low",
-       "one block too few is said to fit",
-       "launch.occupancy",
-       {Id::OccupancyMaxActiveBlocksPerMultiprocessorWithFlags},
+      {"kernel-setting-wins", "an attribute set on a kernel overrides its function's",
+       "launch.function.precedence", "cuKernelSetAttribute", kernel_setting_wins},
+      {"occupancy-too-low", "one block too few is said to fit", "launch.occupancy",
+       "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
        misreporting<int>([](int blocks) { return blocks > 1 ? blocks - 1 : blocks; })},
-      {"occupancy-ignores-limit",
-       "a suggested block size ignores the caller's limit",
-       "launch.occupancy",
-       {Id::OccupancyMaxPotentialBlockSize},
+      {"occupancy-ignores-limit", "a suggested block size ignores the caller's limit",
+       "launch.occupancy", "cuOccupancyMaxPotentialBlockSize",
        changing([](Call& call) { return std::exchange(call.words[5], 0) != 0; })},
-      {"available-shared-too-high",
-       "1 KiB too much shared memory is said to be available",
-       "launch.occupancy",
-       {Id::OccupancyAvailableDynamicSMemPerBlock},
+      {"available-shared-too-high", "1 KiB too much shared memory is said to be available",
+       "launch.occupancy", "cuOccupancyAvailableDynamicSMemPerBlock",
        misreporting<std::size_t>([](std::size_t bytes) { return bytes + 1024; })},
-      {"cluster-size-not-portable",
-       "a cluster of 16 is suggested unasked",
-       "launch.occupancy",
-       {Id::OccupancyMaxPotentialClusterSize},
+      {"cluster-size-not-portable", "a cluster of 16 is suggested unasked", "launch.occupancy",
+       "cuOccupancyMaxPotentialClusterSize",
        misreporting<int>([](int blocks) { return blocks == 8 ? 16 : blocks; })},
   };
   faults.insert(faults.end(), picked.begin(), picked.end());

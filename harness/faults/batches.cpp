@@ -35,7 +35,7 @@ CUresult continue_sources(Call& call) {
 }  // namespace
 
 void add_batch_faults(Faults& faults) {
-  const Ids batches = functions_like("cuMemcpyBatchAsync*");
+  const char* batches = "cuMemcpyBatchAsync*";
   const Faults added{
       {"batch-stops-at-4096", "a batch makes only its first 4,096 copies", "copy.batch.exact",
        batches, at_most(batch_count, 4096)},
@@ -46,7 +46,7 @@ void add_batch_faults(Faults& faults) {
       {"batch-first-attributes-only", "every copy of a batch gets the first attributes",
        "copy.batch.source copy.batch.attributes", batches, at_most(batch_groups, 1)},
       {"3d-batch-first-box-only", "a 3D batch makes only its first copy", "copy.batch.exact",
-       functions_like("cuMemcpy3DBatchAsync*"), at_most(0, 1)},
+       "cuMemcpy3DBatchAsync*", at_most(0, 1)},
   };
   faults.insert(faults.end(), added.begin(), added.end());
 }

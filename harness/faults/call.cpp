@@ -3,9 +3,11 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <set>
+#include <stdexcept>
 #include <string>
 
-#include "api/types.hpp"
+#include "api/reading.hpp"
 #include "faults/tracking.hpp"
 
 namespace faults {
@@ -68,17 +70,24 @@ Ids every_function() {
 
 bool matches_any(const char* patterns, const char* name) {
   for (std::string_view rest = patterns; !rest.empty();) {
-    const std::string pattern(rest.substr(0, rest.find(' ')));
-    if (fnmatch(pattern.c_str(), name, 0) == 0) return true;
-    rest.remove_prefix(std::min(rest.size(), pattern.size() + 1));
+    if (fnmatch(std::string(api::take_word(rest, " ")).c_str(), name, 0) == 0) return true;
   }
   return false;
 }
 
 Ids functions_like(const char* patterns) {
-  Ids found = every_function();
-  std::erase_if(found, [&](Id id) { return !matches_any(patterns, symbol(id, false)); });
-  return found;
+  std::set<Id> found;
+  for (std::string_view rest = patterns; !rest.empty();) {
+    const std::string pattern(api::take_word(rest, " "));
+    bool any = false;
+    for (std::size_t row = 0; row < api::function_count; ++row) {
+      if (fnmatch(pattern.c_str(), api::functions[row].symbol, 0) != 0) continue;
+      found.insert(static_cast<Id>(row));
+      any = true;
+    }
+    if (!any) throw std::logic_error("no function is like " + pattern);
+  }
+  return {found.begin(), found.end()};
 }
 
 CUcontext current_context() {

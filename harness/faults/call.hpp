@@ -37,7 +37,7 @@ bool takes_stream(Id id);
 bool has_twin(Id id);
 const char* symbol(Id id, bool twin);
 Ids every_function();
-// Those whose plain symbol matches one of the space-separated shell patterns.
+// Those whose plain symbol matches one of the space-separated shell patterns. Each must match some.
 Ids functions_like(const char* patterns);
 bool matches_any(const char* patterns, const char* name);
 

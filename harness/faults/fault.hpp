@@ -17,11 +17,18 @@ enum class Effect {
   Unknown,    // any of those will do
 };
 
+// A row names its functions as a user would, by symbols or patterns.
+struct Calls : Ids {
+  using Ids::Ids;
+  Calls(Ids ids) : Ids(std::move(ids)) {}
+  Calls(const char* patterns) : Ids(functions_like(patterns)) {}
+};
+
 struct Fault {
   std::string name;  // systematic ones are KIND:WHERE
   std::string summary;
   std::string rules;  // the rules that it breaks, the most direct first; globs may stand for them
-  Ids calls;          // only a program that calls one of these can meet it
+  Calls calls;        // only a program that calls one of these can meet it
   Act act;            // takes over those calls
   Effect effect = Effect::Violation;
   bool sees_every_call = false;  // `act` takes over the others too

@@ -156,8 +156,8 @@ bool is_conditional_of(const CUgraphNodeParams& params, CUgraphConditionalNodeTy
 }
 
 void add_update_faults(Faults& faults) {
-  const Ids update{Id::GraphExecUpdate_v2};
-  const Ids exec_kernel{Id::GraphExecKernelNodeSetParams_v2};
+  const char* update = "cuGraphExecUpdate_v2";
+  const char* exec_kernel = "cuGraphExecKernelNodeSetParams_v2";
   for (const auto& [word, type] : std::initializer_list<std::pair<std::string, CUgraphNodeType>>{
            {"copy", CU_GRAPH_NODE_TYPE_MEMCPY},
            {"memset", CU_GRAPH_NODE_TYPE_MEMSET},
@@ -172,10 +172,8 @@ void add_update_faults(Faults& faults) {
                       "graph.update.nodes", update, update_ignoring(type)});
   }
   const Faults picked{
-      {"update-keeps-cluster",
-       "a whole-graph update keeps the old cluster shape",
-       "graph.update.attributes",
-       {Id::GraphInstantiateWithFlags, Id::GraphExecUpdate_v2},
+      {"update-keeps-cluster", "a whole-graph update keeps the old cluster shape",
+       "graph.update.attributes", "cuGraphInstantiateWithFlags cuGraphExecUpdate_v2",
        keep_cluster_shape},
       {"update-keeps-shared", "an executable graph's node keeps its size of shared memory",
        "graph.update.nodes", exec_kernel,
@@ -208,8 +206,8 @@ void add_graph_faults(Faults& faults) {
                       {id},
                       dropping_dependencies(3)});
   }
-  const Ids add_node{Id::GraphAddNode_v2};
-  const Ids instantiate{Id::GraphInstantiateWithFlags};
+  const char* add_node = "cuGraphAddNode_v2";
+  const char* instantiate = "cuGraphInstantiateWithFlags";
   const Faults picked{
       {"node-is-root:cuGraphAddNode_v2", "the new node has no dependencies", "graph.node.work",
        add_node, dropping_dependencies(4)},
@@ -217,24 +215,17 @@ void add_graph_faults(Faults& faults) {
        "graph.launch.order graph.capture.fork_join", instantiate, lose_last_join_edge},
       {"edge-data-lost", "a new node's edges lose their data", "graph.edge.data", add_node,
        changing([](Call& call) { return std::exchange(call.words[3], 0) != 0; })},
-      {"clone-loses-priority",
-       "a clone's kernels lose their priority",
-       "graph.node.attributes",
-       {Id::GraphClone},
-       clearing_attribute(0, CU_LAUNCH_ATTRIBUTE_PRIORITY, true)},
+      {"clone-loses-priority", "a clone's kernels lose their priority", "graph.node.attributes",
+       "cuGraphClone", clearing_attribute(0, CU_LAUNCH_ATTRIBUTE_PRIORITY, true)},
       {"instantiate-loses-cluster", "instantiation drops cluster shapes",
        "launch.ex.equivalent graph.update.attributes", instantiate,
        clearing_attribute(1, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)},
-      {"memset-node-one-row",
-       "a memset node sets its first row only",
-       "graph.node.work",
-       {Id::GraphAddMemsetNode},
+      {"memset-node-one-row", "a memset node sets its first row only", "graph.node.work",
+       "cuGraphAddMemsetNode",
        changing_params<CUDA_MEMSET_NODE_PARAMS>(
            4, [](auto& set) { return std::exchange(set.height, 1) > 1; })},
-      {"copy-node-one-layer",
-       "a copy node copies its first layer only",
-       "graph.node.work",
-       {Id::GraphAddMemcpyNode},
+      {"copy-node-one-layer", "a copy node copies its first layer only", "graph.node.work",
+       "cuGraphAddMemcpyNode",
        changing_params<CUDA_MEMCPY3D>(4,
                                       [](auto& copy) { return std::exchange(copy.Depth, 1) > 1; })},
       {"while-runs-once", "a WHILE node acts as an IF node", "graph.conditional", add_node,
@@ -256,44 +247,30 @@ void add_graph_faults(Faults& faults) {
                                             node.conditional.type = CU_GRAPH_COND_TYPE_SWITCH;
                                             return true;
                                           })},
-      {"condition-is-byte",
-       "a condition's default value is cut to 8 bits",
-       "graph.conditional",
-       {Id::GraphConditionalHandleCreate},
-       changing(
-           [](Call& call) { return std::exchange(call.words[3], call.words[3] & 0xff) > 0xff; })},
+      {"condition-is-byte", "a condition's default value is cut to 8 bits", "graph.conditional",
+       "cuGraphConditionalHandleCreate", changing([](Call& call) {
+         return std::exchange(call.words[3], call.words[3] & 0xff) > 0xff;
+       })},
       {"auto-free-ignored", "a graph does not free its allocations on launch",
        "graph.memory graph.instantiate", instantiate, changing([](Call& call) {
          return (std::exchange(call.words[2], call.words[2] & ~1ULL) & 1) != 0;
        })},
-      {"user-object-move-copies",
-       "moving a reference to a graph makes another",
-       "graph.user_object",
-       {Id::GraphRetainUserObject},
+      {"user-object-move-copies", "moving a reference to a graph makes another",
+       "graph.user_object", "cuGraphRetainUserObject",
        changing([](Call& call) { return std::exchange(call.words[3], 0) != 0; })},
-      {"capture-ignores-start",
-       "a capture into a graph starts with no dependencies",
-       "graph.capture.info",
-       {Id::StreamBeginCaptureToGraph},
-       dropping_dependencies(4)},
-      {"capture-add-replaces",
-       "adding to a capture's dependencies replaces them",
-       "graph.capture.info",
-       {Id::StreamUpdateCaptureDependencies_v2},
+      {"capture-ignores-start", "a capture into a graph starts with no dependencies",
+       "graph.capture.info", "cuStreamBeginCaptureToGraph", dropping_dependencies(4)},
+      {"capture-add-replaces", "adding to a capture's dependencies replaces them",
+       "graph.capture.info", "cuStreamUpdateCaptureDependencies_v2",
        changing([](Call& call) { return std::exchange(call.words[4], 1) == 0; })},
-      {"capture-always-global",
-       "a thread-local capture restricts other threads too",
-       "graph.capture.mode",
-       {Id::StreamBeginCapture_v2},
-       changing([](Call& call) {
+      {"capture-always-global", "a thread-local capture restricts other threads too",
+       "graph.capture.mode", "cuStreamBeginCapture_v2", changing([](Call& call) {
          return std::exchange(call.words[1], 0) == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
        })},
-      with_effect(Effect::Legal,
-                  {"query-spoils-capture",
-                   "asking for free memory spoils a capture",
-                   "graph.capture.queries",
-                   {Id::StreamBeginCapture_v2, Id::StreamEndCapture, Id::MemGetInfo_v2},
-                   query_spoils_capture}),
+      with_effect(Effect::Legal, {"query-spoils-capture", "asking for free memory spoils a capture",
+                                  "graph.capture.queries",
+                                  "cuStreamBeginCapture_v2 cuStreamEndCapture cuMemGetInfo_v2",
+                                  query_spoils_capture}),
   };
   faults.insert(faults.end(), picked.begin(), picked.end());
 }

@@ -135,10 +135,7 @@ void add_jit_faults(Faults& faults) {
                    return loads_ptx(call) &&
                           std::strstr(call.get<const char*>(1), " .ptr") != nullptr;
                  })},
-      {"only-ptx-loads",
-       "a linked image does not load",
-       values,
-       {Id::ModuleLoadData},
+      {"only-ptx-loads", "a linked image does not load", values, "cuModuleLoadData",
        answering(CUDA_ERROR_INVALID_IMAGE, [](Call& call) { return !loads_ptx(call); })},
   };
   for (const Fault& fault : added) faults.push_back(lasting_fault(fault));

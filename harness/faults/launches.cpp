@@ -174,8 +174,8 @@ CUresult clone_by_reference(Call& call) {
 
 void add_launch_faults(Faults& faults) {
   const Ids& all = launch_functions();
-  const Ids plain{Id::LaunchKernel};
-  const Ids ex{Id::LaunchKernelEx};
+  const char* plain = "cuLaunchKernel";
+  const char* ex = "cuLaunchKernelEx";
   const CUresult invalid = CUDA_ERROR_INVALID_VALUE;
   const Faults added{
       {"unpadded-extra-refused", "an `extra` size that is no multiple of 8 is refused",
@@ -204,8 +204,7 @@ void add_launch_faults(Faults& faults) {
                          return launch.node.kernelParams == nullptr && launch.node.extra == nullptr;
                        })},
       {"large-node-refused", "a graph node takes at most 4096 bytes of arguments",
-       "param.size.limit", functions_like("cuGraphAddKernelNode*"),
-       refusing_launch(invalid, is_large)},
+       "param.size.limit", "cuGraphAddKernelNode*", refusing_launch(invalid, is_large)},
       watching_every_call({"arguments-read-late",
                            "a launch into a busy stream reads its arguments after it has returned",
                            "param.copy.at_call", plain, postponing(read_again)}),
@@ -216,7 +215,7 @@ void add_launch_faults(Faults& faults) {
       {"arguments-shared-by-threads", "threads that launch one function share its staging buffer",
        "launch.threads", plain, changing_arguments(stage_unlocked)},
       {"parameter-offsets-rounded", "the parameter queries round offsets up to 4",
-       "param.info.layout", functions_like("cu*GetParamInfo"), misreport_offset},
+       "param.info.layout", "cu*GetParamInfo", misreport_offset},
       {"kernel-handle-refused", "a launch takes a CUfunction but no CUkernel",
        "launch.kernel_handle", all,
        refusing_launch(CUDA_ERROR_INVALID_HANDLE,
@@ -240,15 +239,14 @@ void add_launch_faults(Faults& faults) {
       {"captured-launch-also-runs", "a captured launch becomes a node and runs as well",
        "graph.capture.deferred", plain, run_while_captured},
       {"clone-is-the-original", "cuGraphClone gives a second reference to one graph",
-       "graph.snapshot", functions_like("cuGraphClone cuGraphDestroy cuGraphNodeFindInClone"),
-       clone_by_reference},
+       "graph.snapshot", "cuGraphClone cuGraphDestroy cuGraphNodeFindInClone", clone_by_reference},
       with_effect(Effect::Legal,
                   {"some-launches-synchronize", "every 64th launch waits for the context",
                    "launch.async order.streams.independent", plain, synchronize_every_64th}),
       with_effect(Effect::Legal, lasting_fault({"first-launch-synchronizes",
                                                 "a function's first launch waits for the context",
                                                 "sync.implicit.blocking launch.async",
-                                                {Id::LaunchKernel, Id::ModuleGetFunction},
+                                                "cuLaunchKernel cuModuleGetFunction",
                                                 synchronize_on_first_launch})),
   };
   faults.insert(faults.end(), added.begin(), added.end());

@@ -44,8 +44,8 @@ bool asks_for_itself(Call& call) {
 }  // namespace
 
 void add_lookup_faults(Faults& faults) {
-  const Ids both = functions_like("cuGetProcAddress*");
-  const Ids second{Id::GetProcAddress_v2};
+  const char* both = "cuGetProcAddress*";
+  const char* second = "cuGetProcAddress_v2";
   // A program keeps what it has looked up, so it meets some of these without a lookup of its own.
   const auto kept = [](Fault fault) {
     fault.act = [act = fault.act, calls = fault.calls](Call& call) {
@@ -54,18 +54,17 @@ void add_lookup_faults(Faults& faults) {
     fault.calls = every_function();
     return lasting_fault(fault);
   };
-  Fault missing{"twins-missing", "no per-thread symbol is exported", "entry.null.per_thread",
-                every_function(), nullptr};
+  Fault missing{"twins-missing", "no per-thread symbol is exported", "entry.null.per_thread", "*",
+                nullptr};
   missing.hides = [](const char* name) { return matches_any("*_ptsz *_ptds", name); };
   const Faults added{
       lasting_fault(missing),
       {"twins-are-aliases", "each per-thread symbol is its legacy one",
-       "entry.null.per_thread copy.sync.default_stream graph.capture.default_stream",
-       every_function(), changing([](Call& call) {
-         return std::exchange(call.twin, false) && call.handle() == nullptr;
-       })},
+       "entry.null.per_thread copy.sync.default_stream graph.capture.default_stream", "*",
+       changing(
+           [](Call& call) { return std::exchange(call.twin, false) && call.handle() == nullptr; })},
       {"legacy-symbols-are-twins", "each legacy symbol is its per-thread one",
-       "entry.null.legacy copy.sync.default_stream order.legacy.shared", every_function(),
+       "entry.null.legacy copy.sync.default_stream order.legacy.shared", "*",
        changing([](Call& call) {
          return has_twin(call.id) && !std::exchange(call.twin, true) && call.handle() == nullptr;
        })},

@@ -257,30 +257,21 @@ void add_memory_faults(Faults& faults) {
         watching_every_call({std::string("download-missing-at-") + name,
                              "a download has not arrived after this kind of wait",
                              "vis.host.after_sync vis.hostfn.both_ways copy.async.stream_order",
-                             {Id::MemcpyDtoHAsync_v2},
-                             withholding_downloads(wait)}));
+                             "cuMemcpyDtoHAsync_v2", withholding_downloads(wait)}));
   }
 
-  const Ids planes = functions_like("cuMemcpy2D*");
-  const Ids volumes{Id::Memcpy3D_v2, Id::Memcpy3DAsync_v2};
-  const Ids lines = functions_like("cuMemcpy cuMemcpyAsync cuMemcpy[HD]to[HD]*");
+  const char* planes = "cuMemcpy2D*";
+  const char* volumes = "cuMemcpy3D_v2 cuMemcpy3DAsync_v2";
+  const char* lines = "cuMemcpy cuMemcpyAsync cuMemcpy[HD]to[HD]*";
   const char* copies = "copy.async.stream_order copy.*";
   const Faults added{
-      {"upload-reads-source-at-once",
-       "an upload from pinned memory reads it when it is queued",
-       "copy.async.stream_order",
-       {Id::MemcpyHtoDAsync_v2},
-       read_source_at_once},
+      {"upload-reads-source-at-once", "an upload from pinned memory reads it when it is queued",
+       "copy.async.stream_order", "cuMemcpyHtoDAsync_v2", read_source_at_once},
       watching_every_call({"pinned-memory-not-unified",
-                           "a kernel cannot be given unmapped pinned memory",
-                           "vis.mapped.pointer",
-                           {Id::MemHostAlloc},
-                           refuse_unmapped_addresses}),
-      {"host-copy-queued",
-       "an asynchronous copy between host buffers returns before it is done",
-       "copy.htoh.complete",
-       {Id::MemcpyAsync},
-       queue_host_copy},
+                           "a kernel cannot be given unmapped pinned memory", "vis.mapped.pointer",
+                           "cuMemHostAlloc", refuse_unmapped_addresses}),
+      {"host-copy-queued", "an asynchronous copy between host buffers returns before it is done",
+       "copy.htoh.complete", "cuMemcpyAsync", queue_host_copy},
       {"2d-copy-drops-target-x", "a 2D copy ignores dstXInBytes", copies, planes,
        dropping(&CUDA_MEMCPY2D::dstXInBytes)},
       {"3d-copy-drops-source-z", "a 3D copy ignores srcZ", copies, volumes,
