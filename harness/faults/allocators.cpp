@@ -1,25 +1,22 @@
 // Faults in pools, virtual memory, managed memory and what is known of a pointer.
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <set>
 
 #include "faults/fault.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {
 
 // A free that has not been reached is put off, and meanwhile its block goes to any other stream.
 CUresult reuse_blocks_early(Call& call) {
-  struct Blocks {
-    std::mutex mutex;
-    std::map<CUdeviceptr, std::size_t> sizes;
-    std::map<CUdeviceptr, CUstream> freed;
-  };
-  auto& blocks = lasting<Blocks>();
-  const std::lock_guard lock(blocks.mutex);
+  static std::mutex mutex;
+  static auto& sizes = *new std::map<CUdeviceptr, std::size_t>;
+  static auto& freed = *new std::map<CUdeviceptr, CUstream>;
+  const std::lock_guard lock(mutex);
   if (call.id == Id::StreamSynchronize) {
-    for (const auto& [address, stream] : std::exchange(blocks.freed, {})) {
+    for (const auto& [address, stream] : std::exchange(freed, {})) {
       real<Id::MemFreeAsync>(address, stream);
     }
     return call.forward();
@@ -27,18 +24,18 @@ CUresult reuse_blocks_early(Call& call) {
   if (is_capturing(call.stream())) return call.forward();
   if (call.id == Id::MemFreeAsync) {
     if (!is_created(call.handle()) || !is_busy(call.stream())) return call.forward();
-    blocks.freed[call.words[0]] = call.stream();
+    freed[call.words[0]] = call.stream();
     return CUDA_SUCCESS;
   }
   auto* const result = call.get<CUdeviceptr*>(0);
-  for (const auto& [address, stream] : blocks.freed) {
-    if (stream == call.stream() || blocks.sizes[address] < call.words[1] || !strike()) continue;
+  for (const auto& [address, stream] : freed) {
+    if (stream == call.stream() || sizes[address] < call.words[1] || !strike()) continue;
     *result = address;
-    blocks.freed.erase(*result);
+    freed.erase(*result);
     return CUDA_SUCCESS;
   }
   const CUresult outcome = call.forward();
-  if (outcome == CUDA_SUCCESS) blocks.sizes[*result] = call.words[1];
+  if (outcome == CUDA_SUCCESS) sizes[*result] = call.words[1];
   return outcome;
 }
 
@@ -92,10 +89,6 @@ CUresult narrow_threshold(Call& call) {
   return call.forward();
 }
 
-Act zeroing(std::size_t index) {
-  return changing([index](Call& call) { return std::exchange(call.words.at(index), 0) != 0; });
-}
-
 // As with a stale translation: an address gets back the memory that it had before.
 CUresult map_earlier_memory(Call& call) {
   thread_local std::map<CUdeviceptr, CUmemGenericAllocationHandle> first;
@@ -124,14 +117,10 @@ CUresult map_fresh_memory(Call& call) {
   return result;
 }
 
-CUresult map_with_access(Call& call) {
-  const CUresult result = call.forward();
-  CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  real<Id::CtxGetDevice>(&access.location.id);
-  if (result == CUDA_SUCCESS && strike()) {
-    real<Id::MemSetAccess>(call.words[0], call.words[1], &access, 1);
-  }
-  return result;
+void give_access(Call& call) {
+  const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, std::max(current_device(), 0)},
+                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  if (strike()) real<Id::MemSetAccess>(call.words[0], call.words[1], &access, 1);
 }
 
 CUresult grant_writing_too(Call& call) {
@@ -152,10 +141,6 @@ bool widen_to_allocation(Call& call) {
   return std::exchange(call.words[1], size) != size;
 }
 
-Act keeping_one(std::size_t count) {
-  return changing([count](Call& call) { return std::exchange(call.words.at(count), 1) > 1; });
-}
-
 CUresult discard_at_once(Call& call) {
   if (!is_busy(call.stream()) || !strike()) return call.forward();
   for (std::size_t index = 0; index < call.words[2]; ++index) {
@@ -164,16 +149,10 @@ CUresult discard_at_once(Call& call) {
   return CUDA_SUCCESS;
 }
 
-Act answering_with_address(CUpointer_attribute attribute) {
-  return [attribute](Call& call) {
-    const CUresult result = call.forward();
-    auto* const answer = call.get<std::uint64_t*>(0);
-    if (result == CUDA_SUCCESS && call.get<CUpointer_attribute>(1) == attribute &&
-        *answer != call.words[2] && strike()) {
-      *answer = call.words[2];
-    }
-    return result;
-  };
+void start_range_at_pointer(Call& call) {
+  if (call.get<CUpointer_attribute>(1) != CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return;
+  auto* const answer = call.get<std::uint64_t*>(0);
+  if (*answer != call.words[2] && strike()) *answer = call.words[2];
 }
 
 }  // namespace
@@ -193,30 +172,29 @@ void add_allocator_faults(Faults& faults) {
       {"pool-threshold-32-bits", "a release threshold loses its upper half", "pool.attributes",
        "cuMemPoolSetAttribute", narrow_threshold},
       {"pool-trims-all", "trimming ignores the bytes to keep", "pool.trim", "cuMemPoolTrimTo",
-       zeroing(1)},
+       at_most(1, 0)},
       {"reservation-unaligned", "a reservation ignores its alignment", "vmm.reserve",
-       "cuMemAddressReserve", zeroing(2)},
+       "cuMemAddressReserve", at_most(2, 0)},
       {"remap-keeps-old-memory", "an address that is mapped again reaches its first memory",
        "vmm.remap vmm.*", mapping, map_earlier_memory},
       {"alias-is-other-memory", "a second mapping of a handle is new memory", "vmm.alias vmm.*",
        mapping, map_fresh_memory},
       {"mapping-starts-accessible", "a new mapping can be read and written",
-       "vmm.access vmm.export", "cuMemMap", map_with_access},
+       "vmm.access vmm.export", "cuMemMap", after_success(give_access)},
       {"read-only-mapping-writable", "access for reading allows writing", "vmm.access",
        "cuMemSetAccess", grant_writing_too},
       {"access-first-location-only", "cuMemSetAccess reads only its first description",
-       "vmm.access vmm.host", "cuMemSetAccess", keeping_one(3), Effect::Fatal},
+       "vmm.access vmm.host", "cuMemSetAccess", at_most(3, 1), Effect::Fatal},
       {"advice-covers-allocation", "advice about a range applies to its whole allocation",
        "managed.advice", "cuMemAdvise*", changing(widen_to_allocation)},
       {"prefetch-covers-allocation", "a prefetch moves the whole allocation",
        "managed.prefetch.location", "cuMemPrefetchAsync*", changing(widen_to_allocation)},
       {"prefetch-batch-one-location", "a batch of prefetches uses only its first location",
-       "managed.prefetch.batch", "cuMem*PrefetchBatchAsync", keeping_one(5)},
+       "managed.prefetch.batch", "cuMem*PrefetchBatchAsync", at_most(5, 1)},
       {"discard-at-once", "a discard does not wait for its stream", "managed.discard",
        "cuMemDiscardBatchAsync", discard_at_once},
       {"range-starts-at-pointer", "a pointer into an allocation is taken for its start",
-       "memory.pointer.range", "cuPointerGetAttribute",
-       answering_with_address(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)},
+       "memory.pointer.range", "cuPointerGetAttribute", after_success(start_range_at_pointer)},
   };
   for (const Fault& fault : added) faults.push_back(lasting_fault(fault));
 }

@@ -43,25 +43,11 @@ CUresult dependent_does_not_wait(Call& call) {
                                                            : call.forward();
 }
 
-// Changes the result that parameter 0 points to.
-template <class Number>
-Act misreporting(Number (*change)(Number)) {
-  return [change](Call& call) {
-    const CUresult result = call.forward();
-    auto* answer = call.get<Number*>(0);
-    if (result == CUDA_SUCCESS && change(*answer) != *answer && strike()) *answer = change(*answer);
-    return result;
-  };
-}
-
-CUresult kernel_setting_wins(Call& call) {
+void set_on_function_too(Call& call) {
   CUfunction function = nullptr;
-  const CUresult result = call.forward();
-  if (result == CUDA_SUCCESS &&
-      real<Id::KernelGetFunction>(&function, call.get<CUkernel>(2)) == CUDA_SUCCESS && strike()) {
+  if (real<Id::KernelGetFunction>(&function, call.get<CUkernel>(2)) == CUDA_SUCCESS && strike()) {
     real<Id::FuncSetAttribute>(function, call.get<CUfunction_attribute>(0), call.get<int>(1));
   }
-  return result;
 }
 
 }  // namespace
@@ -86,19 +72,18 @@ void add_attribute_faults(Faults& faults) {
       {"launch-domain-ignored", "a launch's memory domain is dropped", "graph.node.attributes", ex,
        changing_attribute(CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, ignore_attribute)},
       {"kernel-setting-wins", "an attribute set on a kernel overrides its function's",
-       "launch.function.precedence", "cuKernelSetAttribute", kernel_setting_wins},
+       "launch.function.precedence", "cuKernelSetAttribute", after_success(set_on_function_too)},
       {"occupancy-too-low", "one block too few is said to fit", "launch.occupancy",
        "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
-       misreporting<int>([](int blocks) { return blocks > 1 ? blocks - 1 : blocks; })},
+       misreporting<int>(0, [](int blocks) { return blocks > 1 ? blocks - 1 : blocks; })},
       {"occupancy-ignores-limit", "a suggested block size ignores the caller's limit",
-       "launch.occupancy", "cuOccupancyMaxPotentialBlockSize",
-       changing([](Call& call) { return std::exchange(call.words[5], 0) != 0; })},
+       "launch.occupancy", "cuOccupancyMaxPotentialBlockSize", at_most(5, 0)},
       {"available-shared-too-high", "1 KiB too much shared memory is said to be available",
        "launch.occupancy", "cuOccupancyAvailableDynamicSMemPerBlock",
-       misreporting<std::size_t>([](std::size_t bytes) { return bytes + 1024; })},
+       misreporting<std::size_t>(0, [](std::size_t bytes) { return bytes + 1024; })},
       {"cluster-size-not-portable", "a cluster of 16 is suggested unasked", "launch.occupancy",
        "cuOccupancyMaxPotentialClusterSize",
-       misreporting<int>([](int blocks) { return blocks == 8 ? 16 : blocks; })},
+       misreporting<int>(0, [](int blocks) { return blocks == 8 ? 16 : blocks; })},
   };
   faults.insert(faults.end(), picked.begin(), picked.end());
 }

@@ -7,10 +7,6 @@ namespace {
 constexpr std::size_t batch_count = 3;
 constexpr std::size_t batch_groups = 6;
 
-Act at_most(std::size_t index, std::uint64_t most) {
-  return changing([=](Call& call) { return std::exchange(call.words.at(index), most) > most; });
-}
-
 bool wrap_batch_count(Call& call) {
   return std::exchange(call.words[batch_count], call.words[batch_count] % 65536) > 65536;
 }

@@ -96,6 +96,20 @@ CUcontext current_context() {
   return context;
 }
 
+CUdevice current_device() {
+  CUdevice device = -1;
+  real<Id::CtxGetDevice>(&device);
+  return device;
+}
+
+std::vector<CUgraphNode> nodes_of(CUgraph graph) {
+  std::size_t count = 0;
+  real<Id::GraphGetNodes>(graph, nullptr, &count);
+  std::vector<CUgraphNode> nodes(count);
+  if (count > 0) real<Id::GraphGetNodes>(graph, nodes.data(), &count);
+  return nodes;
+}
+
 bool is_created(CUstream stream) { return to_word(stream) > to_word(CU_STREAM_PER_THREAD); }
 
 bool is_capturing(CUstream stream) {

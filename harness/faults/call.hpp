@@ -46,6 +46,8 @@ inline bool is_error(CUresult result) {
 }
 
 CUcontext current_context();
+CUdevice current_device();  // -1 without a context
+std::vector<CUgraphNode> nodes_of(CUgraph graph);
 bool is_created(CUstream stream);
 // Also true for the legacy stream while a capture forbids its use.
 bool is_capturing(CUstream stream);

@@ -196,6 +196,25 @@ Act answering(CUresult result, std::function<bool(Call&)> when) {
   };
 }
 
+Act after_success(std::function<void(Call&)> more) {
+  return [more = std::move(more)](Call& call) {
+    const CUresult result = call.forward();
+    if (result == CUDA_SUCCESS) more(call);
+    return result;
+  };
+}
+
+Act at_most(std::size_t index, std::uint64_t most) {
+  return changing([=](Call& call) { return std::exchange(call.words.at(index), most) > most; });
+}
+
+Act masking(std::size_t index, std::uint64_t kept_bits) {
+  return changing([=](Call& call) {
+    std::uint64_t& word = call.words.at(index);
+    return (std::exchange(word, word & kept_bits) & ~kept_bits) != 0;
+  });
+}
+
 Fault watching_every_call(Fault fault) {
   fault.sees_every_call = true;
   fault.lasts = true;

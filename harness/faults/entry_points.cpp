@@ -79,13 +79,10 @@ CUresult report_ready(Call& call) {
   return result == CUDA_ERROR_NOT_READY && strike() ? CUDA_SUCCESS : result;
 }
 
-CUresult skip_stream_wait(Call& call) {
-  return is_busy(call.stream()) && strike() ? CUDA_SUCCESS : call.forward();
-}
+bool stream_is_busy(Call& call) { return is_busy(call.stream()); }
 
-CUresult skip_event_wait(Call& call) {
-  const bool pending = real<Id::EventQuery>(call.get<CUevent>(0)) == CUDA_ERROR_NOT_READY;
-  return pending && strike() ? CUDA_SUCCESS : call.forward();
+bool event_is_pending(Call& call) {
+  return real<Id::EventQuery>(call.get<CUevent>(0)) == CUDA_ERROR_NOT_READY;
 }
 
 CUresult only_queue(Call& call) {
@@ -96,7 +93,7 @@ struct Mistake {
   const char* name;
   const char* summary;
   const char* rules;  // before those of the function
-  Ids functions;
+  Calls functions;
   Act act;
 };
 
@@ -136,23 +133,22 @@ void add_entry_point_faults(Faults& faults) {
        twins_where([](Id) { return true; }), changing(use_legacy_twin)},
       {"does-nothing", idle, "", twins_where([](Id) { return true; }), succeed_idly},
       {"does-nothing", idle, "",
-       functions_like(
-           "cuCtx*Event cuGraph*KernelNode?etParams_v2 cuPointerSetAttribute cuCtxSetFlags"),
+       "cuCtx*Event cuGraph*KernelNode?etParams_v2 cuPointerSetAttribute cuCtxSetFlags",
        succeed_idly},
-      {"returns-early", early, "", functions_like("cuCtxSynchronize*"), succeed_idly},
-      {"returns-early", early, "", {Id::StreamSynchronize}, skip_stream_wait},
-      {"returns-early", early, "", {Id::EventSynchronize}, skip_event_wait},
+      {"returns-early", early, "", "cuCtxSynchronize*", succeed_idly},
+      {"returns-early", early, "", "cuStreamSynchronize", answering(CUDA_SUCCESS, stream_is_busy)},
+      {"returns-early", early, "", "cuEventSynchronize", answering(CUDA_SUCCESS, event_is_pending)},
       {"returns-early", early, "", {Id::StreamQuery, Id::EventQuery}, report_ready},
       {"returns-early", early, "copy.dtoh.complete copy.htod.* ",
-       functions_like("cuMemcpy cuMemcpy[HD]to[HD]_v2 cuMemcpyAtoH_v2 cuMemcpy2D_v2 "
-                      "cuMemcpy2DUnaligned_v2 cuMemcpy3D_v2"),
+       "cuMemcpy cuMemcpy[HD]to[HD]_v2 cuMemcpyAtoH_v2 cuMemcpy2D_v2 "
+       "cuMemcpy2DUnaligned_v2 cuMemcpy3D_v2",
        only_queue},
-      {"returns-early", early, "copy.memset.pinned ", functions_like("cuMemset*_v2"), only_queue},
+      {"returns-early", early, "copy.memset.pinned ", "cuMemset*_v2", only_queue},
       {"hides-errors", hidden, "",
-       functions_like("cuLaunch*Kernel cuLaunchKernelEx cuGraphAddKernelNode_v2 cuCtxSynchronize "
-                      "cuEventRecord "
-                      "cuStreamSynchronize cuStreamQuery cuStreamGetCtx cuStreamIsCapturing "
-                      "cuStreamBeginCapture_v2 cuStreamEndCapture cu*GetParamInfo"),
+       "cuLaunch*Kernel cuLaunchKernelEx cuGraphAddKernelNode_v2 cuCtxSynchronize "
+       "cuEventRecord "
+       "cuStreamSynchronize cuStreamQuery cuStreamGetCtx cuStreamIsCapturing "
+       "cuStreamBeginCapture_v2 cuStreamEndCapture cu*GetParamInfo",
        hide_error},
   };
   for (const Mistake& mistake : mistakes) {

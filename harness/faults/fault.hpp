@@ -51,6 +51,32 @@ bool strike_lastingly();
 // For the tables.
 Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
 Act answering(CUresult result, std::function<bool(Call&)> when);
+// Forwards the call, and then does `more` if it succeeded.
+Act after_success(std::function<void(Call&)> more);
+// These change the number that is parameter `index`.
+Act at_most(std::size_t index, std::uint64_t most);
+Act masking(std::size_t index, std::uint64_t kept_bits);
+
+// Changes a copy of what parameter `index` points to. `change` says whether it changed anything.
+template <class Value>
+Act changing_pointee(std::size_t index, std::function<bool(Value&)> change) {
+  return [=](Call& call) {
+    if (call.words[index] == 0) return call.forward();
+    Value copy = *call.get<const Value*>(index);
+    if (change(copy) && strike()) call.set(index, &copy);
+    return call.forward();
+  };
+}
+
+// Changes the result that parameter `index` points to.
+template <class Number>
+Act misreporting(std::size_t index, Number (*change)(Number)) {
+  return after_success([=](Call& call) {
+    Number& answer = *call.get<Number*>(index);
+    if (change(answer) != answer && strike()) answer = change(answer);
+  });
+}
+
 Fault watching_every_call(Fault fault);
 Fault lasting_fault(Fault fault);
 Fault with_effect(Effect effect, Fault fault);

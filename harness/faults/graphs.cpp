@@ -8,10 +8,7 @@ namespace faults {
 namespace {
 
 std::vector<CUgraphNode> nodes_of_type(CUgraph graph, CUgraphNodeType wanted) {
-  std::size_t count = 0;
-  if (real<Id::GraphGetNodes>(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return {};
-  std::vector<CUgraphNode> nodes(count);
-  real<Id::GraphGetNodes>(graph, nodes.data(), &count);
+  std::vector<CUgraphNode> nodes = nodes_of(graph);
   std::erase_if(nodes, [&](CUgraphNode node) {
     CUgraphNodeType type{};
     return real<Id::GraphNodeGetType>(node, &type) != CUDA_SUCCESS || type != wanted;
@@ -19,21 +16,23 @@ std::vector<CUgraphNode> nodes_of_type(CUgraph graph, CUgraphNodeType wanted) {
   return nodes;
 }
 
-// The graph is parameter `index` of the call.
-Act clearing_attribute(std::size_t index, CUlaunchAttributeID id, bool afterwards = false) {
-  return [=](Call& call) {
-    const CUresult result = afterwards ? call.forward() : CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS) return result;
-    CUgraph graph = afterwards ? *call.get<CUgraph*>(index) : call.get<CUgraph>(index);
-    for (CUgraphNode node : nodes_of_type(graph, CU_GRAPH_NODE_TYPE_KERNEL)) {
-      const CUlaunchAttributeValue none{};
-      CUlaunchAttributeValue value{};
-      real<Id::GraphKernelNodeGetAttribute>(node, id, &value);
-      const bool is_set = std::ranges::any_of(value.pad, [](char byte) { return byte != 0; });
-      if (is_set && strike()) real<Id::GraphKernelNodeSetAttribute>(node, id, &none);
-    }
-    return afterwards ? result : call.forward();
-  };
+void clear_attribute(CUgraph graph, CUlaunchAttributeID id) {
+  for (CUgraphNode node : nodes_of_type(graph, CU_GRAPH_NODE_TYPE_KERNEL)) {
+    const CUlaunchAttributeValue none{};
+    CUlaunchAttributeValue value{};
+    real<Id::GraphKernelNodeGetAttribute>(node, id, &value);
+    const bool is_set = std::ranges::any_of(value.pad, [](char byte) { return byte != 0; });
+    if (is_set && strike()) real<Id::GraphKernelNodeSetAttribute>(node, id, &none);
+  }
+}
+
+void lose_priorities(Call& call) {
+  clear_attribute(*call.get<CUgraph*>(0), CU_LAUNCH_ATTRIBUTE_PRIORITY);
+}
+
+CUresult lose_cluster_shapes(Call& call) {
+  clear_attribute(call.get<CUgraph>(1), CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  return call.forward();
 }
 
 // As 580 and 590 do. It knows the graph that was instantiated last, while that lives.
@@ -79,22 +78,6 @@ CUresult update_claims_success(Call& call) {
   return CUDA_SUCCESS;
 }
 
-// Changes what the call's parameter `index` points to, as the wrapped driver sees it.
-template <class Params>
-Act changing_params(std::size_t index, bool (*change)(Params&)) {
-  return [=](Call& call) {
-    auto* given = call.get<Params*>(index);
-    Params copy = *given;
-    if (!change(copy) || !strike()) return call.forward();
-    call.set(index, &copy);
-    const CUresult result = call.forward();
-    if constexpr (std::is_same_v<Params, CUgraphNodeParams>) {
-      if (call.id == Id::GraphAddNode_v2) *given = copy;  // it has outputs
-    }
-    return result;
-  };
-}
-
 // An executable graph's node gets that field from the source graph's node.
 Act exec_update_keeping(unsigned CUDA_KERNEL_NODE_PARAMS_v2::*field) {
   return [field](Call& call) {
@@ -106,14 +89,6 @@ Act exec_update_keeping(unsigned CUDA_KERNEL_NODE_PARAMS_v2::*field) {
     call.set(2, &fresh);
     return call.forward();
   };
-}
-
-Act dropping_dependencies(std::size_t count_index) {
-  return changing([=](Call& call) {
-    const auto count = call.get<std::size_t>(count_index);
-    call.set(count_index, std::size_t{0});
-    return count > 0;
-  });
 }
 
 CUresult lose_last_join_edge(Call& call) {
@@ -151,8 +126,16 @@ CUresult query_spoils_capture(Call& call) {
   return call.forward();
 }
 
-bool is_conditional_of(const CUgraphNodeParams& params, CUgraphConditionalNodeType type) {
-  return params.type == CU_GRAPH_NODE_TYPE_CONDITIONAL && params.conditional.type == type;
+// For a conditional node with that many bodies.
+Act mistaking(CUgraphConditionalNodeType type, unsigned bodies, CUgraphConditionalNodeType other) {
+  return [=](Call& call) {
+    CUgraphNodeParams& node = *call.get<CUgraphNodeParams*>(5);
+    if (node.type == CU_GRAPH_NODE_TYPE_CONDITIONAL && node.conditional.type == type &&
+        node.conditional.size == bodies && strike()) {
+      node.conditional.type = other;
+    }
+    return call.forward();
+  };
 }
 
 void add_update_faults(Faults& faults) {
@@ -204,62 +187,41 @@ void add_graph_faults(Faults& faults) {
                       "the new node has no dependencies",
                       "graph.node.work graph.*",
                       {id},
-                      dropping_dependencies(3)});
+                      at_most(3, 0)});
   }
   const char* add_node = "cuGraphAddNode_v2";
   const char* instantiate = "cuGraphInstantiateWithFlags";
   const Faults picked{
       {"node-is-root:cuGraphAddNode_v2", "the new node has no dependencies", "graph.node.work",
-       add_node, dropping_dependencies(4)},
+       add_node, at_most(4, 0)},
       {"join-loses-edge", "instantiation drops the last edge into a join",
        "graph.launch.order graph.capture.fork_join", instantiate, lose_last_join_edge},
       {"edge-data-lost", "a new node's edges lose their data", "graph.edge.data", add_node,
-       changing([](Call& call) { return std::exchange(call.words[3], 0) != 0; })},
+       at_most(3, 0)},
       {"clone-loses-priority", "a clone's kernels lose their priority", "graph.node.attributes",
-       "cuGraphClone", clearing_attribute(0, CU_LAUNCH_ATTRIBUTE_PRIORITY, true)},
+       "cuGraphClone", after_success(lose_priorities)},
       {"instantiate-loses-cluster", "instantiation drops cluster shapes",
-       "launch.ex.equivalent graph.update.attributes", instantiate,
-       clearing_attribute(1, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)},
+       "launch.ex.equivalent graph.update.attributes", instantiate, lose_cluster_shapes},
       {"memset-node-one-row", "a memset node sets its first row only", "graph.node.work",
        "cuGraphAddMemsetNode",
-       changing_params<CUDA_MEMSET_NODE_PARAMS>(
+       changing_pointee<CUDA_MEMSET_NODE_PARAMS>(
            4, [](auto& set) { return std::exchange(set.height, 1) > 1; })},
       {"copy-node-one-layer", "a copy node copies its first layer only", "graph.node.work",
        "cuGraphAddMemcpyNode",
-       changing_params<CUDA_MEMCPY3D>(4,
-                                      [](auto& copy) { return std::exchange(copy.Depth, 1) > 1; })},
+       changing_pointee<CUDA_MEMCPY3D>(
+           4, [](auto& copy) { return std::exchange(copy.Depth, 1) > 1; })},
       {"while-runs-once", "a WHILE node acts as an IF node", "graph.conditional", add_node,
-       changing_params<CUgraphNodeParams>(
-           5,
-           [](auto& node) {
-             if (!is_conditional_of(node, CU_GRAPH_COND_TYPE_WHILE) || node.conditional.size != 1)
-               return false;
-             node.conditional.type = CU_GRAPH_COND_TYPE_IF;
-             return true;
-           })},
+       mistaking(CU_GRAPH_COND_TYPE_WHILE, 1, CU_GRAPH_COND_TYPE_IF)},
       {"else-is-switch", "an IF node with two bodies acts as a SWITCH node", "graph.conditional",
-       add_node,
-       changing_params<CUgraphNodeParams>(5,
-                                          [](auto& node) {
-                                            if (!is_conditional_of(node, CU_GRAPH_COND_TYPE_IF) ||
-                                                node.conditional.size != 2)
-                                              return false;
-                                            node.conditional.type = CU_GRAPH_COND_TYPE_SWITCH;
-                                            return true;
-                                          })},
+       add_node, mistaking(CU_GRAPH_COND_TYPE_IF, 2, CU_GRAPH_COND_TYPE_SWITCH)},
       {"condition-is-byte", "a condition's default value is cut to 8 bits", "graph.conditional",
-       "cuGraphConditionalHandleCreate", changing([](Call& call) {
-         return std::exchange(call.words[3], call.words[3] & 0xff) > 0xff;
-       })},
+       "cuGraphConditionalHandleCreate", masking(3, 0xff)},
       {"auto-free-ignored", "a graph does not free its allocations on launch",
-       "graph.memory graph.instantiate", instantiate, changing([](Call& call) {
-         return (std::exchange(call.words[2], call.words[2] & ~1ULL) & 1) != 0;
-       })},
+       "graph.memory graph.instantiate", instantiate, masking(2, ~1ULL)},
       {"user-object-move-copies", "moving a reference to a graph makes another",
-       "graph.user_object", "cuGraphRetainUserObject",
-       changing([](Call& call) { return std::exchange(call.words[3], 0) != 0; })},
+       "graph.user_object", "cuGraphRetainUserObject", at_most(3, 0)},
       {"capture-ignores-start", "a capture into a graph starts with no dependencies",
-       "graph.capture.info", "cuStreamBeginCaptureToGraph", dropping_dependencies(4)},
+       "graph.capture.info", "cuStreamBeginCaptureToGraph", at_most(4, 0)},
       {"capture-add-replaces", "adding to a capture's dependencies replaces them",
        "graph.capture.info", "cuStreamUpdateCaptureDependencies_v2",
        changing([](Call& call) { return std::exchange(call.words[4], 1) == 0; })},

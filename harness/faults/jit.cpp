@@ -1,5 +1,4 @@
 // A compiler that gets things wrong, imitated by rewriting PTX before the wrapped driver sees it.
-#include <algorithm>
 
 #include "faults/launch.hpp"
 #include "faults/rewriting.hpp"
@@ -27,45 +26,18 @@ Act compiling(const Rewrite& rewrite, int lowest_level, int highest_level) {
   };
 }
 
-void hoist_volatile(Instruction& it) {
-  if (it.is("ld.*")) it.replace("volatile", "");
+// An empty `by` takes the qualifiers away.
+Rewrite replacing(const char* opcodes, const std::vector<std::string>& qualifiers, const char* by) {
+  return [=](Instruction& it) {
+    if (!it.is(opcodes)) return;
+    for (const std::string& qualifier : qualifiers) it.replace(qualifier, by);
+  };
 }
 
-void hoist_relaxed(Instruction& it) {
-  if (!it.is("ld.*relaxed.*")) return;
-  for (const char* qualifier : {"relaxed", "sys", "gpu", "cluster", "cta"})
-    it.replace(qualifier, "");
-}
-
-void weaken_acquire(Instruction& it) {
-  if (it.is("ld.* atom.*")) it.replace("acquire", "relaxed");
-}
-
-void weaken_release(Instruction& it) {
-  if (it.is("st.* atom.* red.*")) it.replace("release", "relaxed");
-}
-
-void weaken_atomics(Instruction& it) {
-  if (!it.is("atom.* red.*")) return;
-  for (const char* order : {"acquire", "release", "acq_rel"}) it.replace(order, "relaxed");
-}
-
-void drop_fence(Instruction& it) {
-  if (it.is("fence.*")) it.opcode.clear();
-}
-
-void drop_membar(Instruction& it) {
-  if (it.is("membar.*")) it.opcode.clear();
-}
-
-void weaken_sc(Instruction& it) { it.replace("sc", "acq_rel"); }
-
-void narrow_gpu_scope(Instruction& it) { it.replace("gpu", "cta"); }
-
-void narrow_system_scope(Instruction& it) { it.replace("sys", "cta"); }
-
-void drop_barrier(Instruction& it) {
-  if (it.is("bar.sync. barrier.sync.*")) it.opcode.clear();
+Rewrite leaving_out(const char* opcodes) {
+  return [=](Instruction& it) {
+    if (it.is(opcodes)) it.opcode.clear();
+  };
 }
 
 // The old value doubles as the temporary, and is worked out again afterwards.
@@ -104,21 +76,29 @@ void add_jit_faults(Faults& faults) {
   const char* hand_over =
       "model.mp.release_acquire vis.pipeline.payload vis.mapped.handshake model.*";
   weakening("jit-hoists-volatile", "a volatile load becomes a plain one",
-            "model.coherence model.mp.fences vis.mapped.* vis.pipeline.*", hoist_volatile);
+            "model.coherence model.mp.fences vis.mapped.* vis.pipeline.*",
+            replacing("ld.*", {"volatile"}, ""));
   weakening("jit-hoists-relaxed", "a relaxed load becomes a plain one",
-            "model.coherence model.mp.fences vis.mapped.*", hoist_relaxed);
-  weakening("jit-weakens-acquire", "acquire becomes relaxed", hand_over, weaken_acquire);
-  weakening("jit-weakens-release", "release becomes relaxed", hand_over, weaken_release);
-  weakening("jit-weakens-atomics", "every atomic is relaxed", hand_over, weaken_atomics);
+            "model.coherence model.mp.fences vis.mapped.*",
+            replacing("ld.*relaxed.*", {"relaxed", "sys", "gpu", "cluster", "cta"}, ""));
+  weakening("jit-weakens-acquire", "acquire becomes relaxed", hand_over,
+            replacing("ld.* atom.*", {"acquire"}, "relaxed"));
+  weakening("jit-weakens-release", "release becomes relaxed", hand_over,
+            replacing("st.* atom.* red.*", {"release"}, "relaxed"));
+  weakening("jit-weakens-atomics", "every atomic is relaxed", hand_over,
+            replacing("atom.* red.*", {"acquire", "release", "acq_rel"}, "relaxed"));
   weakening("jit-drops-fence", "fence instructions are left out",
-            "model.mp.fences model.sb.fence_sc", drop_fence);
+            "model.mp.fences model.sb.fence_sc", leaving_out("fence.*"));
   weakening("jit-drops-membar", "membar instructions are left out",
-            "model.sb.fence_sc model.mp.fences", drop_membar);
-  weakening("jit-weakens-sc", "fence.sc becomes fence.acq_rel", "model.sb.fence_sc", weaken_sc);
-  weakening("jit-narrows-gpu-scope", "scope .gpu becomes .cta", hand_over, narrow_gpu_scope);
+            "model.sb.fence_sc model.mp.fences", leaving_out("membar.*"));
+  weakening("jit-weakens-sc", "fence.sc becomes fence.acq_rel", "model.sb.fence_sc",
+            replacing("*", {"sc"}, "acq_rel"));
+  weakening("jit-narrows-gpu-scope", "scope .gpu becomes .cta", hand_over,
+            replacing("*", {"gpu"}, "cta"));
   weakening("jit-narrows-system-scope", "scope .sys becomes .cta",
-            "vis.pipeline.payload vis.mapped.handshake model.*", narrow_system_scope);
-  weakening("jit-drops-barrier", "block barriers are left out", "model.barrier", drop_barrier);
+            "vis.pipeline.payload vis.mapped.handshake model.*", replacing("*", {"sys"}, "cta"));
+  weakening("jit-drops-barrier", "block barriers are left out", "model.barrier",
+            leaving_out("bar.sync. barrier.sync.*"));
   weakening("jit-splits-atomics", "an atomic add becomes a load and a store",
             "model.atomicity vis.mapped.rmw.native", split_atomic_add);
 

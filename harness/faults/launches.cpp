@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -76,17 +75,14 @@ void take_the_next_launchs(Postponed& launch, const Call& next) {
 
 // One staging buffer for each function, which is not held from the write to the read.
 void stage_unlocked(const Launch& /*launch*/, Block& block) {
-  struct Staging {
-    std::mutex mutex;
-    std::map<CUfunction, Bytes> buffers;
-  };
-  auto& staging = lasting<Staging>();
-  std::unique_lock lock(staging.mutex);
-  staging.buffers[block.function] = block.bytes;
+  static std::mutex mutex;
+  static auto& buffers = *new std::map<CUfunction, Bytes>;
+  std::unique_lock lock(mutex);
+  buffers[block.function] = block.bytes;
   lock.unlock();
   std::this_thread::sleep_for(std::chrono::microseconds(1));
   lock.lock();
-  block.bytes = staging.buffers[block.function];
+  block.bytes = buffers[block.function];
 }
 
 CUresult scribble_on_extra(Call& call) {
@@ -126,30 +122,22 @@ CUresult synchronize_every_64th(Call& call) {
 }
 
 CUresult synchronize_on_first_launch(Call& call) {
-  struct Launched {
-    std::mutex mutex;
-    std::map<std::uint64_t, bool> functions;
-  };
-  auto& launched = lasting<Launched>();
+  static std::mutex mutex;
+  static auto& launched = *new std::map<std::uint64_t, bool>;
   const bool launching = call.id == Id::LaunchKernel;
   const CUresult loaded = launching ? CUDA_SUCCESS : call.forward();
-  std::unique_lock lock(launched.mutex);
+  std::unique_lock lock(mutex);
   if (!launching) {
-    if (loaded == CUDA_SUCCESS) launched.functions.erase(*call.get<std::uint64_t*>(0));
+    if (loaded == CUDA_SUCCESS) launched.erase(*call.get<std::uint64_t*>(0));
     return loaded;
   }
-  const bool is_first = !std::exchange(launched.functions[call.words[0]], true);
+  const bool is_first = !std::exchange(launched[call.words[0]], true);
   lock.unlock();
   if (is_first && !is_capturing(call.stream()) && strike()) real<Id::CtxSynchronize>();
   return call.forward();
 }
 
-CUresult misreport_offset(Call& call) {
-  const CUresult result = call.forward();
-  auto* offset = call.get<std::size_t*>(2);
-  if (result == CUDA_SUCCESS && *offset % 4 != 0 && strike()) *offset += 4 - *offset % 4;
-  return result;
-}
+std::size_t round_up_to_4(std::size_t offset) { return (offset + 3) / 4 * 4; }
 
 CUresult clone_by_reference(Call& call) {
   // The first cuGraphDestroy of the pair only drops a reference.
@@ -215,7 +203,7 @@ void add_launch_faults(Faults& faults) {
       {"arguments-shared-by-threads", "threads that launch one function share its staging buffer",
        "launch.threads", plain, changing_arguments(stage_unlocked)},
       {"parameter-offsets-rounded", "the parameter queries round offsets up to 4",
-       "param.info.layout", "cu*GetParamInfo", misreport_offset},
+       "param.info.layout", "cu*GetParamInfo", misreporting(2, round_up_to_4)},
       {"kernel-handle-refused", "a launch takes a CUfunction but no CUkernel",
        "launch.kernel_handle", all,
        refusing_launch(CUDA_ERROR_INVALID_HANDLE,

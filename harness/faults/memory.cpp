@@ -183,12 +183,8 @@ CUresult read_source_at_once(Call& call) {
 
 template <class Description>
 Act dropping(std::size_t Description::*offset) {
-  return [offset](Call& call) {
-    if (call.words[0] == 0) return call.forward();
-    Description copy = *call.get<const Description*>(0);
-    if (std::exchange(copy.*offset, 0) != 0 && strike()) call.set(0, &copy);
-    return call.forward();
-  };
+  return changing_pointee<Description>(
+      0, [offset](Description& copy) { return std::exchange(copy.*offset, 0) != 0; });
 }
 
 Act rounding_size(std::size_t above, std::size_t unit) {

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "faults/fault.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {
@@ -31,27 +30,24 @@ void make_wait(CUstream waiter, CUstream awaited) {
 // Blocking streams are made non-blocking, and one half of their barrier is rebuilt from events.
 Act one_way_barrier(bool legacy_waits) {
   return [legacy_waits](Call& call) {
-    struct Blocking {
-      std::mutex mutex;
-      std::map<CUstream, CUcontext> streams;
-    };
-    auto& blocking = lasting<Blocking>();
-    std::unique_lock lock(blocking.mutex);
+    static std::mutex mutex;
+    static auto& blocking = *new std::map<CUstream, CUcontext>;
+    std::unique_lock lock(mutex);
     if ((call.id == Id::StreamCreate || call.id == Id::StreamCreateWithPriority) &&
         call.words[1] == 0) {
       call.set(1, CU_STREAM_NON_BLOCKING);
       const CUresult result = call.forward();
-      if (result == CUDA_SUCCESS) blocking.streams[*call.get<CUstream*>(0)] = current_context();
+      if (result == CUDA_SUCCESS) blocking[*call.get<CUstream*>(0)] = current_context();
       return result;
     }
-    const bool is_blocking = blocking.streams.contains(call.handle());
-    if (call.id == Id::StreamDestroy_v2) blocking.streams.erase(call.handle());
+    const bool is_blocking = blocking.contains(call.handle());
+    if (call.id == Id::StreamDestroy_v2) blocking.erase(call.handle());
     if (call.id == Id::StreamGetFlags && is_blocking) call.set_stream(CU_STREAM_LEGACY);
     if (queues_work(call.id) && is_blocking) {
       if (legacy_waits) strike();
       if (!legacy_waits) make_wait(call.stream(), CU_STREAM_LEGACY);
     } else if (has_twin(call.id) && call.stream() == CU_STREAM_LEGACY) {
-      for (const auto& [stream, context] : blocking.streams) {
+      for (const auto& [stream, context] : blocking) {
         if (!legacy_waits) strike();
         if (legacy_waits && context == current_context()) make_wait(CU_STREAM_LEGACY, stream);
       }
@@ -64,19 +60,15 @@ Act one_way_barrier(bool legacy_waits) {
 // Stands a created stream in for the per-thread one.
 Act replacing_per_thread(bool shared, unsigned flags) {
   return [shared, flags](Call& call) {
-    struct StandIns {
-      std::mutex mutex;
-      std::map<std::pair<CUcontext, std::thread::id>, CUstream> streams;
-    };
+    static std::mutex mutex;
+    static auto& stand_ins = *new std::map<std::pair<CUcontext, std::thread::id>, CUstream>;
     const bool movable = takes_stream(call.id) || async_sibling(call.id);
     if (call.stream() != CU_STREAM_PER_THREAD || !movable || current_context() == nullptr) {
       return call.forward();
     }
-    auto& stand_ins = lasting<StandIns>();
-    std::unique_lock lock(stand_ins.mutex);
+    std::unique_lock lock(mutex);
     CUstream& kept =
-        stand_ins
-            .streams[{current_context(), shared ? std::thread::id() : std::this_thread::get_id()}];
+        stand_ins[{current_context(), shared ? std::thread::id() : std::this_thread::get_id()}];
     if (kept == nullptr) real<Id::StreamCreate>(&kept, flags);
     CUstream stream = kept;
     lock.unlock();
@@ -254,8 +246,7 @@ void add_order_faults(Faults& faults) {
       {"callback-hears-no-error", "a callback behind a fault is told of success",
        "sync.callback.after_fault", "cuStreamAddCallback", hide_error_from_callback},
       {"value-wait-ignores-its-test", "every value wait tests for greater or equal",
-       "order.value.wait", "cuStreamWaitValue*",
-       changing([](Call& call) { return std::exchange(call.words[3], 0) != 0; })},
+       "order.value.wait", "cuStreamWaitValue*", at_most(3, 0)},
       {"batch-reversed", "a batch of value operations runs backwards", "order.value.write",
        "cuStreamBatchMemOp*", reverse_batch},
       watching_every_call({"event-wait-follows-later-records",

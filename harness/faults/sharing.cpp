@@ -1,6 +1,5 @@
 // Faults in what two processes or two devices share.
 #include <map>
-#include <set>
 
 #include "faults/fault.hpp"
 
@@ -22,27 +21,21 @@ CUresult open_a_copy(Call& call) {
   return real<Id::IpcCloseMemHandle>(shared);
 }
 
-CUresult close_every_reference(Call& call) {
-  const CUresult result = call.forward();
+void close_every_reference(Call& call) {
   std::size_t size = 0;
-  while (result == CUDA_SUCCESS &&
-         real<Id::MemGetAddressRange_v2>(nullptr, &size, call.words[0]) == CUDA_SUCCESS &&
+  while (real<Id::MemGetAddressRange_v2>(nullptr, &size, call.words[0]) == CUDA_SUCCESS &&
          strike() && call.forward() == CUDA_SUCCESS) {
   }
-  return result;
 }
 
-CUresult remember_handle_by_size(Call& call) {
+void remember_handle_by_size(Call& call) {
   thread_local std::map<std::size_t, CUipcMemHandle> known;
-  const CUresult result = call.forward();
   std::size_t size = 0;
-  if (result != CUDA_SUCCESS) return result;
   real<Id::MemGetAddressRange_v2>(nullptr, &size, call.words[1]);
   auto* const handle = call.get<CUipcMemHandle*>(0);
   if (const auto [old, added] = known.emplace(size, *handle); !added && strike()) {
     *handle = old->second;
   }
-  return result;
 }
 
 CUresult open_private_event(Call& call) {
@@ -93,12 +86,6 @@ CUdevice device_holding(CUdeviceptr address) {
   return device;
 }
 
-CUdevice current_device() {
-  CUdevice device = -1;
-  real<Id::CtxGetDevice>(&device);
-  return device;
-}
-
 bool shorten_peer_copy(Call& call) {
   return call.words[4]-- > 65536 && device_holding(call.words[0]) != device_holding(call.words[2]);
 }
@@ -140,9 +127,9 @@ void add_sharing_faults(Faults& faults) {
       {"ipc-memory-is-a-copy", "an opened allocation is a copy of the other process's",
        "ipc.memory.shared ipc.*", "cuIpcOpenMemHandle_v2 cuIpcCloseMemHandle", open_a_copy},
       {"ipc-opens-not-counted", "the first close unmaps memory that was opened twice",
-       "ipc.memory.count", "cuIpcCloseMemHandle", close_every_reference},
+       "ipc.memory.count", "cuIpcCloseMemHandle", after_success(close_every_reference)},
       {"ipc-handle-by-size", "an allocation gets the handle of an earlier one of its size",
-       "ipc.memory.renewed ipc.*", "cuIpcGetMemHandle", remember_handle_by_size},
+       "ipc.memory.renewed ipc.*", "cuIpcGetMemHandle", after_success(remember_handle_by_size)},
       {"ipc-event-is-private", "an opened event is a new one", "ipc.event.order",
        "cuIpcOpenEventHandle", open_private_event},
       {"import-is-other-memory", "imported virtual memory is new memory", "vmm.export",

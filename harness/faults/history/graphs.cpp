@@ -119,14 +119,6 @@ CUresult patch_for_one_stream(Call& call) {
   return result;
 }
 
-std::vector<CUgraphNode> nodes_of(Word graph) {
-  std::size_t count = 0;
-  real<Id::GraphGetNodes>(from_word<CUgraph>(graph), nullptr, &count);
-  std::vector<CUgraphNode> nodes(count);
-  if (count > 0) real<Id::GraphGetNodes>(from_word<CUgraph>(graph), nodes.data(), &count);
-  return nodes;
-}
-
 // Changing a node changes its twin in a clone, or in the original.
 Act editing_twin(bool from_clone) {
   return [from_clone](Call& call) {
@@ -135,7 +127,7 @@ Act editing_twin(bool from_clone) {
     if (call.id == Id::GraphClone) note_source(call);
     if (call.id != Id::GraphKernelNodeSetParams_v2) return result;
     for (const Note& pair : notes().all(Source)) {
-      for (CUgraphNode node : nodes_of(pair.words[0])) {
+      for (CUgraphNode node : nodes_of(from_word<CUgraph>(pair.words[0]))) {
         CUgraphNode twin = nullptr;
         if (real<Id::GraphNodeFindInClone>(&twin, node, from_word<CUgraph>(pair.words[1])) !=
             CUDA_SUCCESS)
