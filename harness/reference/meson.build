@@ -48,6 +48,7 @@ reference_driver = shared_library(
     'memory/transfer.cpp',
     'memory/values.cpp',
     'memory/virtual.cpp',
+    'short_forms.cpp',
     'stream/capture.cpp',
     'stream/event.cpp',
     'stream/shared_event.cpp',

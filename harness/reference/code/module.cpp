@@ -116,10 +116,6 @@ void entry::ModuleLoad(CUmodule* result, const char* path) {
   ModuleLoadData(result, read_image(path).c_str());
 }
 
-void entry::ModuleLoadData(CUmodule* result, const void* image) {
-  ModuleLoadDataEx(result, image, 0, nullptr, nullptr);
-}
-
 void entry::ModuleLoadDataEx(CUmodule* result, const void* image, unsigned count,
                              CUjit_option* options, void** values) {
   Context& context = current_context();

@@ -37,23 +37,12 @@ uint32_t Function::max_cluster_blocks() const {
                             device_limit(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
 }
 
-void entry::OccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction handle, int threads,
-                                                      size_t shared_bytes) {
-  OccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, handle, threads, shared_bytes, 0);
-}
-
 void entry::OccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, CUfunction handle,
                                                                int threads, size_t shared_bytes,
                                                                unsigned flags) {
   const auto function = function_at(handle);
   require(threads > 0 && flags <= CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE);
   deref(blocks) = static_cast<int>(function->blocks_per_multiprocessor(threads, shared_bytes));
-}
-
-void entry::OccupancyMaxPotentialBlockSize(int* grid, int* block, CUfunction handle,
-                                           CUoccupancyB2DSize sizer, size_t shared_bytes,
-                                           int limit) {
-  OccupancyMaxPotentialBlockSizeWithFlags(grid, block, handle, sizer, shared_bytes, limit, 0);
 }
 
 void entry::OccupancyMaxPotentialBlockSizeWithFlags(int* grid, int* block, CUfunction handle,

@@ -46,12 +46,6 @@ void entry::ParamSetf(CUfunction handle, int offset, float value) {
   ParamSetv(handle, offset, &value, sizeof value);
 }
 
-void entry::Launch(CUfunction handle) { LaunchGrid(handle, 1, 1); }
-
-void entry::LaunchGrid(CUfunction handle, int width, int height) {
-  LaunchGridAsync(handle, width, height, nullptr);
-}
-
 void entry::LaunchGridAsync(CUfunction handle, int width, int height, CUstream stream) {
   auto& [block, shared_bytes, arguments, argument_bytes] = next_launch(handle);
   arguments.resize(kMostParameterBytes);

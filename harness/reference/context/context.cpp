@@ -107,8 +107,6 @@ void entry::CtxGetCurrent(CUcontext* result) {
   deref(result) = stack.empty() ? nullptr : stack.back()->handle;
 }
 
-void entry::CtxGetDevice(CUdevice* result) { CtxGetDevice_v2(result, nullptr); }
-
 void entry::CtxGetDevice_v2(CUdevice* result, CUcontext handle) {
   deref(result) = context_or_current(handle).device;
 }

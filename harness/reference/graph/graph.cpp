@@ -124,10 +124,6 @@ void entry::GraphGetRootNodes(CUgraph handle, CUgraphNode* nodes, size_t* count)
   copy_out(roots, nodes, nullptr, count);
 }
 
-void entry::GraphGetEdges(CUgraph handle, CUgraphNode* from, CUgraphNode* to, size_t* count) {
-  GraphGetEdges_v2(handle, from, to, nullptr, count);
-}
-
 void entry::GraphGetEdges_v2(CUgraph handle, CUgraphNode* from, CUgraphNode* to,
                              CUgraphEdgeData* data, size_t* count) {
   require((from == nullptr) == (to == nullptr));
@@ -144,17 +140,9 @@ void entry::GraphGetEdges_v2(CUgraph handle, CUgraphNode* from, CUgraphNode* to,
   copy_out(targets, to, nullptr, count);
 }
 
-void entry::GraphNodeGetDependencies(CUgraphNode handle, CUgraphNode* nodes, size_t* count) {
-  GraphNodeGetDependencies_v2(handle, nodes, nullptr, count);
-}
-
 void entry::GraphNodeGetDependencies_v2(CUgraphNode handle, CUgraphNode* nodes,
                                         CUgraphEdgeData* data, size_t* count) {
   copy_out(dependencies_of(*node_at(handle)), nodes, data, count);
-}
-
-void entry::GraphNodeGetDependentNodes(CUgraphNode handle, CUgraphNode* nodes, size_t* count) {
-  GraphNodeGetDependentNodes_v2(handle, nodes, nullptr, count);
 }
 
 void entry::GraphNodeGetDependentNodes_v2(CUgraphNode handle, CUgraphNode* nodes,
@@ -169,11 +157,6 @@ void entry::GraphNodeGetDependentNodes_v2(CUgraphNode handle, CUgraphNode* nodes
   copy_out(dependents, nodes, data, count);
 }
 
-void entry::GraphAddDependencies(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
-                                 size_t count) {
-  GraphAddDependencies_v2(handle, from, to, nullptr, count);
-}
-
 void entry::GraphAddDependencies_v2(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
                                     const CUgraphEdgeData* data, size_t count) {
   const auto graph = graph_at(handle);
@@ -186,11 +169,6 @@ void entry::GraphAddDependencies_v2(CUgraph handle, const CUgraphNode* from, con
     all.push_back(sources[edge]);
     target.edges = graph->edges_to(target.work.type, all);
   }
-}
-
-void entry::GraphRemoveDependencies(CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
-                                    size_t count) {
-  GraphRemoveDependencies_v2(handle, from, to, nullptr, count);
 }
 
 void entry::GraphRemoveDependencies_v2(CUgraph handle, const CUgraphNode* from,

@@ -141,11 +141,6 @@ void configure(Node& node, const CUgraphNodeParams& params) {
   node.params = params;
 }
 
-void entry::GraphAddNode(CUgraphNode* result, CUgraph graph, const CUgraphNode* dependencies,
-                         size_t count, CUgraphNodeParams* params) {
-  GraphAddNode_v2(result, graph, dependencies, nullptr, count, params);
-}
-
 void entry::GraphAddNode_v2(CUgraphNode* result, CUgraph handle, const CUgraphNode* dependencies,
                             const CUgraphEdgeData* data, size_t count, CUgraphNodeParams* params) {
   const auto graph = graph_at(handle);

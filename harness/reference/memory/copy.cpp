@@ -193,7 +193,6 @@ void entry::MemcpyAtoA_v2(CUarray to, size_t to_offset, CUarray from, size_t fro
   copy_sync({in_array(to, to_offset), in_array(from, from_offset), {size}});
 }
 void entry::Memcpy2D_v2(const CUDA_MEMCPY2D* copy) { copy_sync(planar_copy(deref(copy))); }
-void entry::Memcpy2DUnaligned_v2(const CUDA_MEMCPY2D* copy) { Memcpy2D_v2(copy); }
 void entry::Memcpy3D_v2(const CUDA_MEMCPY3D* copy) { copy_sync(solid_copy(deref(copy))); }
 void entry::Memcpy3DPeer(const CUDA_MEMCPY3D_PEER* copy) { copy_sync(solid_copy(deref(copy))); }
 
@@ -250,12 +249,6 @@ void entry::MemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, 
   batch.submit();
 }
 
-void entry::MemcpyBatchAsync_v2(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count,
-                                CUmemcpyAttributes* attributes, size_t* starts,
-                                size_t attribute_count, CUstream stream) {
-  MemcpyBatchAsync(to, from, sizes, count, attributes, starts, attribute_count, nullptr, stream);
-}
-
 void entry::Memcpy3DBatchAsync(size_t count, CUDA_MEMCPY3D_BATCH_OP* ops, size_t* fail_index,
                                unsigned long long flags, CUstream stream) {
   Batch batch(stream, fail_index);
@@ -264,11 +257,6 @@ void entry::Memcpy3DBatchAsync(size_t count, CUDA_MEMCPY3D_BATCH_OP* ops, size_t
     batch.add(batch_copy(ops[index]), ops[index].srcAccessOrder);
   }
   batch.submit();
-}
-
-void entry::Memcpy3DBatchAsync_v2(size_t count, CUDA_MEMCPY3D_BATCH_OP* ops,
-                                  unsigned long long flags, CUstream stream) {
-  Memcpy3DBatchAsync(count, ops, nullptr, flags, stream);
 }
 
 }  // namespace reference

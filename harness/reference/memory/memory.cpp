@@ -240,8 +240,6 @@ void entry::MemFree_v2(CUdeviceptr address) {
   free_now(freeable_device_memory(address));
 }
 
-void entry::MemAllocHost_v2(void** result, size_t size) { MemHostAlloc(result, size, 0); }
-
 void entry::MemHostAlloc(void** result, size_t size, unsigned flags) {
   require(flags < 2 * CU_MEMHOSTALLOC_WRITECOMBINED);
   if (size == 0) {

@@ -206,20 +206,6 @@ void entry::StreamEndCapture(CUstream handle, CUgraph* result) {
   require(joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
 }
 
-void entry::StreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
-  StreamGetCaptureInfo(handle, status, nullptr);
-}
-
-void entry::StreamGetCaptureInfo(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id) {
-  StreamGetCaptureInfo_v2(handle, status, id, nullptr, nullptr, nullptr);
-}
-
-void entry::StreamGetCaptureInfo_v2(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
-                                    CUgraph* graph, const CUgraphNode** dependencies,
-                                    size_t* count) {
-  StreamGetCaptureInfo_v3(handle, status, id, graph, dependencies, nullptr, count);
-}
-
 void entry::StreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* status, cuuint64_t* id,
                                     CUgraph* graph, const CUgraphNode** dependencies,
                                     const CUgraphEdgeData** data, size_t* count) {
@@ -248,11 +234,6 @@ void entry::StreamGetCaptureInfo_v3(CUstream handle, CUstreamCaptureStatus* stat
   store_optional(dependencies, stream->lent_nodes.data());
   store_optional(data, stream->lent_data.data());
   store_optional(count, stream->capture_tail.size());
-}
-
-void entry::StreamUpdateCaptureDependencies(CUstream handle, CUgraphNode* dependencies,
-                                            size_t count, unsigned flags) {
-  StreamUpdateCaptureDependencies_v2(handle, dependencies, nullptr, count, flags);
 }
 
 void entry::StreamUpdateCaptureDependencies_v2(CUstream handle, CUgraphNode* dependencies,

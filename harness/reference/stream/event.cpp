@@ -31,8 +31,6 @@ void entry::EventCreate(CUevent* result, unsigned flags) {
 
 void entry::EventDestroy_v2(CUevent handle) { handles<Event>().remove(handle); }
 
-void entry::EventRecord(CUevent event, CUstream stream) { EventRecordWithFlags(event, stream, 0); }
-
 void entry::EventRecordWithFlags(CUevent event_handle, CUstream stream_handle, unsigned flags) {
   const StreamPtr stream = stream_at(stream_handle);
   const auto event = handles<Event>().at(event_handle);
@@ -95,10 +93,6 @@ void entry::EventElapsedTime(float* milliseconds, CUevent start_handle, CUevent 
   require(scheduler().query({start->record, end->record}), CUDA_ERROR_NOT_READY);
   const auto elapsed = end->record->done_at - start->record->done_at;
   *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
-}
-
-void entry::EventElapsedTime_v2(float* milliseconds, CUevent start, CUevent end) {
-  EventElapsedTime(milliseconds, start, end);
 }
 
 }  // namespace reference

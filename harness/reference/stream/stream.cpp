@@ -134,10 +134,6 @@ void await(const Stream& stream, const OpPtr& op) {
   stream.context->throw_fault();
 }
 
-void entry::StreamCreate(CUstream* result, unsigned flags) {
-  StreamCreateWithPriority(result, flags, kLeastPriority);
-}
-
 void entry::StreamCreateWithPriority(CUstream* result, unsigned flags, int priority) {
   create_stream(result, current_home(), flags, priority);
 }

@@ -7,8 +7,6 @@
 
 namespace reference {
 
-void entry::CtxSynchronize() { CtxSynchronize_v2(nullptr); }
-
 void entry::CtxSynchronize_v2(CUcontext handle) {
   Context& context = exact_context(handle);
   forbid_captures_in(context);
