@@ -1,4 +1,8 @@
 // Creating and destroying contexts. It is above every layer, since a context owns objects of each.
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <cerrno>
 #include <utility>
 
 #include "reference/code/module.hpp"
@@ -15,17 +19,30 @@
 namespace reference {
 namespace {
 
-Context& create_context(CUcontext handle, CUdevice device, unsigned flags) {
-  std::unique_ptr<ProcessClaim> claim;
-  if (profile().attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS) {
-    claim = std::make_unique<ProcessClaim>(settings().device_uuids[device].own);
-  }
+// Keeps other contexts off a device, in any process. A name in Linux's abstract socket space has
+// one holder at a time, and unlike a lock file it leaves nothing behind. Nobody listens on it.
+Descriptor claim_device(const std::string& uuid) {
+  Descriptor claim =
+      own_descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), CUDA_ERROR_OPERATING_SYSTEM);
+  sockaddr_un address{AF_UNIX, {}};
+  ("cuconform-reference-" + uuid).copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  if (bind(*claim, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return claim;
+  fail(errno == EADDRINUSE ? CUDA_ERROR_DEVICE_UNAVAILABLE : CUDA_ERROR_OPERATING_SYSTEM);
+}
+
+// A green context has a parent, whose claim serves it too.
+Context& create_context(CUcontext handle, CUdevice device, unsigned flags,
+                        Context* parent = nullptr) {
+  const bool claims = parent == nullptr && profile().attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) ==
+                                               CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
+  Descriptor claim = claims ? claim_device(settings().device_uuids[device].own) : nullptr;
   Context& context = all_contexts().emplace_back();
   context.claim = std::move(claim);
   context.handle = handle;
   context.id = next_id();
   context.device = device;
   context.flags = flags;
+  context.parent = parent;
   context.legacy_stream = make_stream(context);
   return context;
 }
@@ -119,14 +136,9 @@ void entry::GreenCtxCreate(CUgreenCtx* result, CUdevResourceDesc share, CUdevice
   CUcontext primary = nullptr;
   DevicePrimaryCtxRetain(&primary, ordinal);
   Context& parent = context_at(primary);
-  Context& green = all_contexts().emplace_back();
-  green.handle = new_handle<CUcontext>();
-  green.id = next_id();
-  green.device = ordinal;
-  green.parent = &parent;
+  Context& green = create_context(new_handle<CUcontext>(), ordinal, 0, &parent);
   green.green_handle = *result = new_handle<CUgreenCtx>();
   green.multiprocessors = multiprocessors;
-  green.legacy_stream = make_stream(green);
   parent.green_children.push_back(&green);
 }
 

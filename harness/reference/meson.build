@@ -16,7 +16,6 @@ reference_driver = shared_library(
     'context/green.cpp',
     'context/peer.cpp',
     'context/preferences.cpp',
-    'context/process_claim.cpp',
     'context_lifetime.cpp',
     'core/error.cpp',
     'core/log.cpp',

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "reference/context/process_claim.hpp"
+#include "reference/core/shared_pages.hpp"
 #include "reference/core/work.hpp"
 
 namespace reference {
@@ -39,8 +39,8 @@ struct Context {
   unsigned flags = 0;
   bool destroyed = false;
   CUresult fault = CUDA_SUCCESS;
-  std::unique_ptr<ProcessClaim> claim;  // in exclusive-process mode
-  std::set<const Context*> peers;       // whose memory its kernels reach
+  Descriptor claim;                // in exclusive-process mode
+  std::set<const Context*> peers;  // whose memory its kernels reach
 
   std::shared_ptr<Stream> legacy_stream;
   std::map<uint64_t, std::shared_ptr<Stream>> per_thread_streams;  // by HostThread::id

@@ -41,61 +41,63 @@ void clear_host_range(std::byte* start, size_t size, int protection) {
           CUDA_ERROR_OUT_OF_MEMORY);
 }
 
-// These delegate so that the file is closed if they fail.
-SharedPages::SharedPages(size_t size) : SharedPages() {
-  file_ = memfd_create("cuconform-reference", MFD_CLOEXEC);
-  require(file_ >= 0 && ftruncate(file_, static_cast<off_t>(size)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+Descriptor own_descriptor(int file, CUresult otherwise) {
+  require(file >= 0, otherwise);
+  return {new int(file), [](const int* owned) { close(*std::unique_ptr<const int>(owned)); }};
 }
 
-SharedPages::SharedPages(const Name& name) : SharedPages() {
+SharedPages::SharedPages(size_t size)
+    : file_(own_descriptor(memfd_create("cuconform-reference", MFD_CLOEXEC),
+                           CUDA_ERROR_OUT_OF_MEMORY)) {
+  require(ftruncate(*file_, static_cast<off_t>(size)) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+SharedPages::SharedPages(const Name& name) {
   const std::string path =
       "/proc/" + std::to_string(name.process) + "/fd/" + std::to_string(name.file);
   // The number may be another file's by now.
   struct stat status {};
   require(stat(path.c_str(), &status) == 0 && status.st_ino == name.inode);
-  file_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  require(file_status(file_).st_ino == name.inode);
+  file_ = own_descriptor(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  require(file_status(*file_).st_ino == name.inode);
 }
 
 SharedPages SharedPages::duplicate(int file) {
   SharedPages pages;
-  pages.file_ = fcntl(file, F_DUPFD_CLOEXEC, 0);
-  require(pages.file_ >= 0);
+  pages.file_ = own_descriptor(fcntl(file, F_DUPFD_CLOEXEC, 0));
   return pages;
 }
 
-SharedPages::SharedPages(SharedPages&& other) noexcept : file_(std::exchange(other.file_, -1)) {}
-
-SharedPages::~SharedPages() {
-  if (file_ >= 0) close(file_);
+SharedPages::Name SharedPages::name() const {
+  return {getpid(), *file_, file_status(*file_).st_ino};
 }
 
-SharedPages::Name SharedPages::name() const { return {getpid(), file_, file_status(file_).st_ino}; }
-
-size_t SharedPages::size() const { return file_status(file_).st_size; }
+size_t SharedPages::size() const { return file_status(*file_).st_size; }
 
 int SharedPages::new_descriptor() const {
-  SharedPages copy = duplicate(file_);
-  return std::exchange(copy.file_, -1);
+  const int copy = fcntl(*file_, F_DUPFD_CLOEXEC, 0);
+  require(copy >= 0);
+  return copy;
 }
 
 HostRange SharedPages::map() const {
   const size_t all = size();
-  return own_host_range(mmap(nullptr, all, PROT_READ | PROT_WRITE, MAP_SHARED, file_, 0), all);
+  return own_host_range(mmap(nullptr, all, PROT_READ | PROT_WRITE, MAP_SHARED, *file_, 0), all);
 }
 
 void SharedPages::map_at(std::byte* start, size_t size) const {
-  require(mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file_, 0) != MAP_FAILED,
-          CUDA_ERROR_OUT_OF_MEMORY);
+  require(
+      mmap(start, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, *file_, 0) != MAP_FAILED,
+      CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 void SharedPages::append(const void* bytes, size_t count) const {
-  require(std::cmp_equal(pwrite(file_, bytes, count, static_cast<off_t>(size())), count),
+  require(std::cmp_equal(pwrite(*file_, bytes, count, static_cast<off_t>(size())), count),
           CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 void SharedPages::read_end(void* bytes, size_t count) const {
-  require(std::cmp_equal(pread(file_, bytes, count, static_cast<off_t>(size() - count)), count));
+  require(std::cmp_equal(pread(*file_, bytes, count, static_cast<off_t>(size() - count)), count));
 }
 
 }  // namespace reference

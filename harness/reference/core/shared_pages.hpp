@@ -1,6 +1,7 @@
 // Memory that another process can map: a file without a name.
 #pragma once
 
+#include <cuda.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -8,6 +9,12 @@
 #include <memory>
 
 namespace reference {
+
+// It is closed with the last copy.
+using Descriptor = std::shared_ptr<const int>;
+
+// Fails with `otherwise` if the call that was to open it failed.
+Descriptor own_descriptor(int file, CUresult otherwise = CUDA_ERROR_INVALID_VALUE);
 
 // Addresses from mmap, which are given back with the last copy.
 using HostRange = std::shared_ptr<std::byte>;
@@ -29,9 +36,6 @@ class SharedPages {
   explicit SharedPages(size_t size);  // full of zeros
   explicit SharedPages(const Name& name);
   static SharedPages duplicate(int file);
-  SharedPages(SharedPages&& other) noexcept;
-  SharedPages& operator=(SharedPages&&) = delete;
-  ~SharedPages();
 
   Name name() const;
   size_t size() const;
@@ -56,7 +60,7 @@ class SharedPages {
   void append(const void* bytes, size_t count) const;
   void read_end(void* bytes, size_t count) const;
 
-  int file_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace reference
