@@ -1,8 +1,6 @@
 // Modules, and libraries, which become a module in each context that uses them.
 #include "reference/code/module.hpp"
 
-#include <algorithm>
-
 #include "reference/core/entry.hpp"
 #include "reference/core/handles.hpp"
 #include "reference/core/limits.hpp"

@@ -1,5 +1,4 @@
 // Adding a node of any type and setting its parameters, from the tagged union that holds them all.
-#include <algorithm>
 
 #include "reference/core/entry.hpp"
 #include "reference/core/handles.hpp"

@@ -82,29 +82,19 @@ DEFINE_NODE_CALLS(EventRecord, SetEvent, , EVENT_RECORD, CUevent, &)
 DEFINE_NODE_CALLS(EventWait, SetEvent, , WAIT_EVENT, CUevent, &)
 #undef DEFINE_NODE_CALLS
 
-void entry::GraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* params) {
-  get_typed(node, CU_GRAPH_NODE_TYPE_MEMCPY, params);
-}
+#define DEFINE_GETTER(name, TYPE, Own) \
+  void entry::name(CUgraphNode node, Own* own) { get_typed(node, CU_GRAPH_NODE_TYPE_##TYPE, own); }
 
-void entry::GraphMemsetNodeGetParams(CUgraphNode node, CUDA_MEMSET_NODE_PARAMS* params) {
-  get_typed(node, CU_GRAPH_NODE_TYPE_MEMSET, params);
-}
-
-void entry::GraphHostNodeGetParams(CUgraphNode node, CUDA_HOST_NODE_PARAMS* params) {
-  get_typed(node, CU_GRAPH_NODE_TYPE_HOST, params);
-}
+DEFINE_GETTER(GraphMemcpyNodeGetParams, MEMCPY, CUDA_MEMCPY3D)
+DEFINE_GETTER(GraphMemsetNodeGetParams, MEMSET, CUDA_MEMSET_NODE_PARAMS)
+DEFINE_GETTER(GraphHostNodeGetParams, HOST, CUDA_HOST_NODE_PARAMS)
+DEFINE_GETTER(GraphEventRecordNodeGetEvent, EVENT_RECORD, CUevent)
+DEFINE_GETTER(GraphEventWaitNodeGetEvent, WAIT_EVENT, CUevent)
+#undef DEFINE_GETTER
 
 void entry::GraphBatchMemOpNodeGetParams(CUgraphNode node, CUDA_BATCH_MEM_OP_NODE_PARAMS* params) {
   get_typed(node, CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, params);
   params->paramArray = node_at(node)->operations.data();
-}
-
-void entry::GraphEventRecordNodeGetEvent(CUgraphNode node, CUevent* event) {
-  get_typed(node, CU_GRAPH_NODE_TYPE_EVENT_RECORD, event);
-}
-
-void entry::GraphEventWaitNodeGetEvent(CUgraphNode node, CUevent* event) {
-  get_typed(node, CU_GRAPH_NODE_TYPE_WAIT_EVENT, event);
 }
 
 void entry::GraphAddEmptyNode(CUgraphNode* result, CUgraph graph, const CUgraphNode* dependencies,

@@ -1,7 +1,6 @@
 // Allocations that another process opens: those of cuMemAlloc, and the blocks of exported pools.
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "reference/core/entry.hpp"

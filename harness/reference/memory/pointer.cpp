@@ -17,23 +17,44 @@ AllocationPtr backed_allocation(CUdeviceptr address) {
   return memory;
 }
 
-size_t pointer_attribute_size(CUpointer_attribute attribute) {
+struct Answer {
+  uint64_t value;
+  size_t size;
+};
+
+Answer pointer_attribute(const Allocation& memory, CUpointer_attribute attribute,
+                         CUdeviceptr address) {
+  const Mapping* mapping = memory.reservation ? memory.reservation->find(address) : nullptr;
+  const CUdevice home = mapping != nullptr ? mapping->memory->home : memory.device;
+  const bool on_host = memory.on_host() || home == CU_DEVICE_CPU;
+  const bool managed = memory.kind == MemoryKind::Managed;
   switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-    case CU_POINTER_ATTRIBUTE_MAPPED:
-      return sizeof(unsigned);
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return {memory.context != nullptr ? address_of(memory.context->handle) : 0, 8};
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+      return {on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4};
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+      return {on_host || managed ? address : 0, 8};
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+      return {address, 8};
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+      return {memory.sync_memops, 4};
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+      return {memory.id, 8};
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+      return {managed, 4};
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+      return {static_cast<uint32_t>(home), 4};
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return {memory.has_ipc_handle(), 4};
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return {memory.address, 8};
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return {memory.size, 8};
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return sizeof(uint64_t);
+      return {memory.pool ? address_of(memory.pool->handle) : 0, 8};
+    case CU_POINTER_ATTRIBUTE_MAPPED:
+      return {1, 4};
     default:
       require(attribute >= CU_POINTER_ATTRIBUTE_CONTEXT &&
               attribute <= CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE);
@@ -41,47 +62,13 @@ size_t pointer_attribute_size(CUpointer_attribute attribute) {
   }
 }
 
-uint64_t pointer_attribute(const Allocation& memory, CUpointer_attribute attribute,
-                           CUdeviceptr address) {
-  const Mapping* mapping = memory.reservation ? memory.reservation->find(address) : nullptr;
-  const CUdevice home = mapping != nullptr ? mapping->memory->home : memory.device;
-  const bool on_host = memory.on_host() || home == CU_DEVICE_CPU;
-  switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return memory.context != nullptr ? address_of(memory.context->handle) : 0;
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return on_host || memory.kind == MemoryKind::Managed ? address : 0;
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return address;
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-      return memory.sync_memops ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-      return memory.id;
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return memory.kind == MemoryKind::Managed ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return home;
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return memory.has_ipc_handle() ? 1 : 0;
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return memory.address;
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return memory.size;
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return memory.pool ? address_of(memory.pool->handle) : 0;
-    default:  // MAPPED
-      return 1;
-  }
-}
-
 }  // namespace
 
 void entry::PointerGetAttribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
-  const uint64_t value =
-      pointer_attribute(deref(backed_allocation(address).get()), attribute, address);
-  require(value != 0 || attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER);
+  const AllocationPtr memory = backed_allocation(address);
+  require(memory && out != nullptr);
+  require(pointer_attribute(*memory, attribute, address).value != 0 ||
+          attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER);
   PointerGetAttributes(1, &attribute, &out, address);
 }
 
@@ -89,12 +76,13 @@ void entry::PointerGetAttributes(unsigned count, CUpointer_attribute* attributes
                                  CUdeviceptr address) {
   require(count > 0 && attributes != nullptr && outs != nullptr);
   const AllocationPtr memory = backed_allocation(address);
+  const Allocation none;
   for (unsigned index = 0; index < count; ++index) {
     const CUpointer_attribute attribute = attributes[index];
-    const int none = attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? CU_DEVICE_INVALID : 0;
-    const uint64_t value = memory ? pointer_attribute(*memory, attribute, address) : none;
     require(outs[index] != nullptr);
-    std::memcpy(outs[index], &value, pointer_attribute_size(attribute));
+    auto [value, size] = pointer_attribute(memory ? *memory : none, attribute, address);
+    if (!memory) value = attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? CU_DEVICE_INVALID : 0;
+    std::memcpy(outs[index], &value, size);
   }
 }
 
