@@ -17,14 +17,16 @@ from typing import NamedTuple
 Form = tuple[str, ...]
 _VALUE = "#"
 _NUMBER = r"(?:(?<![\w.])-)?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|nan|inf)"
-_TOKEN = re.compile(rf"\d+(?:\.\d+){{2,}}|{_NUMBER}(?=(?:[mnuµ]?s|[kmg]i?b)?\b)|\w+|\S", re.I)
+_UUID = r"\w{8}(?:-\w{4}){3}-\w{12}"
+_TOKEN = re.compile(
+    rf"{_UUID}|\d+(?:\.\d+){{2,}}|{_NUMBER}(?=(?:[mnuµ]?s|[kmg]i?b)?\b)|\w+|\S", re.I
+)
 _IS_VALUE = re.compile(r"\d|^-?(nan|inf)$", re.I)
 # Straight after a number, or at the end of the name before it.
 _UNIT = r"[mnuµ]?s|secs?|(milli|micro|nano)?seconds|[kmgt]i?b|[gt]flops|\w+ ?/ ?s(ec)?"
 _AFTER = re.compile(rf"({_UNIT})\b(?! [:=])", re.I)
-_BEFORE = re.compile(
-    rf"([_(\[] ?({_UNIT})|(\b|_)(time|elapsed|took|duration|latency|throughput))[ )\]:=]*$", re.I
-)
+_TIMES = "time|elapsed|took|dt|wall|runtime|duration|latency|throughput"
+_BEFORE = re.compile(rf"([_(\[] ?({_UNIT})|(\b|_)({_TIMES}))[ )\]:=]*$", re.I)
 _MOST_UNSTEADY = 200  # forms that are tried against each other
 _FAR = 100  # times the spread of a varying number
 
@@ -94,13 +96,38 @@ def _templates(runs: Sequence[set[Form]]) -> list[Form]:
     return sorted(found)
 
 
+class _Noise:
+    """How a column varies by itself. In such a column, two runs may also agree by chance."""
+
+    def __init__(self, cells: list[set[str]], *, is_named: bool) -> None:
+        varying = [list(map(_number, cell)) for cell in cells if len(cell) > 1]
+        spans = [(min(each), max(each)) for each in varying if all(map(math.isfinite, each))]
+        self._spread = max((most - least for least, most in spans), default=0)
+        self._is_wild = len(spans) < len(varying) or any(b - a > abs(b) / 100 for a, b in spans)
+        # Lines that are bare numbers may be about different things.
+        sizes = [abs(number) for span in spans for number in span]
+        self._near = None if is_named else (min(sizes, default=1) / 2, 2 * max(sizes, default=0))
+
+    def allows(self, cell: set[str], token: str) -> bool:
+        old, new = _number(min(cell)), _number(token)
+        if token in cell or (math.isfinite(old) and re.fullmatch("-?(nan|inf)", token, re.I)):
+            return token in cell
+        if len(cell) == 1 and self._near and not self._near[0] <= abs(old) <= self._near[1]:
+            return False
+        bound = max(_FAR * self._spread, abs(old) / 4) if len(cell) > 1 else 10 * self._spread
+        return self._is_wild or (bound > 0 and abs(new - old) <= bound)
+
+
 class Baseline:
     """The output of two or more runs on the old driver."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         rows = [_rows(text) for text in texts]
         forms = [{form for form, _ in run} for run in rows]
-        self._steady, self._templates = set.intersection(*forms), _templates(forms)
+        self._steady = set.intersection(*forms)
+        # A random name may have no digit for once.
+        with_values = sorted(form for form in self._steady if _VALUE in form)[:_MOST_UNSTEADY]
+        self._templates = _templates(forms) + with_values
         self._runs = [self._table(run) for run in rows]
         common = set(self._runs[0]).intersection(*self._runs)
         self._has_free_text = all(set(run) - common for run in self._runs)
@@ -141,15 +168,10 @@ class Baseline:
             old, new = in_order, ordered
         for column in columns:
             cells = [{row.tokens[column] for row in rows} for rows in zip(*old)]
-            noise = [_number(token) for cell in cells if len(cell) > 1 for token in cell]
-            noise = [abs(number) for number in noise if math.isfinite(number)]
-            least, most = min(noise, default=math.inf) / 2, 2 * max(noise, default=0)
+            noise = _Noise(cells, is_named=any(map(str.isidentifier, form)))
             for cell, was, row in zip(cells, old[0], new):
-                before, now = was.tokens[column], row.tokens[column]
-                # In a column that varies, two runs may agree by chance.
-                varies = len(cell) > 1 or least <= abs(_number(before)) <= most
-                is_new = now not in cell and (before, now) not in same
-                if is_new and (not varies or _is_far(cell, now)):
+                now = row.tokens[column]
+                if (was.tokens[column], now) not in same and not noise.allows(cell, now):
                     yield Difference(row.number, was.text, row.text)
 
     def differences(self, text: str, same: set[tuple[str, str]]) -> list[Difference]:
@@ -186,17 +208,6 @@ class Baseline:
                     name = " ".join(form[max(0, column - 3) : column + 2]).strip(" #:=,")
                     if all(map(math.isfinite, middles)):
                         yield Measurement(name, middles[: -len(new)], middles[-len(new) :])
-
-
-def _is_far(cell: set[str], token: str) -> bool:
-    """Whether a number that varies a little has gone somewhere else altogether."""
-    old, new = [_number(each) for each in cell], _number(token)
-    if not all(map(math.isfinite, old)):
-        return False
-    if token.lower().lstrip("-") in ("nan", "inf"):
-        return True
-    bound = max(_FAR * (max(old) - min(old)), abs(old[0]) / 4)
-    return len(cell) > 1 and abs(new - old[0]) > bound
 
 
 def _paired(found: list[Difference]) -> list[Difference]:
