@@ -74,6 +74,7 @@ Profiler::Plan Profiler::make_plan(const layer::Call& call) {
     const auto counter = std::ranges::find(fields, api::take_word(length, " "), &api::Field::name);
     if (counter != fields.end()) plan.details.emplace_back(counter - fields.begin(), Detail::Size);
   }
+  plan.only_asks = name.starts_with("cuCtxGet") || name == "cuDevicePrimaryCtxGetState";
   plan.allocates = Memory::kind_made_by(call.id);
   plan.has_no_key |= plan.loads_code || plan.allocates != nullptr;
   const auto undoing = api::undoing(call.id);
@@ -157,10 +158,14 @@ CUresult Profiler::count(const layer::Call& call) {
 
   // The exact clock takes longer to read than some calls take. Over many calls, the coarse one's
   // ticks add up to the same.
-  const clockid_t clock = counter.count++ < 4096 ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE;
-  const std::uint64_t start = nanoseconds_on(clock);
+  // CUDA's runtime asks a dozen small questions a launch, and those are put at 20 ns each.
+  constexpr std::uint64_t timed_exactly = 4096;
+  const bool is_early = counter.count++ < timed_exactly;
+  const clockid_t clock = is_early ? CLOCK_MONOTONIC : CLOCK_MONOTONIC_COARSE;
+  const bool is_timed = is_early || !plan.only_asks;
+  const std::uint64_t start = is_timed ? nanoseconds_on(clock) : 0;
   const CUresult result = layer::forward_call(call);
-  counter.nanoseconds += nanoseconds_on(clock) - start;
+  counter.nanoseconds += is_timed ? nanoseconds_on(clock) - start : 20;
   ++counter.returns;
 
   if (result == CUDA_SUCCESS) {

@@ -34,6 +34,7 @@ class Profiler {
     std::vector<std::pair<std::size_t, log::Detail>> details = {};  // by parameter
     std::vector<std::size_t> addresses = {};
     bool has_no_key = false;  // its kind lies behind pointers
+    bool only_asks = false;
     bool loads_code = false;
     const char* allocates = nullptr;
     std::optional<std::size_t> frees = {};

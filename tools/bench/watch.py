@@ -16,9 +16,10 @@ from cuconform.support.scratch import scratch_folder
 from cuconform.watching.watcher import system_driver
 
 PYTORCH = """
-import timeit, torch
+import os, timeit, torch
 x = torch.zeros(1, device="cuda")
-rounds = timeit.repeat(lambda: x.add_(1), torch.cuda.synchronize, number=500, repeat=300)
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+rounds = timeit.repeat(lambda: x.add_(1), torch.cuda.synchronize, number=500, repeat=150)
 print(min(rounds) / 500 * 1e9)
 """
 
@@ -39,6 +40,7 @@ def main(processes: int = 3) -> bool:
     times = {"a loop in C": in_c, "x.add_(1) in PyTorch": list(map(min, zip(*turns)))}
     for name, (plain, watched) in times.items():
         print(f"{name}: {plain:.0f} ns, and {watched:.0f} ns watched ({watched / plain - 1:+.1%})")
+    print("PyTorch's processes:", [[round(each) for each in turn] for turn in turns])
     print(f"two million launches added {growth:.0f} KiB")
     return growth >= 1024 or any(watched >= 1.05 * plain for plain, watched in times.values())
 
