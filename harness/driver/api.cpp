@@ -11,6 +11,16 @@ void Api::check(Id id, CUresult result) const {
   if (result != CUDA_SUCCESS) throw CallFailed(symbol_of(id, family_), result);
 }
 
+void Api::call_with(Id id, const std::function<std::uint64_t(const api::Field&)>& argument) const {
+  std::array<std::uint64_t, api::most_parameters> words{};
+  std::array<const void*, api::most_parameters> arguments{};
+  for (std::size_t i = 0; const api::Field& parameter : api::parameters(id)) {
+    arguments[i] = &(words[i] = argument(parameter));
+    ++i;
+  }
+  check(id, invoke(id, arguments.data()));
+}
+
 CUresult Api::invoke(Id id, const void* const* arguments) const {
   log::OpenCall logged(
       {id, family_ == Family::PerThread, lookup_ == Lookup::GetProc, is_under_test}, arguments);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <type_traits>
@@ -37,6 +38,9 @@ class Api {
   void call(Types... arguments) const {
     check(id, attempt<id>(arguments...));
   }
+
+  // The same, where `argument` gives each parameter its value, in order.
+  void call_with(Id id, const std::function<std::uint64_t(const api::Field&)>& argument) const;
 
   // For the queries: false on NOT_READY.
   template <Id id, class Handle>

@@ -10,65 +10,38 @@ namespace {
 using driver::Api;
 using driver::Id;
 
-template <Id id>
-constexpr std::size_t arity = api::Parameters<api::Pointer<id>>::count;
+bool is_memset_value(std::string_view name) { return name == "uc" || name == "us" || name == "ui"; }
 
-// Calls a function with the stream last if it takes one.
-template <Id id, class... Types>
-void call_in(const Api& cu, CUstream stream, Types... arguments) {
-  if constexpr (sizeof...(Types) < arity<id>) {
-    cu.call<id>(arguments..., stream);
-  } else {
-    cu.call<id>(arguments...);
-  }
+// cuda.h names the parameters of the linear copies and of the memsets alike.
+std::uint64_t argument_named(std::string_view name, const Transfer& t, std::size_t element_bytes,
+                             CUstream stream) {
+  if (name == "hStream") return reinterpret_cast<std::uint64_t>(stream);
+  if (is_memset_value(name)) return t.value;
+  if (name == "ByteCount" || name == "N" || name == "Width") return t.width / element_bytes;
+  if (name == "Height") return t.height;
+  const TransferEnd& end = name.starts_with("src") ? t.from : t.to;
+  const std::string_view part = name.substr(3);
+  if (part.empty() || part == "Device") return end.address();
+  if (part == "Host") return reinterpret_cast<std::uint64_t>(end.pointer());
+  if (part == "Array") return reinterpret_cast<std::uint64_t>(end.array);
+  if (part == "Offset") return end.offset();
+  if (part == "Pitch") return end.pitch;
+  if (part == "Context") return reinterpret_cast<std::uint64_t>(t.context);
+  throw std::logic_error(text("no copy or memset takes a {}", name));
 }
 
-template <Id id>
-void by_addresses(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.address(), t.from.address(), t.width);
-}
-
-template <Id id>
-void between_peers(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.address(), t.context, t.from.address(), t.context, t.width);
-}
-
-template <Id id>
-void host_to_device(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.address(), t.from.pointer(), t.width);
-}
-
-template <Id id>
-void device_to_host(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.pointer(), t.from.address(), t.width);
-}
-
-template <Id id>
-void host_to_array(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.array, t.to.offset(), t.from.pointer(), t.width);
-}
-
-template <Id id>
-void array_to_host(const Api& cu, const Transfer& t, CUstream stream) {
-  call_in<id>(cu, stream, t.to.pointer(), t.from.array, t.from.offset(), t.width);
-}
-
-void device_to_array(const Api& cu, const Transfer& t, CUstream /*stream*/) {
-  cu.call<Id::MemcpyDtoA_v2>(t.to.array, t.to.offset(), t.from.address(), t.width);
-}
-
-void array_to_device(const Api& cu, const Transfer& t, CUstream /*stream*/) {
-  cu.call<Id::MemcpyAtoD_v2>(t.to.address(), t.from.array, t.from.offset(), t.width);
-}
-
-void array_to_array(const Api& cu, const Transfer& t, CUstream /*stream*/) {
-  cu.call<Id::MemcpyAtoA_v2>(t.to.array, t.to.offset(), t.from.array, t.from.offset(), t.width);
+void by_parameters(const Api& cu, Id function, const Transfer& t, CUstream stream) {
+  std::size_t element_bytes = 1;
+  cu.call_with(function, [&](const api::Field& parameter) {
+    if (is_memset_value(parameter.name)) element_bytes = parameter.type->size;
+    return argument_named(parameter.name, t, element_bytes, stream);
+  });
 }
 
 // The 2D, 3D and 3D peer descriptions name their members alike.
-template <Id id>
-void by_description(const Api& cu, const Transfer& t, CUstream stream) {
-  std::remove_const_t<std::remove_pointer_t<api::Parameter<id, 0>>> copy{};
+template <class Description>
+void by_description(const Api& cu, Id function, const Transfer& t, CUstream stream) {
+  Description copy{};
   copy.srcXInBytes = t.from.corner.x;
   copy.srcY = t.from.corner.y;
   copy.srcMemoryType = t.from.type;
@@ -93,7 +66,9 @@ void by_description(const Api& cu, const Transfer& t, CUstream stream) {
     copy.Depth = t.depth;
   }
   if constexpr (requires { copy.srcContext; }) copy.srcContext = copy.dstContext = t.context;
-  call_in<id>(cu, stream, &copy);
+  const Description* const described = &copy;
+  const std::array<const void*, 2> arguments{&described, &stream};
+  cu.check(function, cu.invoke(function, arguments.data()));
 }
 
 // A batch gets up to three columns of the box, so that a driver which drops a member is noticed.
@@ -163,53 +138,6 @@ void as_3d_batch(const Api& cu, const Transfer& whole, CUstream stream) {
   }
 }
 
-template <Id id>
-void set_line(const Api& cu, const Transfer& t, CUstream stream) {
-  using Element = api::Parameter<id, 1>;
-  call_in<id>(cu, stream, t.to.address(), static_cast<Element>(t.value), t.width / sizeof(Element));
-}
-
-template <Id id>
-void set_plane(const Api& cu, const Transfer& t, CUstream stream) {
-  using Element = api::Parameter<id, 2>;
-  call_in<id>(cu, stream, t.to.address(), t.to.pitch, static_cast<Element>(t.value),
-              t.width / sizeof(Element), t.height);
-}
-
-struct TransferFunction {
-  Id id;
-  void (*call)(const Api&, const Transfer&, CUstream);
-};
-
-// clang-format off
-#define ROW(name, form) TransferFunction{Id::name, form<Id::name>}
-constexpr std::array transfer_functions{
-  ROW(Memcpy, by_addresses),               ROW(MemcpyAsync, by_addresses),
-  ROW(MemcpyDtoD_v2, by_addresses),        ROW(MemcpyDtoDAsync_v2, by_addresses),
-  ROW(MemcpyPeer, between_peers),          ROW(MemcpyPeerAsync, between_peers),
-  ROW(MemcpyHtoD_v2, host_to_device),      ROW(MemcpyHtoDAsync_v2, host_to_device),
-  ROW(MemcpyDtoH_v2, device_to_host),      ROW(MemcpyDtoHAsync_v2, device_to_host),
-  ROW(MemcpyHtoA_v2, host_to_array),       ROW(MemcpyHtoAAsync_v2, host_to_array),
-  ROW(MemcpyAtoH_v2, array_to_host),       ROW(MemcpyAtoHAsync_v2, array_to_host),
-  ROW(Memcpy2D_v2, by_description),        ROW(Memcpy2DAsync_v2, by_description),
-  ROW(Memcpy3D_v2, by_description),        ROW(Memcpy3DAsync_v2, by_description),
-  ROW(Memcpy3DPeer, by_description),       ROW(Memcpy3DPeerAsync, by_description),
-  ROW(Memcpy2DUnaligned_v2, by_description),
-  ROW(MemcpyBatchAsync, as_batch),         ROW(MemcpyBatchAsync_v2, as_batch),
-  ROW(Memcpy3DBatchAsync, as_3d_batch),    ROW(Memcpy3DBatchAsync_v2, as_3d_batch),
-  ROW(MemsetD8_v2, set_line),              ROW(MemsetD8Async, set_line),
-  ROW(MemsetD16_v2, set_line),             ROW(MemsetD16Async, set_line),
-  ROW(MemsetD32_v2, set_line),             ROW(MemsetD32Async, set_line),
-  ROW(MemsetD2D8_v2, set_plane),           ROW(MemsetD2D8Async, set_plane),
-  ROW(MemsetD2D16_v2, set_plane),          ROW(MemsetD2D16Async, set_plane),
-  ROW(MemsetD2D32_v2, set_plane),          ROW(MemsetD2D32Async, set_plane),
-  TransferFunction{Id::MemcpyDtoA_v2, device_to_array},
-  TransferFunction{Id::MemcpyAtoD_v2, array_to_device},
-  TransferFunction{Id::MemcpyAtoA_v2, array_to_array},
-};
-#undef ROW
-// clang-format on
-
 }  // namespace
 
 void Transfer::imitate(const std::uint8_t* source, std::uint8_t* destination) const {
@@ -221,10 +149,18 @@ void Transfer::imitate(const std::uint8_t* source, std::uint8_t* destination) co
 }
 
 void transfer_by(const Api& cu, Id function, const Transfer& what, CUstream stream) {
-  for (const TransferFunction& row : transfer_functions) {
-    if (row.id == function) return row.call(cu, what, stream);
-  }
-  throw std::logic_error(text("{} is no copy or memset", api::function(function).symbol));
+  using enum Id;
+  if (function == MemcpyBatchAsync) return as_batch<MemcpyBatchAsync>(cu, what, stream);
+  if (function == MemcpyBatchAsync_v2) return as_batch<MemcpyBatchAsync_v2>(cu, what, stream);
+  if (function == Memcpy3DBatchAsync) return as_3d_batch<Memcpy3DBatchAsync>(cu, what, stream);
+  if (function == Memcpy3DBatchAsync_v2)
+    return as_3d_batch<Memcpy3DBatchAsync_v2>(cu, what, stream);
+  const std::string_view name = api::function(function).base;
+  const auto call = name.starts_with("cuMemcpy2D")       ? by_description<CUDA_MEMCPY2D>
+                    : name.starts_with("cuMemcpy3DPeer") ? by_description<CUDA_MEMCPY3D_PEER>
+                    : name.starts_with("cuMemcpy3D")     ? by_description<CUDA_MEMCPY3D>
+                                                         : by_parameters;
+  call(cu, function, what, stream);
 }
 
 }  // namespace cuconform::exec

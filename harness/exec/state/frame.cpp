@@ -98,15 +98,6 @@ void Frame::attach() const {
   if (context_ != nullptr && !context_->lifetime.is_over()) session().make_current(context_);
 }
 
-void Frame::destroy(const Statement& statement, std::string_view field, Id function) const {
-  const std::string name = statement.word(field);
-  const std::uint64_t destroyed = variables().handle(name);
-  const std::array<const void*, 1> arguments{&destroyed};
-  variables().mark_destroyed(variables().get(name).type, destroyed);
-  ledger().forget(function, destroyed);
-  cu().check(function, cu().invoke(function, arguments.data()));
-}
-
 CUstream Frame::stream_named(const std::string& name) const {
   if (name == "default") return plan().setting.default_stream;
   if (name == "null") return nullptr;

@@ -127,8 +127,6 @@ class Frame {
   [[nodiscard]] Handle handle(const Statement& statement, std::string_view field) const {
     return reinterpret_cast<Handle>(variables().handle(statement.word(field)));
   }
-  // Destroys what a field names.
-  void destroy(const Statement& statement, std::string_view field, Id function) const;
 
   [[nodiscard]] CUstream stream_named(const std::string& name) const;
   [[nodiscard]] bool is_built_in_stream(const std::string& name) const {

@@ -1,5 +1,6 @@
 // Verbs about the case itself, and those that wrap another statement.
 #include "exec/state/features.hpp"
+#include "exec/verbs/one_call.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -112,8 +113,7 @@ void add_flow_verbs(Language& language) {
       {"require version <version:number>", require_version, require_version},
       {"require <feature:@features>", nullptr, require_named_feature},
       {"context <which:own|other|peer>", switch_context, switch_context},
-      {"context none",
-       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSetCurrent>(nullptr); }},
+      {"context none", calling<Id::CtxSetCurrent>},
       {"try <body:statement>", try_body, prepare_body},
       {"fails <name:word> <body:statement>", expect_failure, prepare_body},
       {"observe racy <name:word> <body:statement>", observe_body<true>, prepare_body},

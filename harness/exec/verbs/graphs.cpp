@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "exec/kernel/call.hpp"
+#include "exec/verbs/one_call.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -166,18 +167,9 @@ void add_graph_verbs(Language& language) {
          frame.cu().call<Id::GraphExecUpdate_v2>(executable_of(frame, statement),
                                                  graph_of(frame, statement), &result);
        }},
-      {"replay <executable:executable> [on <stream:stream>]",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::GraphLaunch>(executable_of(frame, statement), frame.stream(statement));
-       }},
-      {"destroy <graph:graph>",
-       [](Frame& frame, const Statement& statement) {
-         frame.destroy(statement, "graph", Id::GraphDestroy);
-       }},
-      {"destroy <executable:executable>",
-       [](Frame& frame, const Statement& statement) {
-         frame.destroy(statement, "executable", Id::GraphExecDestroy);
-       }},
+      {"replay <executable:executable> [on <stream:stream>]", calling<Id::GraphLaunch>},
+      {"destroy <graph:graph>", destroying_named<Id::GraphDestroy>},
+      {"destroy <executable:executable>", destroying_named<Id::GraphExecDestroy>},
   });
 }
 

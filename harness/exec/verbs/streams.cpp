@@ -1,5 +1,5 @@
 // Verbs for streams and events, and for the calls that take a whole context in a stream's place.
-#include "exec/state/frame.hpp"
+#include "exec/verbs/one_call.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -33,12 +33,8 @@ void create_event(Frame& frame, const Statement& statement) {
   frame.make<Id::EventCreate>(statement.word("name"), flags);
 }
 
-CUevent event_of(const Frame& frame, const Statement& statement) {
-  return frame.handle<CUevent>(statement, "event");
-}
-
 void record_event(Frame& frame, const Statement& statement) {
-  CUevent event = event_of(frame, statement);
+  auto* const event = frame.handle<CUevent>(statement, "event");
   CUstream stream = frame.stream(statement);
   if (!statement.has("with-flags")) return frame.cu().call<Id::EventRecord>(event, stream);
   frame.cu().call<Id::EventRecordWithFlags>(event, stream, CU_EVENT_RECORD_DEFAULT);
@@ -52,10 +48,6 @@ void find_context(Frame& frame, const Statement& statement) {
   frame.attach();
 }
 
-CUcontext context_of(const Frame& frame, const Statement& statement) {
-  return frame.pick_up<Context>(statement).handle;
-}
-
 }  // namespace
 
 void add_stream_verbs(Language& language) {
@@ -65,40 +57,16 @@ void add_stream_verbs(Language& language) {
        create_stream},
       {"event <name:+event> [untimed] [blocking-sync]", create_event},
       {"record <event:event> [on <stream:stream>] [with-flags]", record_event},
-      {"wait <event:event> [on <stream:stream>]",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::StreamWaitEvent>(frame.stream(statement), event_of(frame, statement),
-                                              0U);
-       }},
-      {"record <event:event> on context <which:own|other|peer>",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::CtxRecordEvent>(context_of(frame, statement),
-                                             event_of(frame, statement));
-       },
+      {"wait <event:event> [on <stream:stream>]", calling<Id::StreamWaitEvent>},
+      {"record <event:event> on context <which:own|other|peer>", calling<Id::CtxRecordEvent>,
        find_context},
-      {"wait <event:event> on context <which:own|other|peer>",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::CtxWaitEvent>(context_of(frame, statement),
-                                           event_of(frame, statement));
-       },
+      {"wait <event:event> on context <which:own|other|peer>", calling<Id::CtxWaitEvent>,
        find_context},
-      {"synchronize context",
-       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSynchronize>(); }},
-      {"synchronize context <which:own|other|peer>",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::CtxSynchronize_v2>(context_of(frame, statement));
-       },
-       find_context},
-      {"synchronize context null",
-       [](Frame& frame, const Statement&) { frame.cu().call<Id::CtxSynchronize_v2>(nullptr); }},
-      {"destroy <stream:stream>",
-       [](Frame& frame, const Statement& statement) {
-         frame.destroy(statement, "stream", Id::StreamDestroy_v2);
-       }},
-      {"destroy <event:event>",
-       [](Frame& frame, const Statement& statement) {
-         frame.destroy(statement, "event", Id::EventDestroy_v2);
-       }},
+      {"synchronize context", calling<Id::CtxSynchronize>},
+      {"synchronize context <which:own|other|peer>", calling<Id::CtxSynchronize_v2>, find_context},
+      {"synchronize context null", calling<Id::CtxSynchronize_v2>},
+      {"destroy <stream:stream>", destroying_named<Id::StreamDestroy_v2>},
+      {"destroy <event:event>", destroying_named<Id::EventDestroy_v2>},
   });
 }
 

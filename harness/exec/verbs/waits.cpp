@@ -4,6 +4,7 @@
 #include "exec/order/probe.hpp"
 #include "exec/plan/table.hpp"
 #include "exec/resources/host_word.hpp"
+#include "exec/verbs/one_call.hpp"
 
 namespace cuconform::exec {
 namespace {
@@ -142,14 +143,8 @@ void settle(Frame& frame, const Statement& statement) {
 void add_wait_verbs(Language& language) {
   language.grammar.sets["waits"] = names_in(wait_kinds);
   language.add({
-      {"synchronize <stream:stream>",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::StreamSynchronize>(frame.stream(statement));
-       }},
-      {"synchronize <event:event>",
-       [](Frame& frame, const Statement& statement) {
-         frame.cu().call<Id::EventSynchronize>(frame.handle<CUevent>(statement, "event"));
-       }},
+      {"synchronize <stream:stream>", calling<Id::StreamSynchronize>},
+      {"synchronize <event:event>", calling<Id::EventSynchronize>},
       {"query <stream:stream>", query},
       {"query <event:event>", query},
       {"drain <stream:stream>", drain},
