@@ -16,10 +16,9 @@ void launch_directly(Frame& frame, Launch& what, CUstream stream) {
 }
 
 void launch_extended(Frame& frame, Launch& what, CUstream stream) {
-  const auto count = static_cast<unsigned>(what.attributes_counted ? what.attributes.size() : 0);
-  const CUlaunchConfig config{
-      what.grid[0],  what.grid[1],      what.grid[2], what.block[0],          what.block[1],
-      what.block[2], what.shared_bytes, stream,       what.attributes.data(), count};
+  CUlaunchConfig config = what.as_config(stream);
+  config.attrs = what.attributes.data();
+  config.numAttrs = what.attributes_counted ? what.attributes.size() : 0;
   frame.cu().call<Id::LaunchKernelEx>(&config, what.function, what.arguments.params,
                                       what.arguments.extra);
   what.taken();
@@ -33,18 +32,21 @@ void launch_cooperatively(Frame& frame, Launch& what, CUstream stream) {
   what.taken();
 }
 
-void replay(Frame& frame, const driver::OwnedGraph& graph, CUstream stream) {
-  auto& executable = frame.objects().keep<driver::OwnedExecutable>(frame.cu());
-  executable.make<Id::GraphInstantiateWithFlags>(graph.get(), 0ULL);
-  frame.cu().call<Id::GraphLaunch>(executable.get(), stream);
+CUgraph new_graph(const Frame& frame) {
+  return frame.owned<driver::OwnedGraph, Id::GraphCreate>(0U).get();
+}
+
+CUgraphExec executable_from(const Frame& frame, CUgraph graph) {
+  return frame.owned<driver::OwnedExecutable, Id::GraphInstantiateWithFlags>(graph, 0ULL).get();
+}
+
+void replay(Frame& frame, CUgraph graph, CUstream stream) {
+  frame.cu().call<Id::GraphLaunch>(executable_from(frame, graph), stream);
 }
 
 void launch_as_node(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
-  graph.make<Id::GraphCreate>(0U);
-  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  CUgraphNode node = nullptr;
-  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
+  CUgraph graph = new_graph(frame);
+  CUgraphNode node = what.add_to(frame.cu(), graph);
   what.taken();
   for (const CUlaunchAttribute& attribute : what.attributes) {
     frame.cu().call<Id::GraphKernelNodeSetAttribute>(node, attribute.id, &attribute.value);
@@ -52,38 +54,26 @@ void launch_as_node(Frame& frame, Launch& what, CUstream stream) {
   replay(frame, graph, stream);
 }
 
-// A node for the same kernel whose every argument is poison, for an update to replace.
-CUgraphNode add_poisoned_node(Frame& frame, driver::OwnedGraph& graph, const Launch& what) {
+// The node starts with poison for every argument. It is changed in the graph, or in its executable.
+template <bool in_executable>
+void launch_updated(Frame& frame, Launch& what, CUstream stream) {
   constexpr std::size_t most_bytes = 32764;
   static script::Bytes poison(most_bytes, script::poison);
   static std::vector<void*> params(most_bytes, poison.data());
-  CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  parameters.kernelParams = log::meaning(params.data(), {Op::PoisonedArguments});
-  parameters.extra = nullptr;
-  graph.make<Id::GraphCreate>(0U);
-  CUgraphNode node = nullptr;
-  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, graph.get(), nullptr, 0U, &parameters);
-  return node;
-}
-
-void launch_updated_node(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
-  CUgraphNode node = add_poisoned_node(frame, graph, what);
+  Launch poisoned = what;
+  poisoned.arguments = {log::meaning(params.data(), {Op::PoisonedArguments})};
+  CUgraph graph = new_graph(frame);
+  CUgraphNode node = poisoned.add_to(frame.cu(), graph);
   const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  frame.cu().call<Id::GraphKernelNodeSetParams_v2>(node, &parameters);
+  CUgraphExec executable = in_executable ? executable_from(frame, graph) : nullptr;
+  if (in_executable) {
+    frame.cu().call<Id::GraphExecKernelNodeSetParams_v2>(executable, node, &parameters);
+  } else {
+    frame.cu().call<Id::GraphKernelNodeSetParams_v2>(node, &parameters);
+  }
   what.taken();
-  replay(frame, graph, stream);
-}
-
-void launch_updated_executable(Frame& frame, Launch& what, CUstream stream) {
-  auto& graph = frame.objects().keep<driver::OwnedGraph>(frame.cu());
-  CUgraphNode node = add_poisoned_node(frame, graph, what);
-  auto& executable = frame.objects().keep<driver::OwnedExecutable>(frame.cu());
-  executable.make<Id::GraphInstantiateWithFlags>(graph.get(), 0ULL);
-  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  frame.cu().call<Id::GraphExecKernelNodeSetParams_v2>(executable.get(), node, &parameters);
-  what.taken();
-  frame.cu().call<Id::GraphLaunch>(executable.get(), stream);
+  frame.cu().call<Id::GraphLaunch>(in_executable ? executable : executable_from(frame, graph),
+                                   stream);
 }
 
 using Launcher = void (*)(Frame&, Launch&, CUstream);
@@ -95,8 +85,7 @@ CUstream stand_in(Frame& frame) {
       text("the stand-in of {} in {}", std::hash<std::thread::id>()(std::this_thread::get_id()),
            static_cast<void*>(frame.context().handle));
   if (const auto* known = frame.objects().find<driver::OwnedStream>(key)) return known->get();
-  auto& stream = frame.objects().keep<driver::OwnedStream>(frame.cu());
-  stream.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
+  auto& stream = frame.owned<driver::OwnedStream, Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
   return frame.objects().name(key, stream).get();
 }
 
@@ -123,7 +112,7 @@ void capture_and_replay(Frame& frame, Launcher launcher, Launch& what, CUstream 
   frame.cu().call<Id::GraphGetNodes>(graph.get(), nullptr, &nodes);
   if (!log::check(nodes == 1, {Op::SameAnswer}, "capturing one launch did not give one node"))
     throw driver::Failure(text("capturing one launch gave {} nodes", nodes));
-  replay(frame, graph, stream);
+  replay(frame, graph.get(), stream);
 }
 
 void launch_by_capture(Frame& frame, Launch& what, CUstream stream) {
@@ -137,9 +126,7 @@ void excuse_cluster_without_room(const Frame& frame, const Launch& what) {
   for (const CUlaunchAttribute& attribute : what.attributes) {
     if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
     const auto& [x, y, z] = attribute.value.clusterDim;
-    const CUlaunchConfig config{
-        what.grid[0],  what.grid[1],      what.grid[2], what.block[0], what.block[1],
-        what.block[2], what.shared_bytes, nullptr,      nullptr,       0};
+    const CUlaunchConfig config = what.as_config(nullptr);
     int most = 0;
     try {
       frame.plumbing().call<Id::OccupancyMaxPotentialClusterSize>(&most, what.function, &config);
@@ -164,8 +151,8 @@ std::span<const Route> routes() {
     {.name = "cooperative", .launch = launch_cooperatively, .takes_extra = false, .is_one_call = true},
     {.name = "graph",       .launch = launch_as_node,       .takes_attributes = true},
     {.name = "capture",     .launch = launch_by_capture,    .takes_attributes = true, .takes_attribute_list = true},
-    {.name = "node-update", .launch = launch_updated_node,       .is_update = true},
-    {.name = "exec-update", .launch = launch_updated_executable, .is_update = true},
+    {.name = "node-update", .launch = launch_updated<false>, .is_update = true},
+    {.name = "exec-update", .launch = launch_updated<true>,  .is_update = true},
   }};
   // clang-format on
   return rows;
@@ -184,6 +171,17 @@ CUDA_KERNEL_NODE_PARAMS_v2 Launch::as_node() const {
           arguments.extra,
           is_kernel_handle ? reinterpret_cast<CUkernel>(function) : nullptr,
           nullptr};
+}
+
+CUlaunchConfig Launch::as_config(CUstream stream) const {
+  return {grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes, stream, {}, 0};
+}
+
+CUgraphNode Launch::add_to(const driver::Api& cu, CUgraph graph) const {
+  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = as_node();
+  CUgraphNode node = nullptr;
+  cu.call<Id::GraphAddKernelNode_v2>(&node, graph, nullptr, 0U, &parameters);
+  return node;
 }
 
 void launch(Frame& frame, std::string_view route, Launch& what, CUstream stream) {

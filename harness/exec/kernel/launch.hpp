@@ -20,6 +20,9 @@ struct Launch {
   std::function<void()> taken = [] {};
 
   [[nodiscard]] CUDA_KERNEL_NODE_PARAMS_v2 as_node() const;
+  [[nodiscard]] CUlaunchConfig as_config(CUstream stream) const;  // without the attributes
+  // Gives the node, which depends on none.
+  CUgraphNode add_to(const driver::Api& cu, CUgraph graph) const;
 };
 
 struct Route {

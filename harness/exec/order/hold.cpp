@@ -52,9 +52,9 @@ void wait_in_batch(const Holding& gate) {
   gate.frame.cu().call<Id::StreamBatchMemOp_v2>(gate.stream, 1U, &wait, 0U);
 }
 
+template <bool as_callback = false>
 void run_on_host(const Holding& gate) {
-  log::meaning(wait_on_host, {Op::WaitAtGate});
-  gate.frame.cu().call<Id::LaunchHostFunc>(gate.stream, wait_on_host, gate.words);
+  gate.frame.run_on_host<wait_on_host>(gate.stream, as_callback, Op::WaitAtGate, gate.words);
 }
 
 bool needs_host_gate(const GateTrial& trial) {
@@ -64,10 +64,8 @@ bool needs_host_gate(const GateTrial& trial) {
 // The stream itself gets only a wait, for an event behind a gate in another.
 void wait_for_event(const Holding& gate) {
   Frame& frame = gate.frame;
-  auto& aside = frame.objects().keep<driver::OwnedStream>(frame.cu());
-  aside.make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
-  auto& event = frame.objects().keep<driver::OwnedEvent>(frame.cu());
-  event.make<Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
+  auto& aside = frame.owned<driver::OwnedStream, Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
+  auto& event = frame.owned<driver::OwnedEvent, Id::EventCreate>(CU_EVENT_DISABLE_TIMING);
   const Holding there{frame, aside.get(), gate.words, gate.address};
   needs_host_gate(gate_trial(frame)) ? run_on_host(there) : spin_on_device(there, "kernel");
   frame.cu().call<Id::EventRecord>(event.get(), aside.get());
@@ -86,16 +84,8 @@ constexpr std::array<GateKind, 10> gate_kinds{{
     {"ex", [](const Holding& gate) { spin_on_device(gate, "ex"); }},
     {"cooperative", [](const Holding& gate) { spin_on_device(gate, "cooperative"); }},
     {"graph", [](const Holding& gate) { spin_on_device(gate, "graph"); }},
-    {"host-function", run_on_host, false},
-    {"callback",
-     [](const Holding& gate) {
-       const CUstreamCallback callback = [](CUstream, CUresult, void* words) {
-         wait_on_host(words);
-       };
-       log::meaning(callback, log::term(Op::AsCallback, Op::WaitAtGate));
-       gate.frame.cu().call<Id::StreamAddCallback>(gate.stream, callback, gate.words, 0U);
-     },
-     false},
+    {"host-function", run_on_host<false>, false},
+    {"callback", run_on_host<true>, false},
     {"value-wait",
      [](const Holding& gate) {
        gate.frame.cu().call<Id::StreamWaitValue32_v2>(gate.stream, gate.address, 1U, 0U);

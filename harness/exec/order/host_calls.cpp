@@ -31,13 +31,6 @@ ReadyCall making(Frame& frame, Types... arguments) {
   };
 }
 
-template <class Owner, Id create, class... Types>
-Owner& made_now(Frame& frame, Types... arguments) {
-  auto& owner = frame.objects().keep<Owner>(frame.cu());
-  owner.template make<create>(arguments...);
-  return owner;
-}
-
 template <class Owner>
 ReadyCall destroying(Owner& owner) {
   return [&owner] { owner.destroy(); };
@@ -61,12 +54,12 @@ ReadyCall registering(Frame& frame) {
 }
 
 OwnedModule& idle_module(Frame& frame) {
-  return made_now<OwnedModule, Id::ModuleLoadData>(frame, idle_ptx);
+  return frame.owned<OwnedModule, Id::ModuleLoadData>(idle_ptx);
 }
 
 OwnedLibrary& idle_library(Frame& frame) {
-  return made_now<OwnedLibrary, Id::LibraryLoadData>(frame, idle_ptx, nullptr, nullptr, 0U, nullptr,
-                                                     nullptr, 0U);
+  return frame.owned<OwnedLibrary, Id::LibraryLoadData>(idle_ptx, nullptr, nullptr, 0U, nullptr,
+                                                        nullptr, 0U);
 }
 
 CUfunction idle_function(const driver::Api& cu, CUmodule module) {
@@ -77,7 +70,7 @@ CUfunction idle_function(const driver::Api& cu, CUmodule module) {
 
 // On a stream that nothing holds.
 ReadyCall launching(Frame& frame, CUfunction function) {
-  CUstream stream = made_now<OwnedStream, Id::StreamCreate>(frame, CU_STREAM_NON_BLOCKING).get();
+  CUstream stream = frame.owned<OwnedStream, Id::StreamCreate>(CU_STREAM_NON_BLOCKING).get();
   return [&cu = frame.cu(), function, stream] {
     cu.call<Id::LaunchKernel>(function, 1U, 1U, 1U, 1U, 1U, 1U, 0U, stream, nullptr, nullptr);
   };
@@ -90,7 +83,7 @@ ReadyCall launching_from_library(Frame& frame) {
 }
 
 CUgraph trivial_graph(Frame& frame) {
-  CUgraph graph = made_now<OwnedGraph, Id::GraphCreate>(frame, 0U).get();
+  CUgraph graph = frame.owned<OwnedGraph, Id::GraphCreate>(0U).get();
   CUgraphNode node = nullptr;
   frame.cu().call<Id::GraphAddEmptyNode>(&node, graph, nullptr, 0U);
   return graph;
@@ -104,19 +97,19 @@ struct HostCall {
 // clang-format off
 constexpr std::array<HostCall, 20> host_calls{{
   {"cuMemAlloc", [](Frame& f) { return making<DeviceMemory, Id::MemAlloc_v2>(f, allocation_bytes); }},
-  {"cuMemFree", [](Frame& f) { return destroying(made_now<DeviceMemory, Id::MemAlloc_v2>(f, allocation_bytes)); }},
+  {"cuMemFree", [](Frame& f) { return destroying(f.owned<DeviceMemory, Id::MemAlloc_v2>(allocation_bytes)); }},
   {"cuMemHostAlloc", [](Frame& f) { return making<PinnedMemory, Id::MemHostAlloc>(f, allocation_bytes, 0U); }},
-  {"cuMemFreeHost", [](Frame& f) { return destroying(made_now<PinnedMemory, Id::MemHostAlloc>(f, allocation_bytes, 0U)); }},
+  {"cuMemFreeHost", [](Frame& f) { return destroying(f.owned<PinnedMemory, Id::MemHostAlloc>(allocation_bytes, 0U)); }},
   {"cuMemHostRegister", registering<false>},
   {"cuMemHostUnregister", registering<true>},
   {"cuArrayCreate", [](Frame& f) { return making<OwnedArray, Id::ArrayCreate_v2>(f, &small_array); }},
-  {"cuArrayDestroy", [](Frame& f) { return destroying(made_now<OwnedArray, Id::ArrayCreate_v2>(f, &small_array)); }},
+  {"cuArrayDestroy", [](Frame& f) { return destroying(f.owned<OwnedArray, Id::ArrayCreate_v2>(&small_array)); }},
   {"cuStreamCreate", [](Frame& f) { return making<OwnedStream, Id::StreamCreate>(f, 0U); }},
-  {"cuStreamDestroy", [](Frame& f) { return destroying(made_now<OwnedStream, Id::StreamCreate>(f, 0U)); }},
+  {"cuStreamDestroy", [](Frame& f) { return destroying(f.owned<OwnedStream, Id::StreamCreate>(0U)); }},
   {"cuEventCreate", [](Frame& f) { return making<OwnedEvent, Id::EventCreate>(f, 0U); }},
-  {"cuEventDestroy", [](Frame& f) { return destroying(made_now<OwnedEvent, Id::EventCreate>(f, 0U)); }},
+  {"cuEventDestroy", [](Frame& f) { return destroying(f.owned<OwnedEvent, Id::EventCreate>(0U)); }},
   {"cuGraphInstantiate", [](Frame& f) { return making<OwnedExecutable, Id::GraphInstantiateWithFlags>(f, trivial_graph(f), 0ULL); }},
-  {"cuGraphExecDestroy", [](Frame& f) { return destroying(made_now<OwnedExecutable, Id::GraphInstantiateWithFlags>(f, trivial_graph(f), 0ULL)); }},
+  {"cuGraphExecDestroy", [](Frame& f) { return destroying(f.owned<OwnedExecutable, Id::GraphInstantiateWithFlags>(trivial_graph(f), 0ULL)); }},
   {"cuModuleLoadData", [](Frame& f) { return making<OwnedModule, Id::ModuleLoadData>(f, idle_ptx); }},
   {"cuModuleUnload", [](Frame& f) { return destroying(idle_module(f)); }},
   {"cuModuleGetFunction", [](Frame& f) -> ReadyCall { return [&cu = f.cu(), module = idle_module(f).get()] { idle_function(cu, module); }; }},

@@ -108,10 +108,8 @@ void prepare_graph(Frame& frame, Job& job) {
   Launch what;
   what.function = frame.own_kernel("mark", "mark");
   what.arguments.params = arguments.data();
-  const CUDA_KERNEL_NODE_PARAMS_v2 parameters = what.as_node();
-  CUgraphNode node = nullptr;
   job.graph.make<Id::GraphCreate>(0U);
-  frame.cu().call<Id::GraphAddKernelNode_v2>(&node, job.graph.get(), nullptr, 0U, &parameters);
+  what.add_to(frame.cu(), job.graph.get());
 }
 
 void prepare_executable(Frame& frame, Job& job) {

@@ -42,6 +42,11 @@ void mark_from_host(void* word) {
                      __ATOMIC_RELEASE);
 }
 
+template <bool as_callback>
+void mark_on_host(Frame& frame, Job& job, CUstream stream) {
+  frame.run_on_host<mark_from_host>(stream, as_callback, Op::Mark, job.host_target());
+}
+
 template <Id id>
 void moved_by(Frame& frame, Job& job, CUstream stream) {
   transfer_by(frame.cu(), id, job.transfer, stream);
@@ -73,17 +78,8 @@ const std::vector<WorkKind> work_kinds{
   {"cuLaunchKernelEx", "", "async launchers", mark, [](Frame& f, Job& j, CUstream s) { launch_mark(f, "ex", j, s); }},
   {"cuLaunchCooperativeKernel", "", "async", mark, [](Frame& f, Job& j, CUstream s) { launch_mark(f, "cooperative", j, s); }},
   {"cuGraphLaunch", "graph", "async launchers", mark, [](Frame& f, Job& j, CUstream s) { launch_mark(f, "graph", j, s); }},
-  {"cuLaunchHostFunc", "host-function", "async", host_mark,
-   [](Frame& f, Job& j, CUstream s) {
-     log::meaning(mark_from_host, {Op::Mark});
-     f.cu().call<Id::LaunchHostFunc>(s, mark_from_host, j.host_target());
-   }},
-  {"cuStreamAddCallback", "callback", "async", host_mark,
-   [](Frame& f, Job& j, CUstream s) {
-     const CUstreamCallback callback = [](CUstream, CUresult, void* word) { mark_from_host(word); };
-     log::meaning(callback, log::term(Op::AsCallback, Op::Mark));
-     f.cu().call<Id::StreamAddCallback>(s, callback, j.host_target(), 0U);
-   }},
+  {"cuLaunchHostFunc", "host-function", "async", host_mark, mark_on_host<false>},
+  {"cuStreamAddCallback", "callback", "async", host_mark, mark_on_host<true>},
   {"cuEventRecord", "event", "async", none,
    [](Frame& f, Job& j, CUstream s) { f.cu().call<Id::EventRecord>(j.event.get(), s); }},
   {"cuEventRecordWithFlags", "", "async", none,

@@ -1,11 +1,9 @@
 #include "exec/resources/modules.hpp"
 
-#include <unistd.h>
-
 #include <array>
-#include <cstdlib>
 
 #include "exec/plan/table.hpp"
+#include "exec/resources/temporary_file.hpp"
 #include "log/logger.hpp"
 
 namespace cuconform::exec {
@@ -45,14 +43,7 @@ void load_linked(const Loading& to) {
 }
 
 void load_from_file(const Loading& to) {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = text("{}/cuconform-XXXXXX", folder != nullptr ? folder : "/tmp");
-  const int file = mkstemp(path.data());
-  if (file < 0) throw driver::Abandoned(text("cannot create '{}'", path));
-  const std::unique_ptr<const char, int (*)(const char*)> removal(path.c_str(), unlink);
-  const bool whole = write(file, to.ptx.data(), to.ptx.size()) == std::ssize(to.ptx);
-  if (close(file) != 0 || !whole) throw driver::Abandoned(text("cannot write '{}'", path));
-  to.module.make<Id::ModuleLoad>(path.c_str());
+  to.module.make<Id::ModuleLoad>(TemporaryFile().fill(to.ptx).c_str());
 }
 
 struct Loader {

@@ -122,6 +122,23 @@ class Frame {
     log::note(Op::Name, name, Address(made));
     variables().set(name, *api::parameters(create).front().type->element, &made);
   }
+  // The same for what the runner needs, and has no name.
+  template <class Owner, Id create, class... Types>
+  Owner& owned(Types... arguments) const {
+    auto& owner = objects().keep<Owner>(cu());
+    owner.template make<create>(arguments...);
+    return owner;
+  }
+  // Queues `function` as a host function or as a stream callback. `meaning` is what the log calls
+  // it.
+  template <CUhostFn function>
+  void run_on_host(CUstream stream, bool as_callback, Op meaning, void* data) const {
+    log::meaning(function, {meaning});
+    if (!as_callback) return cu().call<Id::LaunchHostFunc>(stream, function, data);
+    const CUstreamCallback callback = [](CUstream, CUresult, void* given) { function(given); };
+    log::meaning(callback, log::term(Op::AsCallback, meaning));
+    cu().call<Id::StreamAddCallback>(stream, callback, data, 0U);
+  }
   // The handle that a field names. Throws if it has been destroyed.
   template <class Handle>
   [[nodiscard]] Handle handle(const Statement& statement, std::string_view field) const {
@@ -173,9 +190,7 @@ class Frame {
   // Made when the statement first runs, and found again in each later turn of a loop.
   template <class Type, class... Arguments>
   Type& once(const Statement& statement, Arguments&&... arguments) const {
-    const std::string key = key_of(statement, "once");
-    if (Type* known = objects().find<Type>(key)) return *known;
-    return objects().name(key, objects().keep<Type>(std::forward<Arguments>(arguments)...));
+    return objects().obtain<Type>(key_of(statement, "once"), std::forward<Arguments>(arguments)...);
   }
 
   Transcript* out;
@@ -191,6 +206,11 @@ class Frame {
   Parts* parts_;
   Context* context_ = nullptr;
 };
+
+// For a statement that wraps others.
+inline void prepare_body(Frame& frame, const Statement& statement) {
+  frame.prepare(statement.get<script::Block>("body"));
+}
 
 // Polls until `done` gives true or `limit` has passed. The last look comes after the limit.
 bool poll(Clock::duration limit, const std::function<bool()>& done);

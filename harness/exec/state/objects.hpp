@@ -40,6 +40,13 @@ class Objects {
     return object;
   }
 
+  // Makes and names one, unless there is one of that name.
+  template <class Type, class... Arguments>
+  Type& obtain(const std::string& key, Arguments&&... arguments) {
+    Type* known = find<Type>(key);
+    return known != nullptr ? *known : name(key, keep<Type>(std::forward<Arguments>(arguments)...));
+  }
+
   template <class Type>
   Type* find(const std::string& key) const {
     const std::lock_guard lock(mutex_);

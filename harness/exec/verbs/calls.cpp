@@ -204,10 +204,6 @@ void loop(Frame& frame, const Statement& statement) {
   frame.turns_around = around;
 }
 
-void prepare_loop(Frame& frame, const Statement& statement) {
-  frame.prepare(statement.get<Block>("body"));
-}
-
 }  // namespace
 
 void add_call_verbs(Language& language) {
@@ -229,8 +225,8 @@ void add_call_verbs(Language& language) {
        "<values:values>]",
        view},
       {"in <context:CUcontext> <body:block>", perform_in_context},
-      {"loop <count:u64> as <name:+counter> <body:block>", loop, prepare_loop, check_loop},
-      {"loop <count:u64> <body:block>", loop, prepare_loop, check_loop},
+      {"loop <count:u64> as <name:+counter> <body:block>", loop, prepare_body, check_loop},
+      {"loop <count:u64> <body:block>", loop, prepare_body, check_loop},
   });
 }
 

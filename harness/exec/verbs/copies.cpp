@@ -221,12 +221,8 @@ void relay(Frame& frame, const Statement& statement) {
   Transfer& transfer = frame.objects().keep<Transfer>(transfer_of(frame, statement));
   log::meaning(&transfer, log::term(Op::Relay, Address(transfer.to.host),
                                     Address(transfer.from.host), transfer.width));
-  log::meaning(relay_on_host, {Op::RunRelay});
-  if (statement.word("route") != "callback")
-    return frame.cu().call<Id::LaunchHostFunc>(frame.stream(statement), relay_on_host, &transfer);
-  const CUstreamCallback callback = [](CUstream, CUresult, void* what) { relay_on_host(what); };
-  log::meaning(callback, log::term(Op::AsCallback, Op::RunRelay));
-  frame.cu().call<Id::StreamAddCallback>(frame.stream(statement), callback, &transfer, 0U);
+  frame.run_on_host<relay_on_host>(frame.stream(statement), statement.word("route") == "callback",
+                                   Op::RunRelay, &transfer);
 }
 
 void fill_place(Frame& frame, const Statement& statement) {

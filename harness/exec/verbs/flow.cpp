@@ -17,10 +17,6 @@ void require_version(Frame& frame, const Statement& statement) {
   }
 }
 
-void prepare_body(Frame& frame, const Statement& statement) {
-  frame.prepare(statement.get<script::Block>("body"));
-}
-
 const std::string& inner_verb(const Statement& statement) {
   return statement.get<script::Block>("body").front().verb;
 }
@@ -42,17 +38,17 @@ CUresult result_of_body(Frame& frame, const Statement& statement) {
   return result;
 }
 
-// Why a success may be due to a gate that has lapsed; empty if the result can be trusted.
-std::string doubt_about(Frame& frame, CUresult result) {
+// Says so, and gives true, if a success may be due to a gate that has lapsed.
+bool is_in_doubt(Frame& frame, const Statement& statement, CUresult result, Words answers) {
   const std::string lapse = frame.gates().lapse_while_held();
-  return result == CUDA_SUCCESS ? lapse : "";
+  if (result != CUDA_SUCCESS || lapse.empty()) return false;
+  frame.say_undecided(inner_verb(statement) + ":", std::move(answers), lapse);
+  return true;
 }
 
 void try_body(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
-  if (const std::string lapse = doubt_about(frame, result); !lapse.empty()) {
-    return frame.say_undecided(inner_verb(statement) + ":", {"SUCCESS", "NOT_READY"}, lapse);
-  }
+  if (is_in_doubt(frame, statement, result, {"SUCCESS", "NOT_READY"})) return;
   frame.say(text("{}: {}", inner_verb(statement), driver::result_name(result)),
             log::term(Op::Joined, inner_verb(statement) + ": ", Op::StatusName));
 }
@@ -60,9 +56,7 @@ void try_body(Frame& frame, const Statement& statement) {
 // For rules that promise an error and do not say which.
 void expect_failure(Frame& frame, const Statement& statement) {
   const CUresult result = result_of_body(frame, statement);
-  if (const std::string lapse = doubt_about(frame, result); !lapse.empty()) {
-    return frame.say_undecided(inner_verb(statement) + ":", {"failed", "SUCCESS"}, lapse);
-  }
+  if (is_in_doubt(frame, statement, result, {"failed", "SUCCESS"})) return;
   frame.say(text("{}: {}", inner_verb(statement), result == CUDA_SUCCESS ? "SUCCESS" : "failed"),
             log::either(inner_verb(statement) + ":", {Op::Status}, "failed", "SUCCESS"));
   frame.report().observe(statement.word("name"), driver::result_name(result));

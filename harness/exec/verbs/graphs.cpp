@@ -25,10 +25,7 @@ std::string arguments_key(CUgraphNode node) {
 
 // For `inspect`.
 void remember_arguments(Frame& frame, CUgraphNode node) {
-  const std::string key = arguments_key(node);
-  auto* known = frame.objects().find<SentArguments>(key);
-  if (known == nullptr) known = &frame.objects().name(key, frame.objects().keep<SentArguments>());
-  *known = SentArguments::latest(frame);
+  frame.objects().obtain<SentArguments>(arguments_key(node)) = SentArguments::latest(frame);
 }
 
 // The structure before CUDA 12.0 is the newer one without its last two members.

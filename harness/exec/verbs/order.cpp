@@ -129,11 +129,7 @@ void prepare_host_call(Frame& frame, const Statement& statement) {
   const std::function<void()> trial = ready_host_call(frame, name);
   const Clock::time_point start = Clock::now();
   trial();
-  auto* rehearsal = frame.objects().find<Rehearsal>(Rehearsal::key);
-  if (rehearsal == nullptr) {
-    rehearsal = &frame.objects().name(Rehearsal::key, frame.objects().keep<Rehearsal>());
-  }
-  rehearsal->took += Clock::now() - start;
+  frame.objects().obtain<Rehearsal>(Rehearsal::key).took += Clock::now() - start;
   frame.set_aside(statement,
                   frame.objects().keep<std::function<void()>>(ready_host_call(frame, name)));
 }

@@ -120,8 +120,7 @@ constexpr std::array<Property, 8> properties{{
 }};
 
 void prepare_ask(Frame& frame, const Statement& /*statement*/) {
-  if (frame.objects().find<SeenIds>(seen_ids) == nullptr)
-    frame.objects().name(seen_ids, frame.objects().keep<SeenIds>());
+  frame.objects().obtain<SeenIds>(seen_ids);
 }
 
 void ask_property(Frame& frame, const Statement& statement) {

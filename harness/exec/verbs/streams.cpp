@@ -4,8 +4,6 @@
 namespace cuconform::exec {
 namespace {
 
-using driver::OwnedStream;
-
 int priority_named(const Frame& frame, const std::string& name) {
   int lowest = 0;
   int highest = 0;
@@ -19,7 +17,7 @@ void create_stream(Frame& frame, const Statement& statement) {
       statement.word("flags") == "non-blocking" ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
   // Streams share hardware queues. A retry makes spares, so as not to get the same queue again.
   for (int spare = 0; spare < frame.plan().request.patience; ++spare) {
-    frame.objects().keep<OwnedStream>(frame.cu()).make<Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
+    frame.owned<driver::OwnedStream, Id::StreamCreate>(CU_STREAM_NON_BLOCKING);
   }
   const std::string name = statement.word("name");
   const std::string priority = statement.word("priority", "none");

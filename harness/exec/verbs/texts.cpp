@@ -1,10 +1,7 @@
 // Verbs that place a string or a module's PTX where the case chooses: at an address, or in a file.
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
 
+#include "exec/resources/temporary_file.hpp"
 #include "exec/state/frame.hpp"
 #include "script/term.hpp"
 
@@ -12,29 +9,6 @@ namespace cuconform::exec {
 namespace {
 
 using script::Term;
-
-class TemporaryFile {
- public:
-  TemporaryFile() {
-    const char* folder = std::getenv("TMPDIR");
-    path_ = text("{}/cuconform-XXXXXX", folder != nullptr ? folder : "/tmp");
-    const int file = mkstemp(path_.data());
-    if (file < 0) throw driver::Abandoned(text("cannot create '{}'", path_));
-    close(file);
-  }
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-  ~TemporaryFile() { unlink(path_.c_str()); }
-
-  const std::string& fill(const std::string& content) {
-    if (!(std::ofstream(path_, std::ios::binary) << content << std::flush))
-      throw driver::Abandoned(text("cannot write '{}'", path_));
-    return path_;
-  }
-
- private:
-  std::string path_;
-};
 
 const std::string& text_of(const Statement& statement) {
   const Term& term = statement.get<Term>("text");
@@ -61,9 +35,7 @@ void save(Frame& frame, const Statement& statement) {
   const script::Place& place = statement.place("place");
   log::note(Op::Refuse, "it writes a file");
   const std::string key = text("the file at {}+{}", place.buffer, place.offset);
-  auto* file = frame.objects().find<TemporaryFile>(key);
-  if (file == nullptr) file = &frame.objects().name(key, frame.objects().keep<TemporaryFile>());
-  const std::string& path = file->fill(text_of(statement));
+  const std::string& path = frame.objects().obtain<TemporaryFile>(key).fill(text_of(statement));
   if (path.size() >= place.shape.size())
     throw std::logic_error(text("the path '{}' does not fit in '{}'", path, place.text));
   place_text(frame, statement, path);

@@ -7,13 +7,8 @@ namespace {
 
 using script::Block;
 
-HostThread& thread_named(Frame& frame, const std::string& name) {
-  if (auto* known = frame.objects().find<HostThread>(name)) return *known;
-  return frame.objects().name(name, frame.objects().keep<HostThread>());
-}
-
 void note_thread(Op what, Frame& frame, const std::string& name) {
-  log::note(what, log::term(Op::Thread, name, Address(&thread_named(frame, name))));
+  log::note(what, log::term(Op::Thread, name, Address(&frame.objects().obtain<HostThread>(name))));
 }
 
 // A change of context inside a thread's block ends with the block.
@@ -33,7 +28,7 @@ void run_on_thread(Frame& frame, const Statement& statement) {
     body();
     return frame.attach();
   }
-  HostThread& thread = thread_named(frame, statement.word("name"));
+  HostThread& thread = frame.objects().obtain<HostThread>(statement.word("name"));
   thread.start([&] {
     log::begin_block_of(statement.word("name"));
     body();
@@ -48,7 +43,8 @@ void run_together(Frame& frame, const Statement& statement) {
   const auto& blocks = statement.get<Block>("body");
   std::vector<Transcript> said(blocks.size());
   std::vector<HostThread*> threads;
-  for (const Statement& block : blocks) threads.push_back(&thread_named(frame, block.word("name")));
+  for (const Statement& block : blocks)
+    threads.push_back(&frame.objects().obtain<HostThread>(block.word("name")));
   std::atomic<std::size_t> absent = blocks.size();
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     threads[i]->start([&, i] {

@@ -161,11 +161,7 @@ void add_value_verbs(Language& language) {
        wait_for_value, prepare_value_wait, check_value_wait},
       {"write <place:place> = <value:values> [on <stream:stream>] [revision <revision:1|2>]",
        write_word, require_width, check_value_write},
-      {"batch <body:block>", submit_batch,
-       [](Frame& frame, const Statement& statement) {
-         frame.prepare(statement.get<script::Block>("body"));
-       },
-       check_batch},
+      {"batch <body:block>", submit_batch, prepare_body, check_batch},
   });
 }
 

@@ -80,13 +80,13 @@ void by_follower(Frame& frame, Settling& wait) {
   frame.cu().call<Id::StreamSynchronize>(wait.follower.get());
 }
 
+void reach(void* word) { store_release(static_cast<std::uint32_t*>(word), 1U); }
+
 void by_host_function(Frame& frame, Settling& wait) {
-  const CUhostFn reach = [](void* word) { store_release(static_cast<std::uint32_t*>(word), 1U); };
   const log::Value reached =
       log::term(Op::AddressOf, log::term(Op::Counter, "reached", Address(&wait)));
-  log::meaning(reach, {Op::Increment});
   log::meaning(&wait.reached, reached);
-  frame.cu().call<Id::LaunchHostFunc>(wait.stream, reach, &wait.reached);
+  frame.run_on_host<reach>(wait.stream, false, Op::Increment, &wait.reached);
   query_until(
       frame, wait.name,
       [&] {
