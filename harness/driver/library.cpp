@@ -66,7 +66,10 @@ void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
   const api::Function& function = api::function(id);
   const char* symbol = symbol_of(id, family);
   require_version(symbol, function.version);
-  void* found = lookup == Lookup::Dlsym ? exported(symbol) : get_proc_address(function, family);
+  // That of the type which it is called through: a later one could select another signature.
+  const int version = uses_twin(function, family) ? function.twin_version : function.version;
+  void* found =
+      lookup == Lookup::Dlsym ? exported(symbol) : look_up(function.base, version, family);
   if (found == nullptr) {
     throw Missing(lookup == Lookup::Dlsym ? text("the driver does not export {}", symbol)
                                           : text("cuGetProcAddress does not find {}", symbol),
@@ -76,34 +79,31 @@ void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
   return found;
 }
 
-// Asks for the version of the type that the function is called through: a later one could select
-// a revision with another signature.
-void* Library::get_proc_address(const api::Function& function, Family family) const {
+void* Library::look_up(const char* name, int version, Family family) const {
   constexpr api::Id id = api::Id::GetProcAddress_v2;
   const auto get = reinterpret_cast<api::Pointer<id>>(resolve(id, Family::Plain, Lookup::Dlsym));
   const char* symbol = api::function(id).symbol;
-  const std::string label = text("{} lookup=getproc name={}", symbol, function.base);
+  const std::string label = text("{} lookup=getproc name={}", symbol, name);
   check_allowed(label);
   const Activity asking(symbol, label);
   void* found = nullptr;
   CUdriverProcAddressQueryResult status{};
-  const CUresult result = get(
-      function.base, &found, uses_twin(function, family) ? function.twin_version : function.version,
-      family == Family::PerThread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
-                                  : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
-      &status);
+  const CUresult result =
+      get(name, &found, version,
+          family == Family::PerThread ? CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+                                      : CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+          &status);
   if (result != CUDA_SUCCESS) {
-    throw Failure(text("{} returned {} for {}", symbol, result_name(result), function.base),
-                  symbol);
+    throw Failure(text("{} returned {} for {}", symbol, result_name(result), name), symbol);
   }
   return found;
 }
 
 const char* Library::last_lack() const {
-  constexpr api::Function hook{"cuconformLastLack", "", oldest_version, nullptr, 0};
   if (!is_reference_) return nullptr;
   try {
-    const auto take = reinterpret_cast<const char* (*)()>(get_proc_address(hook, Family::Plain));
+    const auto take =
+        reinterpret_cast<const char* (*)()>(look_up("cuconformLastLack", oldest_version));
     return take != nullptr ? take() : nullptr;
   } catch (const std::runtime_error&) {
     return nullptr;  // a wrapper has broken the lookup, so NOT_SUPPORTED stands

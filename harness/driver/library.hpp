@@ -30,6 +30,9 @@ class Library {
   // Throws Unsupported if the function is newer than the driver, and Failure if it is missing.
   void* resolve(api::Id id, Family family, Lookup lookup) const;
 
+  // Asks cuGetProcAddress. Null if it finds nothing, and throws Failure if it returns an error.
+  void* look_up(const char* name, int version, Family family = Family::Plain) const;
+
   // Calls whose label starts with one of these are not made. Set it while no variant runs.
   void avoid(Words labels) { avoided_ = std::move(labels); }
   void check_allowed(std::string_view label) const;
@@ -39,8 +42,6 @@ class Library {
   void expect_lacks() { is_reference_ = true; }
 
  private:
-  void* get_proc_address(const api::Function& function, Family family) const;
-
   void* scope_;
   std::string path_;
   int version_ = 0;

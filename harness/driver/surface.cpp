@@ -5,7 +5,6 @@
 
 #include <cctype>
 
-#include "driver/activity.hpp"
 #include "driver/errors.hpp"
 
 namespace cuconform::driver {
@@ -27,19 +26,10 @@ std::string_view dynamic_strings(const std::string& path) {
   return {reinterpret_cast<const char*>(start), size};  // NOLINT(performance-no-int-to-ptr)
 }
 
-void* look_up(const Library& library, const std::string& name, int version) {
-  constexpr api::Id id = api::Id::GetProcAddress_v2;
-  const auto get =
-      reinterpret_cast<api::Pointer<id>>(library.resolve(id, Family::Plain, Lookup::Dlsym));
-  const char* symbol = api::function(id).symbol;
-  const std::string label = text("{} lookup=getproc name={}", symbol, name);
-  library.check_allowed(label);
-  const Activity asking(symbol, label);
-  void* found = nullptr;
-  CUdriverProcAddressQueryResult status{};
-  const CUresult result =
-      get(name.c_str(), &found, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &status);
-  return result == CUDA_SUCCESS ? found : nullptr;
+void* look_up(const Library& library, const std::string& name, int version) try {
+  return library.look_up(name.c_str(), version);
+} catch (const Failure&) {
+  return nullptr;
 }
 
 // Zero if the driver's own version gives nothing.

@@ -9,6 +9,11 @@
 #include "exec/process/exchange.hpp"
 #include "log/views/program.hpp"
 
+namespace cuconform::exec {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Narrowing, axis, values, reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PackedLaunch::Field, name, offset, size, padding)
+}  // namespace cuconform::exec
+
 namespace cuconform::runner {
 namespace {
 
@@ -49,24 +54,17 @@ const char* mode_name(const json& mode) {
 }
 
 json launch_json(const exec::PackedLaunch& launch) {
-  json fields = json::array();
-  for (const auto& field : launch.fields) {
-    fields.push_back({{"name", field.name},
-                      {"offset", field.offset},
-                      {"size", field.size},
-                      {"padding", field.padding}});
-  }
   return {{"kernel", launch.kernel},
           {"size", launch.bytes.size()},
           {"bytes", hex(launch.bytes)},
-          {"fields", fields},
+          {"fields", launch.fields},
           {"wrong", launch.wrong}};
 }
 
 }  // namespace
 
 json description_event(const exec::Case& test, bool with_ptx) {
-  json event{{"event", "description"}, {"isolated", test.isolated}, {"narrowed", json::array()}};
+  json event{{"event", "description"}, {"isolated", test.isolated}, {"narrowed", test.narrowed}};
   for (const exec::Setting& setting : exec::matrix()) {
     event["matrix"].push_back({{"axes", setting.axes}, {"prefixes", setting.prefixes}});
   }
@@ -82,10 +80,6 @@ json description_event(const exec::Case& test, bool with_ptx) {
   }
   for (const exec::Variant& variant : test.variants)
     event["variants"].push_back({variant.program, variant.setting});
-  for (const exec::Narrowing& narrowing : test.narrowed) {
-    event["narrowed"].push_back(
-        {{"axis", narrowing.axis}, {"values", narrowing.values}, {"reason", narrowing.reason}});
-  }
   event["alike"] = test.alike;
   event["files"] = files;
   event["devices"] = test.devices;
@@ -179,17 +173,12 @@ json variant_event(std::size_t index, const exec::VariantResult& outcome) {
     event["observations"].push_back({{"name", seen.name}, {"value", value}, {"racy", seen.racy}});
   }
   if (const auto& error = outcome.error) {
-    event["error"] = {{"message", error->message},
-                      {"line", error->line},
-                      {"call", error->call},
-                      {"code", error->code}};
+    event["error"] = *error;
     if (!error->missing.empty())
       event["error"].update({{"missing", error->missing}, {"version", error->version}});
     if (!error->verdict.empty()) event["error"]["verdict"] = error->verdict;
   }
-  if (const auto& mistake = outcome.mistake) {
-    event["mistake"] = {{"message", mistake->message}, {"line", mistake->line}};
-  }
+  if (outcome.mistake) event["mistake"] = *outcome.mistake;
   if (!outcome.unsupported.empty()) event["unsupported"] = outcome.unsupported;
   if (!outcome.inconclusive.empty()) event["inconclusive"] = outcome.inconclusive;
   if (!outcome.avoided.empty()) event["avoided"] = outcome.avoided;

@@ -51,15 +51,6 @@ const Type& value_type(std::string_view name) {
   return array_of(value_type(name.substr(0, open)), std::stoul(std::string(name.substr(open + 1))));
 }
 
-Words value_type_names() {
-  Words names = scalar_names();
-  names.insert(names.end(), {"fd", "pointer"});
-  for (const Type& type : api::types()) {
-    if (is_name(type.name)) names.emplace_back(type.name);
-  }
-  return names;
-}
-
 const Type& array_of(const Type& element, std::size_t count) {
   return intern(text("{}[{}]", element.name, count),
                 {"", Kind::Array, element.size * count, element.alignment, &element});

@@ -9,7 +9,6 @@ namespace cuconform::script {
 const api::Type* find_value_type(std::string_view name);
 // For the name of a type that is known to exist, which may be an array.
 const api::Type& value_type(std::string_view name);
-Words value_type_names();
 
 const api::Type& array_of(const api::Type& element, std::size_t count);
 const api::Type& pointer_to(const api::Type& element);

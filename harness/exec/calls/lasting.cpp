@@ -1,7 +1,5 @@
 #include "exec/calls/lasting.hpp"
 
-#include <algorithm>
-
 #include "api/reading.hpp"
 
 namespace cuconform::exec {

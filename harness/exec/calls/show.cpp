@@ -1,6 +1,5 @@
 #include "exec/calls/show.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "api/additions.hpp"

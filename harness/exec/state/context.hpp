@@ -27,6 +27,7 @@ class Context {
 
   const driver::Device& device;
   CUcontext handle;
+  std::string kind;  // "primary" or "created"; empty if a case made it
   const driver::Lifetime lifetime = driver::Lifetime::begin();
   ModuleCache modules;
   Scratch scratch;

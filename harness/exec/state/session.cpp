@@ -49,10 +49,10 @@ Context& Session::enter(const driver::Device& on, std::string_view kind) {
   start();
   Context* found = nullptr;
   bool was_reset = false;
-  for (const auto& [known_kind, context] : contexts_) {
-    if (known_kind != kind || &context->device != &on) continue;
-    was_reset = context->lifetime.is_over();
-    if (!was_reset) found = context.get();
+  for (Context& context : contexts_) {
+    if (context.kind != kind || &context.device != &on) continue;
+    was_reset = context.lifetime.is_over();
+    if (!was_reset) found = &context;
   }
   if (found == nullptr) {
     // Retaining is what starts a primary context anew.
@@ -60,13 +60,8 @@ Context& Session::enter(const driver::Device& on, std::string_view kind) {
         was_reset ? retained_.extract(on.handle) : decltype(retained_)::node_type();
     CUcontext handle = create(on, kind);
     found = find(handle);
-    if (found == nullptr) {
-      found = contexts_.emplace_back(Known{"", std::make_unique<Context>(plumbing, on, handle)})
-                  .context.get();
-    }
-    for (Known& known : contexts_) {
-      if (known.context.get() == found) known.kind = kind;
-    }
+    if (found == nullptr) found = &contexts_.emplace_back(plumbing, on, handle);
+    found->kind = kind;
   }
   make_current(found);
   return *found;
@@ -82,14 +77,13 @@ Context& Session::adopt(CUcontext handle) {
   if (device == devices_.end()) {
     throw driver::Failure(text("cuCtxGetDevice gave {}, which is no device", on), "cuCtxGetDevice");
   }
-  return *contexts_.emplace_back(Known{"", std::make_unique<Context>(plumbing, *device, handle)})
-              .context;
+  return contexts_.emplace_back(plumbing, *device, handle);
 }
 
 Context* Session::find(CUcontext handle) {
   const std::lock_guard lock(mutex_);
-  for (const auto& [kind, context] : contexts_) {
-    if (context->handle == handle && !context->lifetime.is_over()) return context.get();
+  for (Context& context : contexts_) {
+    if (context.handle == handle && !context.lifetime.is_over()) return &context;
   }
   return nullptr;
 }
@@ -107,8 +101,8 @@ void Session::make_current(const Context* context) const {
 
 bool Session::keeps(CUcontext handle) const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(contexts_, [&](const Known& known) {
-    return !known.kind.empty() && known.context->handle == handle;
+  return std::ranges::any_of(contexts_, [&](const Context& known) {
+    return !known.kind.empty() && known.handle == handle;
   });
 }
 
@@ -131,23 +125,23 @@ CUfunction Session::own_kernel(Context& context, const std::string& file, const 
 
 void Session::forget_variant() {
   // These go first, since one may be a primary context that is about to be released.
-  std::erase_if(contexts_, [](const Known& known) { return known.kind.empty(); });
+  std::erase_if(contexts_, [](const Context& known) { return known.kind.empty(); });
   // A primary context that the case reset is started again, so that the next variant finds it.
-  for (const auto& [kind, context] : contexts_) {
-    const CUdevice device = context->device.handle;
-    if (kind == "primary" && find_primary(device) == nullptr) retained_.erase(device);
+  for (Context& context : contexts_) {
+    const CUdevice device = context.device.handle;
+    if (context.kind == "primary" && find_primary(device) == nullptr) retained_.erase(device);
   }
-  std::erase_if(contexts_, [](const Known& known) { return known.context->lifetime.is_over(); });
+  std::erase_if(contexts_, [](const Context& known) { return known.lifetime.is_over(); });
 }
 
 void Session::forget_case() {
-  for (const auto& [kind, context] : contexts_) {
+  for (Context& context : contexts_) {
     try {
-      make_current(context.get());
+      make_current(&context);
     } catch (const std::runtime_error&) {
       // The next variant meets the same error, and reports it.
     }
-    context->modules.forget_case();
+    context.modules.forget_case();
   }
 }
 

@@ -75,12 +75,7 @@ class Session {
   std::map<std::string, script::ModuleRef> own_modules_;
   std::map<CUdevice, driver::PrimaryContext> retained_;
   std::list<driver::OwnedContext> made_;
-
-  struct Known {
-    std::string kind;  // empty if a case made it
-    std::unique_ptr<Context> context;
-  };
-  std::vector<Known> contexts_;
+  std::list<Context> contexts_;
 };
 
 }  // namespace cuconform::exec

@@ -144,9 +144,8 @@ void Variables::mark_destroyed(const api::Type& type, std::uint64_t handle) {
 void Variables::mark_freed(std::uint64_t address) {
   const std::lock_guard lock(mutex_);
   for (const auto& [name, value] : named_) {
-    const bool is_address =
-        value->type.kind == api::Kind::Pointer || value->type.name == "CUdeviceptr";
-    if (is_address && address != 0 && value->type.load(value->bytes().data()) == address)
+    if (value->type.is_address() && address != 0 &&
+        value->type.load(value->bytes().data()) == address)
       value->freed = true;
   }
 }

@@ -46,11 +46,7 @@ void set_on_host(Frame& frame, const Statement& statement) {
 
 std::string show_element(const Bytes& bytes, const script::Scalar& type, std::size_t index) {
   const auto element = std::span(bytes).subspan(index * type.size, type.size);
-  // Narrower types need all of their values.
-  if (type.size >= 4 &&
-      std::all_of(element.begin(), element.end(), [](auto b) { return b == script::poison; })) {
-    return "poison";
-  }
+  if (is_poison(element)) return "poison";
   std::uint64_t bits = 0;
   std::memcpy(&bits, element.data(), element.size());
   return type.show(bits);
