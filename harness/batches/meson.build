@@ -1,7 +1,7 @@
 # The kernels of cases/compiler, with the results that the oracle expects of them.
 package = meson.project_source_root() / 'tools' / 'cuconform'
-oracle_sources = files(package / 'support' / 'dice.py')
-foreach name : ['approximate', 'assembly', 'batch', 'bulk', 'fixed', 'floats', 'forms', 'generator',
+oracle_sources = files(package / 'support' / 'dice.py', package / 'compiler' / 'digests.txt')
+foreach name : ['approximate', 'assembly', 'batch', 'fixed', 'floats', 'forms', 'generator',
                 'kernel', 'known', 'liveness', 'meanings', 'operands', 'oracle', 'pairs', 'sweep', 'table',
                 'values']
   oracle_sources += files(package / 'compiler' / name + '.py')

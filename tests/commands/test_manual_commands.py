@@ -73,8 +73,6 @@ def reader(workspace):
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(reader, page):
     for settings, name, words in commands(page):
-        if "--all-inputs" in words:  # hours on a CPU; tests/compiler runs it on fewer inputs
-            continue
         if "saxpy" in words:
             reader.write("mine/saxpy.ptx", SAXPY)
         words = shlex.join(shlex.split(words, comments=True))

@@ -2,7 +2,6 @@
 
 import subprocess
 
-import numpy as np
 import pytest
 
 from cuconform.compiler import batch, sweep
@@ -44,7 +43,7 @@ def faulty(fault):
 
 def test_each_kind_of_result_can_be_right_and_wrong(workspace):
     single, halves = "32 32 7f800000", "32 16 7c00"
-    digest = sweep.digest(np.array([5, 6], np.uint64), 0)
+    digest = sweep.digest([5, 6], 0)
     rows = {
         "exact": ("5 6", "5 7", "32 0 0 5 6"),
         "open": ("5 9", "4 9", "32 0 0 5 *"),

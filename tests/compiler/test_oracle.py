@@ -6,8 +6,8 @@ import gmpy2
 import numpy as np
 import pytest
 
-from cuconform.compiler import bulk, sweep, values
 from cuconform.compiler import kernel as k
+from cuconform.compiler import sweep, values
 from cuconform.compiler.approximate import approximations
 from cuconform.compiler.oracle import Oracle, defined_results, is_nan
 from cuconform.compiler.table import all_forms
@@ -58,23 +58,13 @@ def test_rounding_agrees_with_mpfr():
         assert [each.hex() for each in got] == [each.hex() for each in wanted], form.name
 
 
-@pytest.mark.parametrize("width", [16, 32])
-def test_the_arrays_agree_with_the_table(width):
-    forms = [form for form in sweep.forms_of(width) if form not in approximations()]
-    assert len(forms) > 150
-    for form in forms:
-        [inputs] = values.table_of(Dice("inputs"), form.inputs, 300)
-        bits, open_ = bulk.results(form, np.array(inputs, np.uint64))
-        got = [None if free else value for value, free in zip(bits.tolist(), open_)]
-        assert got == list(form.apply(inputs)[0]), form.name
-
-
-def test_every_form_of_one_narrow_operand_is_swept():
-    def is_unary(form):
-        simple = len(form.inputs) == len(form.outputs) == 1 and not form.collective
-        return simple and form.inputs[0].width in (16, 32)
-
-    assert [f.name for f in filter(is_unary, all_forms().values()) if not bulk.covers(f)] == []
+@pytest.mark.parametrize("step", [40, pytest.param(1, marks=pytest.mark.full)])
+def test_the_kept_digests_are_those_of_the_table(step):
+    """If not, run `python -m cuconform.compiler.sweep`."""
+    kept = list(sweep.kept().items())
+    assert len(kept) > 150
+    for name, digests in kept[::step]:
+        assert sweep.digested(all_forms()[name]) == digests, name
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,8 @@
-"""`cuconform fuzz --kind kernels` and `--all-inputs`."""
+"""`cuconform fuzz --kind kernels`."""
 
 import pytest
 
 from cuconform import record
-from cuconform.fuzz import campaign, inputs
-from cuconform.fuzz.search import Plan
-from cuconform.options import RunOptions
 from cuconform.support import layout
 
 
@@ -69,18 +66,8 @@ def test_a_kernel_that_crashes_the_compiler_is_found_in_its_batch(workspace):
         (["--kind", "kernels", "--avoid", "absent"], "absent: cannot read it"),
         (["--kind", "kernels", "--avoid", "."], "holds no finding"),
         (["--avoid", "."], "--avoid is for --kind kernels"),
-        (["--all-inputs", "popc.b33"], "popc.b32"),
     ],
 )
 def test_bad_flags_are_named(workspace, flags, cause):
     done = workspace.cuconform("fuzz", "--driver", "reference", *flags)
     assert done.returncode == 2 and cause in done.stdout
-
-
-def test_one_wrong_input_among_many_is_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "INPUTS", range(0xFF7000, 0x1007000))
-    options = RunOptions(driver=str(library()), environment=faulty("miscompile-one-word"))
-    plan = Plan(kinds=("inputs",), forms="c[ln]*.b32", findings=tmp_path)
-    tally, found = campaign.run_campaign(options, plan).cases
-    assert (tally.variants, tally.status, found.status) == (2, "fail", "fail")
-    assert [path.name for path in tmp_path.glob("*.ptx")] == ["clz.b32-01000001.ptx"]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from cuconform.compiler import bulk
-from cuconform.compiler.bulk import Array
 from cuconform.compiler.forms import Form, Row, Spelling
+
+Array = Any
 
 
 @dataclass
@@ -61,9 +62,14 @@ ROWS = [
 # fmt: on
 
 
+def _each(function: Callable[[Any], Any], values: Array) -> Array:
+    return np.array(list(map(function, values.tolist())))
+
+
 def _element_bounds(row: Approximation, m: Spelling, *columns: Array) -> tuple[Array, ...]:
     real = m.type.real
-    operands = [bulk.read(m, m.type, column) for column in columns]
+    flushed = partial(_each, real.flush) if m.flushes(m.type) else np.asarray
+    operands = [_each(real.value, flushed(column & m.mask)) for column in columns]
     exact = row.exact(*operands)
     error = row.error(exact, *operands) + np.zeros_like(exact)
     # The ISA tabulates the exact results for zeros and infinities.
@@ -74,13 +80,11 @@ def _element_bounds(row: Approximation, m: Spelling, *columns: Array) -> tuple[A
     ends = []
     for way, mode in ((-1, "rm"), (1, "rp")):  # outwards, so that no rounding makes a false alarm
         moved = np.where(error > 0, exact + way * error, exact)
-        bits = bulk.rounded(real, moved, "rn" if row.ulps else mode).astype(np.int64)
+        bits = _each(partial(real.round, mode="rn" if row.ulps else mode), moved)
         step = np.where(special, 0, np.where(bits & real.sign, -way, way) * row.ulps)
         size = np.clip((bits & real.nan) + step, 0, real.overflow)
-        bits = np.where(np.isnan(exact), real.nan, bits & real.sign | size).astype(np.uint64)
-        if m.flushes(m.type):
-            bits = bulk.flush(real, bits)
-        ends.append(bits)
+        bits = np.where(np.isnan(exact), real.nan, bits & real.sign | size)
+        ends.append(flushed(bits).astype(np.uint64))
     return ends[0], ends[1], np.isinf(error)
 
 

@@ -136,11 +136,11 @@ def instructions(forms: Sequence[Form]) -> Iterator[str]:
 
 
 def sweeps(*targets: int) -> Iterator[str]:
-    forms = [f for f in sweep.forms_of(16) if f.target in targets and not is_known(f.name)]
+    forms = [f for f in sweep.narrow_forms() if f.target in targets and not is_known(f.name)]
     for bits in (8, 16):
-        chosen = (form for form in forms if form.inputs[0].bits * form.inputs[0].elements == bits)
+        chosen = (form for form in forms if len(sweep.inputs_of(form)) == 1 << bits)
         for number, chunk in enumerate(_chunks(chosen, 24)):
-            yield sweep.entry(f"all{bits}_{number}", chunk, 0, 1 << bits)
+            yield sweep.entry(f"all{bits}_{number}", chunk)
 
 
 def pair_kernels() -> Iterator[str]:

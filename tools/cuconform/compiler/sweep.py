@@ -1,73 +1,79 @@
-"""Kernels that give a form of one operand a run of consecutive inputs."""
+"""Kernels that give every input to each form that has one operand of up to 16 bits.
+
+The table takes a quarter of a minute over them all, which is too long for each build. So the
+digests of its results are kept in a file, which running this module writes again.
+"""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 
-import numpy as np
-
-from cuconform.compiler import batch, bulk
+from cuconform.compiler import batch
 from cuconform.compiler import kernel as k
 from cuconform.compiler.approximate import approximations, spelt_bounds
 from cuconform.compiler.assembly import Assembly
-from cuconform.compiler.bulk import Array
 from cuconform.compiler.forms import Form
 from cuconform.compiler.table import all_forms
 
-RUN = 1 << 12  # inputs to a digest. Arrays of this length stay in the processor's cache.
-_GOLDEN = 0x9E3779B97F4A7C15
+DIGESTS = Path(__file__).with_name("digests.txt")
+_RUN = 1 << 12  # inputs to a digest
+_GOLDEN, _MASK = 0x9E3779B97F4A7C15, (1 << 64) - 1
 
 
-def forms_of(width: int) -> list[Form]:
-    """Those whose one operand is a register of this width."""
-    every = [*filter(bulk.covers, all_forms().values()), *approximations()]
-    return [form for form in every if [kind.width for kind in form.inputs] == [width]]
+def narrow_forms() -> list[Form]:
+    every = [*all_forms().values(), *approximations()]
+    return [form for form in every if [kind.width for kind in form.inputs] == [16]]
 
 
-def digest(bits: Array, first_thread: int) -> str:
+def inputs_of(form: Form) -> range:
+    return range(1 << form.inputs[0].bits * form.inputs[0].elements)
+
+
+def digest(results: Sequence[int], first_thread: int) -> str:
     """As harness/exec/compute/batch.cpp has it."""
-    mixed = bits + np.arange(first_thread, first_thread + len(bits), dtype=np.uint64) * _GOLDEN
-    mixed = (mixed ^ mixed >> 32) * _GOLDEN
-    return f"{len(bits):x}#{int((mixed ^ mixed >> 32).sum()):x}"
+    total = 0
+    for thread, bits in enumerate(results, first_thread):
+        mixed = bits + thread * _GOLDEN & _MASK
+        mixed = (mixed ^ mixed >> 32) * _GOLDEN & _MASK
+        total += mixed ^ mixed >> 32
+    return f"{len(results):x}#{total & _MASK:x}"
 
 
-def _spelt(form: Form, inputs: Array, first_thread: int, in_full: bool) -> str:
+def digested(form: Form) -> str:
+    [results], items = form.apply(inputs_of(form)), list[str]()
+    for (_, is_open), run in itertools.groupby(
+        inputs_of(form), lambda at: (at // _RUN, results[at] is None)
+    ):
+        threads = list(run)
+        settled = [results[thread] or 0 for thread in threads]
+        items += ["*"] * len(threads) if is_open else [digest(settled, threads[0])]
+    return " ".join(items)
+
+
+@cache
+def kept() -> dict[str, str]:
+    return dict(line.split(" ", 1) for line in DIGESTS.read_text(encoding="utf-8").splitlines())
+
+
+def _spelt(form: Form) -> str:
     if form in approximations():
-        return spelt_bounds(form, inputs)
-    bits, open_ = bulk.results(form, inputs)
-    if in_full:
-        return batch.spelt([None if o else b for b, o in zip(bits.tolist(), open_.tolist())])
-    items, start = [], 0
-    for stop in [*np.flatnonzero(open_).tolist(), len(bits)]:
-        items += [digest(bits[start:stop], first_thread + start)] if start < stop else []
-        items.append("*")
-        start = stop + 1
-    return " ".join(items[:-1])
+        return spelt_bounds(form, inputs_of(form))
+    return kept().get(form.name) or digested(form)
 
 
-def entry(
-    name: str,
-    forms: Sequence[Form],
-    first: int,
-    count: int,
-    *,
-    label: str = "",
-    in_full: bool = False,
-) -> str:
-    """The forms take operands of one width. `in_full` spells out results, in place of digests."""
-    source = k.register(forms[0].inputs[0].width, 0)
-    kernel: list[k.Statement] = [k.Fetch(source, (0, 1))]
+def entry(name: str, forms: Sequence[Form]) -> str:
+    """The forms have the same inputs."""
+    kernel: list[k.Statement] = [k.Fetch(source := k.register(16, 0), (0, 1))]
     for form in forms:
         result = k.register(form.outputs[0].width, 1)
-        kernel += [
-            k.Op(form, (result,), (source,)),
-            k.Emit(result, label or form.name, form.outputs[0]),
-        ]
-    columns = [
-        " ".join(
-            _spelt(form, first + np.arange(at, min(at + RUN, count), dtype=np.uint64), at, in_full)
-            for at in range(0, count, RUN)
-        )
-        for form in forms
-    ]
-    return batch.entry(Assembly(name, tuple(kernel), count), columns, [f"from {first:x}"])
+        kernel += [k.Op(form, (result,), (source,)), k.Emit(result, form.name, form.outputs[0])]
+    code = Assembly(name, tuple(kernel), len(inputs_of(forms[0])))
+    return batch.entry(code, list(map(_spelt, forms)), ["from 0"])
+
+
+if __name__ == "__main__":
+    slow = (f for f in narrow_forms() if f not in approximations() and len(inputs_of(f)) > _RUN)
+    DIGESTS.write_text("".join(f"{f.name} {digested(f)}\n" for f in slow), encoding="utf-8")

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Callable, NamedTuple
 
 from cuconform import suite
-from cuconform.fuzz import inputs, kernels, signatures
+from cuconform.fuzz import kernels, signatures
 from cuconform.fuzz.history import generator, policy
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.program import Program
@@ -86,7 +86,6 @@ KINDS = {
     "order": Kind(_one_by_one, turns=3),
     "history": Kind(_one_by_one),
     "kernels": Kind(kernels.run, max_findings=200),
-    "inputs": Kind(inputs.run, max_findings=200),
 }
 
 

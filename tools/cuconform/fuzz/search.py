@@ -45,7 +45,6 @@ class Plan:
     findings: Path = Path("fuzz-findings")
     max_findings: int = 5
     avoid: tuple[Path, ...] = ()  # findings of kernels, whose causes are known already
-    forms: str = "*"  # which the kind `inputs` tries
 
 
 @dataclass

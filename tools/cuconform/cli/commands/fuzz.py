@@ -44,8 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds",
         type=_seconds,
         metavar="T",
-        help="start no program after this long (default 60, or no limit with --programs"
-        " or --all-inputs)",
+        help="start no program after this long (default 60, or no limit with --programs)",
     )
     add(
         "--programs",
@@ -53,19 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="run no more than this many programs",
     )
-    kinds = parser.add_mutually_exclusive_group()
-    kinds.add_argument(
+    add(
         "--kind",
-        choices=[kind for kind in campaign.KINDS if kind != "inputs"],
+        choices=list(campaign.KINDS),
         help=f"only this kind of program (default {', '.join(plan.kinds)})",
-    )
-    kinds.add_argument(
-        "--all-inputs",
-        nargs="?",
-        const="*",
-        metavar="FORMS",
-        help="try all 2^32 inputs of the instructions that have one operand, or of those that "
-        "match a pattern such as 'cvt.*.f32'",
     )
     add(
         "--avoid",
@@ -87,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=flags.whole_number(1),
         metavar="N",
         help=f"stop after this many different failures (default {plan.max_findings}; "
-        f"{campaign.KINDS['kernels'].max_findings} for kernels and inputs)",
+        f"{campaign.KINDS['kernels'].max_findings} for kernels)",
     )
     flags.add_expect_argument(parser)
     flags.add_driver_argument(parser)
@@ -164,19 +154,17 @@ def main(args: argparse.Namespace) -> int:
         raise CannotJudge("fuzz takes one device at a time; give --device an ordinal or a UUID")
     # The reference's own choices follow the same seed.
     options = replace(flags.options_from(args), seed=args.seed if args.personality else None)
-    kind = args.kind if args.all_inputs is None else "inputs"
+    kind = args.kind
     if args.avoid and kind != "kernels":
         raise CannotJudge("--avoid is for --kind kernels")
-    endless = args.programs or kind == "inputs"
     plan = Plan(
         args.seed,
-        args.seconds or (float("inf") if endless else Plan.seconds),
+        args.seconds or (float("inf") if args.programs else Plan.seconds),
         args.programs,
         (kind,) if kind else Plan.kinds,
         args.findings,
         args.max_findings or (campaign.KINDS[kind] if kind else Plan).max_findings,
         tuple(args.avoid),
-        args.all_inputs or "",
     )
     _check_findings_folder(plan.findings)
     if args.out:
