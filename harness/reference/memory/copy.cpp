@@ -236,16 +236,11 @@ void entry::MemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, 
                              CUmemcpyAttributes* attributes, size_t* starts, size_t attribute_count,
                              size_t* fail_index, CUstream stream) {
   Batch batch(stream, fail_index);
-  require(to != nullptr && from != nullptr && sizes != nullptr && attributes != nullptr &&
-          attribute_count > 0 && deref(starts) == 0);
-  for (size_t group = 0; group < attribute_count; ++group) {
-    const size_t end = group + 1 < attribute_count ? starts[group + 1] : count;
-    require(starts[group] < end && end <= count);
-    for (size_t index = starts[group]; index < end; ++index) {
-      batch.add({anywhere(to[index]), anywhere(from[index]), {sizes[index]}},
-                attributes[group].srcAccessOrder);
-    }
-  }
+  require(to != nullptr && from != nullptr && sizes != nullptr && attributes != nullptr);
+  for_each_in_groups(starts, attribute_count, count, [&](size_t index, size_t group) {
+    batch.add({anywhere(to[index]), anywhere(from[index]), {sizes[index]}},
+              attributes[group].srcAccessOrder);
+  });
   batch.submit();
 }
 

@@ -166,15 +166,10 @@ void entry::MemPrefetchBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t 
                                   CUmemLocation* locations, size_t* starts, size_t location_count,
                                   unsigned long long flags, CUstream stream) {
   stream_for_batch(stream, flags);
-  require(addresses != nullptr && sizes != nullptr && locations != nullptr && location_count > 0 &&
-          deref(starts) == 0);
-  for (size_t group = 0; group < location_count; ++group) {
-    const size_t end = group + 1 < location_count ? starts[group + 1] : count;
-    require(starts[group] < end && end <= count);
-    for (size_t index = starts[group]; index < end; ++index) {
-      MemPrefetchAsync_v2(addresses[index], sizes[index], locations[group], 0, stream);
-    }
-  }
+  require(addresses != nullptr && sizes != nullptr && locations != nullptr);
+  for_each_in_groups(starts, location_count, count, [&](size_t index, size_t group) {
+    MemPrefetchAsync_v2(addresses[index], sizes[index], locations[group], 0, stream);
+  });
 }
 
 // The contents become junk, so that a case which still reads them fails.

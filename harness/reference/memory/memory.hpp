@@ -126,6 +126,17 @@ void store_untyped(void* out, Value value) {
   deref(static_cast<Value*>(out)) = value;
 }
 
+// A batch's `count` items come in groups, each of which runs from its start to the next one's.
+template <class Visit>
+void for_each_in_groups(const size_t* starts, size_t groups, size_t count, const Visit& visit) {
+  require(groups > 0 && deref(starts) == 0);
+  for (size_t group = 0; group < groups; ++group) {
+    const size_t end = group + 1 < groups ? starts[group + 1] : count;
+    require(starts[group] < end && end <= count);
+    for (size_t index = starts[group]; index < end; ++index) visit(index, group);
+  }
+}
+
 // For memory that is to be shareable in those ways.
 void check_handle_types(CUmemAllocationHandleType types, const CUmemLocation& location);
 

@@ -130,28 +130,21 @@ Work batch_node_work(std::span<const CUstreamBatchMemOpParams> operations) {
 }
 
 // The two revisions behave alike, but a device may lack the first.
-#define DEFINE_VALUE_CALLS(bits)                                                                   \
-  void entry::StreamWaitValue##bits##_v2(CUstream stream, CUdeviceptr address,                     \
-                                         cuuint##bits##_t value, unsigned flags) {                 \
-    enqueue_value_call(stream, CU_STREAM_MEM_OP_WAIT_VALUE_##bits, address, value, flags);         \
-  }                                                                                                \
-  void entry::StreamWriteValue##bits##_v2(CUstream stream, CUdeviceptr address,                    \
-                                          cuuint##bits##_t value, unsigned flags) {                \
-    enqueue_value_call(stream, CU_STREAM_MEM_OP_WRITE_VALUE_##bits, address, value, flags);        \
-  }                                                                                                \
-  void entry::StreamWaitValue##bits(CUstream stream, CUdeviceptr address, cuuint##bits##_t value,  \
-                                    unsigned flags) {                                              \
-    require_ability(CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1);                                \
-    StreamWaitValue##bits##_v2(stream, address, value, flags);                                     \
-  }                                                                                                \
-  void entry::StreamWriteValue##bits(CUstream stream, CUdeviceptr address, cuuint##bits##_t value, \
-                                     unsigned flags) {                                             \
-    require_ability(CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1);                                \
-    StreamWriteValue##bits##_v2(stream, address, value, flags);                                    \
+#define DEFINE_VALUE_CALLS(Verb, VERB, bits)                                                   \
+  void entry::Stream##Verb##Value##bits##_v2(CUstream stream, CUdeviceptr address,             \
+                                             cuuint##bits##_t value, unsigned flags) {         \
+    enqueue_value_call(stream, CU_STREAM_MEM_OP_##VERB##_VALUE_##bits, address, value, flags); \
+  }                                                                                            \
+  void entry::Stream##Verb##Value##bits(CUstream stream, CUdeviceptr address,                  \
+                                        cuuint##bits##_t value, unsigned flags) {              \
+    require_ability(CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_MEM_OPS_V1);                            \
+    Stream##Verb##Value##bits##_v2(stream, address, value, flags);                             \
   }
 
-DEFINE_VALUE_CALLS(32)
-DEFINE_VALUE_CALLS(64)
+DEFINE_VALUE_CALLS(Wait, WAIT, 32)
+DEFINE_VALUE_CALLS(Wait, WAIT, 64)
+DEFINE_VALUE_CALLS(Write, WRITE, 32)
+DEFINE_VALUE_CALLS(Write, WRITE, 64)
 #undef DEFINE_VALUE_CALLS
 
 void entry::StreamBatchMemOp_v2(CUstream handle, unsigned count, CUstreamBatchMemOpParams* params,
