@@ -2,6 +2,7 @@
 #include "support/text.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
@@ -40,12 +41,7 @@ Words split(std::string_view line, char separator) {
 }
 
 std::string join(const Words& words, std::string_view separator) {
-  std::string joined;
-  for (const std::string& word : words) {
-    if (&word != words.data()) joined += separator;
-    joined += word;
-  }
-  return joined;
+  return fmt::to_string(fmt::join(words, separator));
 }
 
 bool contains(const Words& words, std::string_view word) {
@@ -53,10 +49,7 @@ bool contains(const Words& words, std::string_view word) {
 }
 
 std::string hex(std::span<const std::uint8_t> bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string out;
-  for (const std::uint8_t byte : bytes) out += {digits[byte / 16], digits[byte % 16]};
-  return out;
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
 std::string suggestion(std::string_view word, const Words& candidates) {
