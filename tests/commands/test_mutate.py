@@ -32,6 +32,7 @@ def mutate(workspace, *args):
     return done
 
 
+@pytest.mark.full
 def test_the_suite_catches_a_seeded_sample(workspace):
     kinds = ("ignores-stream:*", "twin-is-legacy:*", "returns-early:*", "corrupts-*", "rarely:*")
     faults = (word for kind in kinds for word in ("--fault", kind))

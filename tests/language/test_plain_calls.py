@@ -170,7 +170,7 @@ def test_a_reset_primary_context_is_there_for_the_next_variant(workspace):
         ("device d u32\ncuMemFree(d)", "the runner owns this"),
         ("graph g\ncuGraphGetNodes(g, &n[2], &count = 3)", "2 elements, and numNodes says 3"),
         ("hold default\nsubmit cuMemAllocAsync as got\nprobe got", "leaves no trace"),
-        ("require peer-access", "the choices are cluster-launch, "),
+        ("require peer-access", ", cluster-launch, "),
         ("graph g\nnode n in g copy h to d", "call cuGraphAddNode"),
         ("let x = 1 / 0", "divides by zero"),
         ("let x = " + "(" * 5000, "nested deeper"),

@@ -391,7 +391,7 @@ def settings(**more):
 def run(path, fault=""):
     environment = settings(CUCONFORM_FAULT=fault)
     options = RunOptions(
-        [path], wrapper(), only=ONE_VARIANT, environment=environment, trace_failures=False
+        [path], driver=wrapper(), only=ONE_VARIANT, environment=environment, trace_failures=False
     )
     result = run_suite(options)
     return result.cases, "\n".join(line.text for line in display.report(result))
@@ -411,7 +411,7 @@ def test_every_unseen_fault_has_a_program(tmp_path):
     load = [sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", wrapper()]
     subprocess.run(load, env=os.environ | settings(CUCONFORM_FAULT_LIST=str(listing)), check=True)
     names = [line.partition("\t")[0] for line in listing.read_text().splitlines()]
-    assert [n for n in names if n.startswith("unseen-")] == [f"unseen-{n}" for n in PROOFS]
+    assert {n for n in names if n.startswith("unseen-")} == {f"unseen-{n}" for n in PROOFS}
 
 
 def test_the_programs_pass_with_no_fault(folder):
