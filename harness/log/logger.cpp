@@ -79,6 +79,8 @@ void OpenCall::returned(CUresult result) {
   if_logging([&](Shared& log) {
     log.walker.read_results(*call_, arguments_);
     log.writer.write_return(*call_);
+    for (std::size_t i = 0; i < call_->arguments.size(); ++i)
+      log.walker.origins.erase(arguments_[i]);
     if (result != CUDA_SUCCESS || !log.walker.keeps_data) return;
     log.walker.allocations.retire(*call_);
     for (const Value& pointer : call_->results) {

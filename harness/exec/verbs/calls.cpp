@@ -51,7 +51,7 @@ void print_term(Frame& frame, const Statement& statement) {
   if (term.type->is_scalar() && (shown == "set" || shown == "null")) {
     how = log::term(Op::OrPoison, term.text + " = ",
                     log::term(Op::Either, log::term(Op::IsSet, read), "set", "null"));
-  } else if (term.type->is_scalar() &&
+  } else if (term.type->is_scalar() && term.type->kind != api::Kind::Float &&
              shown == std::to_string(static_cast<std::int64_t>(term.type->load(value.data())))) {
     how = log::term(Op::OrPoison, term.text + " = ", log::term(Op::Decimal, read));
   } else if (term.is_stored() && term.type->kind != api::Kind::Pointer &&

@@ -120,9 +120,10 @@ std::string Spelling::value(const Value& value) {
   if (const auto found = meanings_.find(value.bits); found != meanings_.end()) return found->second;
   if (const Value* variable = value.variable()) return into_variable(value.bits, *variable);
   if (const Value* origin = value.origin()) {
-    if (const std::string code = from_driver(*origin); !code.empty())
-      return origin->op == Op::Read && (*origin)[0].type == &type ? code
-                                                                  : text("({}){}", type.name, code);
+    const std::string code = from_driver(*origin);
+    if (!code.empty() && origin->op == Op::Read && (*origin)[0].type == &type) return code;
+    if (!code.empty())
+      return type.kind == Kind::Pointer ? text("at({})", code) : text("({}){}", type.name, code);
   }
   return value.followed ? target(value) : scalar(type, value.bits);
 }
@@ -207,15 +208,10 @@ std::string Spelling::read(const Value& term) {
   if (is_stored && term[2].bits >= type_of(term[1]).size)
     return refuse("it looks into memory that belongs to the driver");
   const auto found = is_stored ? variables_.find(term[1][1].bits) : variables_.end();
-  std::string code;
-  if (found != variables_.end()) {
-    code = found->second + path_to(*term[1].type, term[2].bits, type).value_or("");
-  } else if (is_stored) {
-    code = text("{}({})", type.is_scalar() ? "" : cpp_name(type), value(term[0]));
-  } else {
-    code = std::string(type.is_scalar() ? "" : type.name) + value(term[0]);
-  }
-  return code;
+  if (found != variables_.end())
+    return found->second + path_to(*term[1].type, term[2].bits, type).value_or("");
+  if (is_stored) return text("{}({})", type.is_scalar() ? "" : cpp_name(type), value(term[0]));
+  return std::string(type.is_scalar() ? "" : type.name) + value(term[0]);
 }
 
 // A term that holds an answer of the driver's; empty for any other. Spelt as its value, it would

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -18,10 +17,10 @@ _USAGE = (
     "g++ -std=c++20 THIS.cpp -I CUDA/include -lcuda -ldl -pthread && ./a.out",
     "exits 0 if the driver conforms, 1 if it does not, and 2 if this run cannot tell.",
 )
+_START = 'if (cuInit(0)) leave(2, "there is no usable driver or device");'
 _MAIN = """\
 int main() {{
-  for (int s : {{SIGALRM, SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE}}) signal(s, stopped);
-  if (alarm(60), cuInit(0)) leave(2, "there is no usable driver or device");
+  for (int s : {{SIGALRM, SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE}}) signal(s, stopped), alarm(60);
   try {{
 {}
   }} catch (Failed f) {{ leave(code_for(f.result), f.call + (" gave " + name(f.result))); }}
@@ -50,8 +49,7 @@ def _checked(steps: Sequence[Step], expected: Sequence[Expected]) -> Iterator[St
     wanted = iter(expected)
     for step in steps:
         if step.says is None:
-            if step.line or step.code != "CU(cuInit(0));":
-                yield step
+            yield Step(_START, 0) if (step.code, step.line) == ("CU(cuInit(0));", 0) else step
         elif (want := next(wanted)) and step.code:
             check = "check_like" if want.is_regex else "check"
             yield Step(f"{check}({step.code}, {_literal(want.text)});", step.line)
@@ -110,11 +108,10 @@ def text(
     steps = loops.folded(_checked(program.steps, expected))
     if len(steps) > _MOST_STEPS:
         raise CannotJudge(f"it takes more than {_MOST_STEPS} steps that no loop folds")
+    if any(step.code.startswith("in_second(") for step in steps):
+        steps.insert(0, Step("start_second();", 0))  # first, since a driver does not survive fork
     main = _MAIN.format("\n".join(_body(steps, statements)))
-    if any(step.line and "cuInit(" in step.code for step in steps):  # the case is about that call
-        main = re.sub(r"if \(alarm.*", "alarm(60);", main, count=1)
-    if any(step.code.startswith("in_second(") for step in steps):  # a driver does not survive fork
-        main = main.replace("if (alarm(60),", "if (start_second(), alarm(60),", 1)
+
     own = "\n".join(_declarations(program, main)) + "\n\n" + main
     headers, shared = helpers.needed_by(own)
     includes = [f"#include {header}" for header in ("<cuda.h>", "<csignal>", *headers)]
