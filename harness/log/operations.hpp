@@ -98,6 +98,7 @@ enum class Op : std::uint8_t {
   Holds,      // variable, handle
   Uses,       // a Read, which its value means for the rest of the statement
   Spans,      // address, size
+  Needs,      // an address that goes into untyped data
   Derives,    // address, the term that gave it
   Embeds,     // bytes that go into untyped data, and whose words may be addresses or handles
   Guard,      // the next kernel's arguments must come back as they were

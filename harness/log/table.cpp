@@ -93,6 +93,13 @@ void Table::add(const Memory& memory) {
   memory_[memory.start] = memory;
 }
 
+void Table::add_mapping(std::uint64_t host, std::uint64_t device, const std::string& name) {
+  const auto found = memory_.find(host);
+  if (found == memory_.end()) return;
+  if (device == host) found->second.name_on_device = name;
+  if (device != host) add({name, device, device + found->second.end - host, true});
+}
+
 const std::string* Table::handle(const api::Type* type, std::uint64_t bits) const {
   const auto found =
       type != nullptr ? handles_.find({bits, type->name}) : handles_.lower_bound({bits, ""});

@@ -16,6 +16,7 @@ class Table {
     std::uint64_t end;
     bool is_device_pointer;
     bool is_live = true;
+    std::string name_on_device = {};  // of host memory that a device reaches at the same address
   };
   // For each scalar of a result: its name, and the name that a handle keeps, if it does.
   using Visit = std::function<void(const Value&, const std::string&, const std::string* kept)>;
@@ -26,6 +27,8 @@ class Table {
   // Takes in what a successful call undid.
   void retire(const Call& call);
   void add(const Memory& memory);
+  // A device reaches the memory at `host` by an address that has this name.
+  void add_mapping(std::uint64_t host, std::uint64_t device, const std::string& name);
 
   // The latest with that value, even if it has gone. With a null `type`, any type will do.
   [[nodiscard]] const std::string* handle(const api::Type* type, std::uint64_t bits) const;

@@ -90,6 +90,9 @@ def test_the_other_cases_conform_on_the_reference(workspace, area, request):
             ("params/scalars.test", "does-nothing:cuLaunchKernel"),  # a trial of the runner's fails
             ("graph/clone.test", "does-nothing:cuGraphNodeFindInClone"),  # a result stays poison
             ("graph/clone.test", "abort:cuGraphClone"),
+            ("vis/polls.test", "mapped-memory-not-live"),  # a buffer's two addresses differ
+            ("memory/pointer-host.test", "unseen-allocation-mapping-cached-by-page"),
+            ("history/update-same-address.test", "unseen-graph-node-compares-addresses"),
             ("params/scalars.test", "corrupts-last:kernel-extra"),
             ("entry/twins-batches-null.test", "does-nothing:cuMemcpyBatchAsync_v2"),
             ("compiler/sm-80.test", "miscompile-nan-loses"),
@@ -102,7 +105,7 @@ def test_the_other_cases_conform_on_the_reference(workspace, area, request):
 )
 def test_a_program_tells_a_faulty_driver_from_a_correct_one(workspace, case, fault):
     wrapper = layout.built("faults/libcuda-faults.so")
-    done = export(workspace, case, "lookup=dlsym", driver=wrapper, env=fault_settings(fault))
+    done = export(workspace, case, driver=wrapper, env=fault_settings(fault))
     assert "which fails here" in done.stdout
     assert "Actual, on " in (workspace.folder / "a.cpp").read_text()
     build(workspace)

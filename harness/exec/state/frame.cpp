@@ -147,7 +147,10 @@ log::Value Frame::reading(const script::Place& place) const {
 }
 
 script::Surroundings Frame::surroundings() const {
-  return {[this](const script::Place& place) { return log::embedded(address(place)); },
+  return {[this](const script::Place& place) {
+            log::note(Op::Needs, Address(address(place)));
+            return log::embedded(address(place));
+          },
           plan().request.variant, session().options.time_scale,
           [this](const script::Term& term) {
             return log::embedded(plan().test.language.evaluate(*this, term));

@@ -90,12 +90,10 @@ void report_spin(Frame& frame, const Statement& statement) {
   const std::uint32_t status = read_word(frame, statement);
   const log::Value how = log::either(name, log::term(Op::Equal, reading_word(frame, statement), 1),
                                      "saw its flag", "expired");
-  const auto compared = [&](const char* how_to, int number) {
-    return log::term(Op::Operation, reading_word(frame, statement), log::word(how_to), number);
-  };
-  if (!frame.observing) log::note(Op::Require, compared("!=", 2), "a spin expired");
+  const log::Value above_one =
+      log::term(Op::Operation, reading_word(frame, statement), log::word("-"), 1);
   if (status != 2)
-    log::check(status == 1, log::term(Op::Operation, compared("-", 1), log::word("<"), 2),
+    log::check(status == 1, log::term(Op::Operation, above_one, log::word("<"), 2),
                "a spin left a wrong status");
   if (status == 1) return frame.say(name + " saw its flag", how);
   if (status != 2)

@@ -115,8 +115,14 @@ class Process {
     // One expression, so that what an assignment lends lasts through the call.
     spelling_.assignments.push_back(text("CU({});", code));
     Step step{.code = join(spelling_.assignments, ", "), .what = call.symbol()};
+    // A question about a buffer may change what the driver answers later.
+    const bool names_memory =
+        !call.is_aside && std::ranges::any_of(call.arguments, [](const Value& each) {
+          return each.shape == api::Shape::Memory && each.access == api::Access::None;
+        });
     for (const std::string& token : spelling_.outputs) {
-      if (is_own && call.result) step.only_for.push_back(Symbols::tokens_in(token).front());
+      if (is_own && call.result && !names_memory)
+        step.only_for.push_back(Symbols::tokens_in(token).front());
     }
     if (!spelling_.refusal.empty()) spelling_.refusal = text("in {}, {}", name, spelling_.refusal);
     if (!call.is_aside || !step.only_for.empty()) push(std::move(step));

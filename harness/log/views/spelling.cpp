@@ -67,8 +67,12 @@ std::string Spelling::known_address(std::uint64_t bits, std::string_view wanted)
   if (memory == nullptr) return "";
   const std::uint64_t offset = bits - memory->start;
   const bool is_start = offset == 0 && heard_->loops == 0;
-  if (memory->is_device_pointer ? wanted == "CUdeviceptr" : wanted == "void*" && is_start)
-    return is_start ? memory->name : text("{} + {}", memory->name, offset);
+  const bool is_mapped = wanted == "CUdeviceptr" && !memory->name_on_device.empty();
+  const std::string& name = is_mapped ? memory->name_on_device : memory->name;
+  if (memory->is_device_pointer || is_mapped ? wanted == "CUdeviceptr"
+                                             : wanted == "void*" && is_start)
+    return is_start ? name : text("{} + {}", name, offset);
+
   return is_start ? text("at({})", memory->name) : text("at({}, {})", memory->name, offset);
 }
 
@@ -159,7 +163,7 @@ std::string Spelling::target(const Value& pointer) {
       return text("lend<{}>({})", pointer.type->element->name, elements(pointer.parts));
     case Shape::Arguments:
       for (const Value& part : pointer.parts) each.push_back(kernel_argument(part.data));
-      return text("params({}){}", join(each, ", "), guard());
+      return text("params({}){}{}", join(each, ", "), guard(), place(pointer.bits));
     case Shape::Extra:
       return extra_list(pointer);
     case Shape::Code:
@@ -176,6 +180,11 @@ std::string Spelling::target(const Value& pointer) {
   }
 }
 
+// A driver can tell when it is lent the same address twice, so a program does that too.
+std::string Spelling::place(std::uint64_t lent) {
+  return text(" | Place{{{}}}", places_.try_emplace(lent, places_.size()).first->second);
+}
+
 std::string Spelling::declare(const Value& variable) {
   return variables_[variable[1].bits] =
              symbols_.add({variable[0].data, cpp_name(type_of(variable)), "", heard_->loops > 0});
@@ -185,8 +194,9 @@ std::string Spelling::into_variable(std::uint64_t bits, const Value& variable) {
   const Value& whole = variable[2];
   const bool is_array = type_of(whole).kind == Kind::Array;
   if (variable[0].data.empty()) {
-    return text("lend<{}>({})", (is_array ? whole.type->element : whole.type)->name,
-                elements(is_array ? std::span(whole.parts) : std::span(&whole, 1)));
+    return text("lend<{}>({}){}", (is_array ? whole.type->element : whole.type)->name,
+                elements(is_array ? std::span(whole.parts) : std::span(&whole, 1)),
+                place(variable.bits));
   }
   if (!variables_.contains(variable[1].bits)) {
     const std::string token = declare(variable);
@@ -275,6 +285,8 @@ void Spelling::learn(const Call& call) {
       if (result[i].op != Op::None) continue;
       learn(call.function, result[i],
             result.shape == Shape::One ? own->second : text("{}[{}]", own->second, i));
+      if (call.function == api::Id::MemHostGetDevicePointer_v2)
+        table.add_mapping(call.arguments[1].bits, result[i].bits, own->second);
     }
   }
   heard_->answers.insert(heard_->answers.end(), heard_->latest.begin(), heard_->latest.end());

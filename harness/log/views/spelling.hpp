@@ -48,6 +48,7 @@ class Spelling {
   std::string elements(std::span<const Value> parts);
   std::string target(const Value& pointer);
   std::string into_variable(std::uint64_t bits, const Value& variable);
+  std::string place(std::uint64_t lent);
   std::string declare(const Value& variable);
   std::string read(const Value& term);
   void use(const Value& read);
@@ -73,6 +74,7 @@ class Spelling {
   std::map<std::pair<Op, std::uint64_t>, std::string> objects_;  // the host's own
   std::map<std::uint64_t, std::string> meanings_;
   std::set<std::uint64_t> embedded_;
+  std::map<std::uint64_t, std::size_t> places_;
   std::map<std::string, std::string, std::less<>> known_bytes_;  // patterns, and what calls wrote
 };
 

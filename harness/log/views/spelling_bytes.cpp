@@ -110,7 +110,8 @@ std::string Spelling::extra_list(const Value& list) {
     const std::string& data = list[i + 1].data;
     if (key == CU_LAUNCH_PARAM_BUFFER_POINTER) {
       if (!list[i + 1].followed) return refuse("its `extra` has a buffer of unknown size");
-      entries.push_back(text("CU_LAUNCH_PARAM_BUFFER_POINTER, lend({}){}", bytes(data), guard()));
+      entries.push_back(text("CU_LAUNCH_PARAM_BUFFER_POINTER, lend({}){}{}", bytes(data), guard(),
+                             place(list[i + 1].bits)));
     } else {
       entries.push_back(text("{}, lend<size_t>({{{}}}){}",
                              key == CU_LAUNCH_PARAM_BUFFER_SIZE ? "CU_LAUNCH_PARAM_BUFFER_SIZE"

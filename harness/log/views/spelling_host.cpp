@@ -71,6 +71,7 @@ std::string Spelling::host(const Value& term) {
     case SameAnswers: return join(heard_->answers, " && ");
     case SameAnswer: return join(heard_->latest, " && ");
     case Refuse: return refuse(term[0].data), "";
+    case Needs: return value(term[0]), "";
     case Embeds: return embed(term[0].data), "";
     case Guard: return heard_->guards_arguments = true, "";
     case Means: return meanings_[term[0].bits] = value(term[1]), "";

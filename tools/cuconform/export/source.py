@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
@@ -17,6 +19,7 @@ _USAGE = (
     "g++ -std=c++20 THIS.cpp -I CUDA/include -lcuda -ldl -pthread && ./a.out",
     "exits 0 if the driver conforms, 1 if it does not, and 2 if this run cannot tell.",
 )
+_PLACE = re.compile(r" \| Place\{\d+\}")
 _START = 'if (cuInit(0)) leave(2, "there is no usable driver or device");'
 _MAIN = """\
 int main() {{
@@ -47,9 +50,12 @@ def _comment(paragraphs: Sequence[str]) -> Iterator[str]:
 
 def _checked(steps: Sequence[Step], expected: Sequence[Expected]) -> Iterator[Step]:
     wanted = iter(expected)
+    uses = Counter(place for step in steps for place in _PLACE.findall(step.code))
     for step in steps:
-        if step.says is None:
-            yield Step(_START, 0) if (step.code, step.line) == ("CU(cuInit(0));", 0) else step
+        if (step.code, step.line) == ("CU(cuInit(0));", 0):
+            yield Step(_START, 0)
+        elif step.says is None:  # a place that is used once need not be named
+            yield Step(_PLACE.sub(lambda m: m[0] * (uses[m[0]] > 1), step.code), step.line)
         elif (want := next(wanted)) and step.code:
             check = "check_like" if want.is_regex else "check"
             yield Step(f"{check}({step.code}, {_literal(want.text)});", step.line)
