@@ -8,6 +8,7 @@ json = dependency('nlohmann_json')
 script_sources = files(
   'script/call_parser.cpp',
   'script/data.cpp',
+  'script/data_file.cpp',
   'script/expand.cpp',
   'script/grammar.cpp',
   'script/module.cpp',

@@ -73,6 +73,7 @@ json description_event(const exec::Case& test, bool with_ptx) {
   for (const script::Program& program : test.programs) {
     event["programs"].push_back(
         {{"axes", program.choice.axes}, {"defines", program.choice.defines}});
+    files.insert(program.data_files.begin(), program.data_files.end());
     for (const script::ModuleRef& module : program.modules) {
       if (!module->path.empty()) files.insert(module->path);
       if (module->path.empty() && with_ptx) written.insert(module->text);

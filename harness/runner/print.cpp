@@ -97,7 +97,7 @@ int print_answers(const std::string& path) {
 int print_kernels(const std::string& path) {
   const auto module = script::scan_module(path, read_text(path, script::limits::ptx_bytes), {});
   for (const script::Kernel& kernel : module->kernels) {
-    Words words{kernel.name};
+    Words words{kernel.name, script::names_of(kernel).front()};
     for (const script::Parameter& parameter : kernel.parameters) {
       const bool plain = parameter.scalar != nullptr && parameter.alignment == parameter.size;
       words.push_back(plain ? std::string(parameter.scalar->name)

@@ -117,6 +117,10 @@ void Datum::write(std::span<std::uint8_t> out, const Surroundings& surroundings)
       if (surroundings.saw_pattern) surroundings.saw_pattern(bytes, seed);
       continue;
     }
+    if (piece.source == Piece::Source::File) {
+      std::ranges::copy(*piece.file, bytes.begin());
+      continue;
+    }
     if (piece.source == Piece::Source::Computed) {
       const Bytes value = surroundings.compute(*piece.term);
       const std::size_t each =
@@ -191,6 +195,9 @@ Datum DataParser::values(Cursor& cursor, Shape shape) {
   } else if (cursor.accept("iota")) {
     piece.source = Piece::Source::Iota;
     piece.values = {cursor.at_number() ? cursor.take("a start").number() : 0};
+  } else if (cursor.peek(1).quoted && cursor.accept("file")) {
+    piece.source = Piece::Source::File;
+    piece.file = context_.file(cursor.take("a file"), shape);
   } else if ((piece.term = cursor.at_number() ? nullptr : context_.term(cursor))) {
     const api::Type& type = *piece.term->type;
     const bool is_float = type.kind == api::Kind::Float;
@@ -201,7 +208,8 @@ Datum DataParser::values(Cursor& cursor, Shape shape) {
     piece.source = Piece::Source::Computed;
   } else {
     while (cursor.at_number()) piece.values.push_back(shape.type->parse(cursor.take("a value")));
-    if (piece.values.empty()) cursor.fail_expecting("a value, 'pattern' or 'iota'");
+    if (piece.values.empty())
+      cursor.fail_expecting("a value, 'pattern', 'iota' or 'file \"NAME\"'");
     if (piece.values.size() != 1 && piece.values.size() != shape.count) {
       first.fail(text("{} values for {} elements; give one for each, or one for all",
                       piece.values.size(), shape.count));

@@ -40,7 +40,7 @@ struct Term;
 
 // Consecutive scalars with one source.
 struct Piece {
-  enum class Source { Listed, Pattern, Iota, Pointer, Deadline, Computed };
+  enum class Source { Listed, Pattern, Iota, Pointer, Deadline, Computed, File };
 
   Source source = Source::Listed;
   Shape shape;
@@ -48,6 +48,7 @@ struct Piece {
   std::vector<std::uint64_t> values;  // listed bits, repeated to fill; or a seed, start or duration
   Place target;                       // of a pointer
   std::shared_ptr<const Term> term = {};  // what is computed
+  std::shared_ptr<const Bytes> file = {};
 };
 
 // What only a running variant knows.
@@ -88,6 +89,7 @@ class DataParser {
     std::function<Words()> buffer_names;
     // Null, with nothing read, unless a variable, a bracket or a sum comes next.
     std::function<std::shared_ptr<const Term>(Cursor&)> term;
+    std::function<std::shared_ptr<const Bytes>(const Token& name, Shape)> file;
   };
 
   explicit DataParser(Context context) : context_(std::move(context)) {}

@@ -1,5 +1,7 @@
 #include "script/module.hpp"
 
+#include <cxxabi.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -128,6 +130,38 @@ bool is_whole(std::string_view image) {
 }
 
 }  // namespace
+
+Words names_of(const Kernel& kernel) {
+  if (!kernel.name.starts_with("_Z")) return {kernel.name};
+  const auto release = [](char* text) { std::free(text); };
+  const std::unique_ptr<char, decltype(release)> demangled(
+      abi::__cxa_demangle(kernel.name.c_str(), nullptr, nullptr, nullptr));
+  std::string whole = demangled ? demangled.get() : kernel.name;
+  if (whole.starts_with("void ")) whole.erase(0, 5);  // only a template's symbol has that
+  constexpr std::string_view unnamed = "(anonymous namespace)::";
+  for (std::size_t at = 0; (at = whole.find(unnamed)) != std::string::npos;)
+    whole.erase(at, unnamed.size());
+  const std::string scoped = whole.substr(0, whole.find_first_of("<("));
+  const std::string instance = whole.substr(0, whole.rfind('('));
+  const std::size_t own = scoped.rfind(':') + 1;
+  return {scoped.substr(own), instance.substr(own), scoped, instance, whole, kernel.name};
+}
+
+const Kernel* Module::find_kernel(const Token& name) const {
+  const auto exact = std::ranges::find(kernels, name.text, &Kernel::name);
+  if (exact != kernels.end()) return &*exact;
+  const Kernel* found = nullptr;
+  for (const Kernel& kernel : kernels) {
+    if (!contains(names_of(kernel), name.text)) continue;
+    if (found != nullptr) {
+      name.fail(
+          cuconform::text(R"(several kernels have this name; write "{}" or "{}", with the quotes)",
+                          names_of(*found).rbegin()[1], names_of(kernel).rbegin()[1]));
+    }
+    found = &kernel;
+  }
+  return found;
+}
 
 bool is_cubin(std::string_view image) { return image.starts_with("\177ELF"); }
 bool is_fatbin(std::string_view image) { return image.starts_with("\x50\xED\x55\xBA"); }

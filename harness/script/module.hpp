@@ -21,6 +21,9 @@ struct Kernel {
   std::vector<Parameter> parameters;
 };
 
+// From the shortest to the fullest: fill, fill<3>, mine::fill, …, mine::fill<3>(int), its symbol.
+Words names_of(const Kernel& kernel);
+
 struct Module {
   std::string path;  // empty for PTX inside the case
   std::string text;
@@ -31,6 +34,8 @@ struct Module {
   bool is_binary = false;  // a cubin or a fatbin, whose kernels the case declares
 
   [[nodiscard]] bool has_variables() const { return is_binary || !variables.empty(); }
+  // Null if none has that name. Fails if several do.
+  [[nodiscard]] const Kernel* find_kernel(const Token& name) const;
 };
 
 bool is_cubin(std::string_view image);

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <optional>
 
+#include "script/data_file.hpp"
 #include "script/term_parser.hpp"
 #include "script/value_types.hpp"
 #include "support/files.hpp"
@@ -11,7 +12,7 @@
 namespace cuconform::script {
 namespace {
 
-// Reads each PTX text once, however many programs use it.
+// Reads each module and file of data once, however many programs use it.
 class ModuleFinder {
  public:
   explicit ModuleFinder(const Words& folders) : folders_(folders) {}
@@ -29,6 +30,19 @@ class ModuleFinder {
       name.fail(text("{}: {}", *path, error.what()));
     }
     return module = scan_module(*path, std::move(ptx), name.location);
+  }
+
+  std::shared_ptr<const Bytes> data(const Token& name, Shape shape, Program& user) {
+    const auto path = find_file(name.text, folders_);
+    if (!path) name.fail(text("no file '{}' beside the case", name.text));
+    user.data_files.push_back(*path);
+    auto& bytes = data_[{*path, shape.type, shape.count}];
+    try {
+      if (!bytes) bytes = std::make_shared<Bytes>(read_data_file(*path, shape));
+    } catch (const std::runtime_error& error) {
+      name.fail(text("{}: {}", name.text, error.what()));
+    }
+    return bytes;
   }
 
   ModuleRef written(const std::string& ptx, Location where) {
@@ -56,6 +70,7 @@ class ModuleFinder {
   std::map<std::pair<ModuleRef, std::string>, ModuleRef> declared_;
   std::map<std::string, ModuleRef> files_;
   std::map<std::string, ModuleRef> written_;
+  std::map<std::tuple<std::string, const Scalar*, std::size_t>, std::shared_ptr<const Bytes>> data_;
 };
 
 // At one column, a list of choices helps more than the one word that another form wants.
@@ -77,7 +92,10 @@ class ProgramParser {
                [this](Cursor& cursor) { return call(cursor); }},
         data_({[this](const std::string& name) { return names_.find_buffer(name); },
                [this] { return names_.of({"buffer"}); },
-               [this](Cursor& cursor) { return computed(cursor); }}) {
+               [this](Cursor& cursor) { return computed(cursor); },
+               [this](const Token& name, Shape shape) {
+                 return finder_.data(name, shape, program_);
+               }}) {
     program_.choice = expansion.choice;
     for (const auto& [axis, values] : grammar.axes) {
       const auto varied = expansion.choice.defines.find(axis);
@@ -319,10 +337,8 @@ class ProgramParser {
   Call find_kernel(const Token& name) const {
     Words known;
     for (auto module = program_.modules.rbegin(); module != program_.modules.rend(); ++module) {
-      for (const Kernel& kernel : (*module)->kernels) {
-        if (kernel.name == name.text) return {*module, &kernel, {}};
-        known.push_back(kernel.name);
-      }
+      if (const Kernel* kernel = (*module)->find_kernel(name)) return {*module, kernel, {}};
+      for (const Kernel& kernel : (*module)->kernels) known.push_back(names_of(kernel).front());
     }
     if (!program_.modules.empty() && program_.modules.back()->is_binary && known.empty()) {
       name.fail(text("declare this kernel of a cubin or a fatbin, as in 'kernel {}(pointer, u32)'",

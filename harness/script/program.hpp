@@ -61,6 +61,7 @@ struct Program {
   Choice choice;
   Block statements;
   std::vector<ModuleRef> modules;
+  Words data_files;
   Bindings axes;  // the value of each of the grammar's axes: as varied, or else its first
   bool uses_peer = false;
   // Of the names of cuda.h that it uses, the one that came last, if that was after CUDA 12.0.

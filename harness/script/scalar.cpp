@@ -1,5 +1,6 @@
 #include "script/scalar.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -36,14 +37,43 @@ bool read_number(const std::string& word, Number& value) {
   return parsed.ec == std::errc() && parsed.ptr == end;
 }
 
+struct Half {
+  int fraction;  // its bits
+  int bias;
+
+  explicit Half(const Scalar& type)
+      : fraction(type.name == "f16" ? 10 : 7), bias((1 << (14 - fraction)) - 1) {}
+
+  // Rounds to the nearest, and then to even.
+  [[nodiscard]] std::uint64_t bits(double value) const {
+    if (std::isnan(value)) return 0x7fff;
+    const int exponent = std::clamp(std::ilogb(value), 1 - bias, bias);
+    const double steps = std::nearbyint(std::ldexp(std::abs(value), fraction - exponent));
+    const auto magnitude = static_cast<int>(std::min(steps, 2.0 * (1 << fraction)));
+    return (std::signbit(value) ? 0x8000 : 0) | (((exponent + bias - 1) << fraction) + magnitude);
+  }
+
+  [[nodiscard]] double value(std::uint64_t bits) const {
+    const int field = static_cast<int>(bits & 0x7fff) >> fraction;
+    const int steps = static_cast<int>(bits % (1U << fraction)) + (field != 0 ? 1 << fraction : 0);
+    const double special = steps == 1 << fraction ? INFINITY : NAN;
+    const double magnitude =
+        field == 2 * bias + 1 ? special : std::ldexp(steps, std::max(field, 1) - bias - fraction);
+    return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  }
+};
+
 }  // namespace
 
 std::uint64_t Scalar::parse(const Token& token) const {
   const std::uint64_t mask = UINT64_MAX >> (64 - 8 * size);
   if (token.text.starts_with("0x")) return token.number(mask);
-  if (name == "f16") token.fail("write an f16 as its bits, such as 0x3c00 for 1");
-  if (name == "bf16") token.fail("write a bf16 as its bits, such as 0x3f80 for 1");
-  if (kind == Float) {
+  if (is_half()) {
+    double value = 0;
+    const bool is_number = read_number(token.text, value);
+    const std::uint64_t bits = Half(*this).bits(value);
+    if (is_number && std::isinf(real(bits)) == std::isinf(value)) return bits;
+  } else if (kind == Float) {
     float narrow = 0;
     double wide = 0;
     if (size == 4 && read_number(token.text, narrow)) return std::bit_cast<std::uint32_t>(narrow);
@@ -79,6 +109,20 @@ std::string Scalar::show(std::uint64_t bits) const {
     if (size == 8 && !std::isnan(wide)) return text("{}", wide);
   }
   return text("0x{:0{}x}", bits, 2 * size);
+}
+
+std::string Scalar::show_decimal(std::uint64_t bits) const {
+  for (int digits = 0; is_half() && !std::isnan(real(bits)); ++digits) {
+    const double rounded = std::stod(text("{:.{}e}", real(bits), digits));
+    if (Half(*this).bits(rounded) == bits) return text("{}", rounded);
+  }
+  return show(bits);
+}
+
+double Scalar::real(std::uint64_t bits) const {
+  if (is_half()) return Half(*this).value(bits);
+  if (size == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  return std::bit_cast<double>(bits);
 }
 
 const Scalar* find_scalar(std::string_view name) {

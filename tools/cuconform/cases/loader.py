@@ -50,7 +50,7 @@ class Case:
         return self.starts_process or self.needs_two_devices
 
     def digest(self) -> str:
-        """Changes when the case or a PTX file that it loads does."""
+        """Changes when the case or a file that it loads does."""
         digest = hashlib.sha256(self.directives.text.encode())
         for file in self.description.files if self.description else []:
             digest.update(b"\0" + file.read_bytes().replace(b"\r\n", b"\n"))

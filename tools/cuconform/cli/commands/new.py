@@ -7,12 +7,16 @@ import itertools
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 from cuconform.support.files import holds_data, write_text
+from cuconform.support.reading import read_text
+from cuconform.support.scratch import scratch_folder
 
 STARTERS = layout.PACKAGE / "cli" / "starters"
 
@@ -46,7 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=_areas(),
         help="the template (default: a folder's name in CASE, or params)",
     )
-    source.add_argument("--ptx", type=Path, metavar="FILE", help="call a kernel in this file")
+    source.add_argument(
+        "--from",
+        "--ptx",
+        dest="source",
+        type=Path,
+        metavar="FILE",
+        help="call a kernel in this PTX or .cu file, or run the .cu file's main",
+    )
     parser.add_argument(
         "--kernel", metavar="NAME", help="which kernel, by its PTX or C++ name, if FILE has several"
     )
@@ -85,47 +96,68 @@ def _from_starter(case: Path, area: str) -> dict[Path, str]:
     return {case: text, **files}
 
 
-def _source_name(kernel: str) -> str:
-    """A mangled name without its namespaces and types; any other name as it is."""
-    start = re.match(r"_Z(N?)L?", kernel)
-    name, rest = kernel, kernel[start.end() :] if start else ""
-    while start and (length := re.match(r"L?(\d+)", rest)):
-        end = length.end() + int(length[1])
-        name, rest = rest[length.end() : end], rest[end:] if start[1] else ""
-    return name
+class _Kernel(NamedTuple):
+    symbol: str
+    name: str  # without its namespaces and types
+    types: list[str]
 
 
-def _choose(ptx: Path, kernels: list[str], wanted: str | None) -> str:
-    if not kernels:
-        raise CannotJudge(f"{ptx} has no kernel")
-    if wanted in kernels:
-        return wanted
-    matches = [kernel for kernel in kernels if wanted in (None, _source_name(kernel))]
-    if len(matches) == 1:
-        return matches[0]
-    plain = [_source_name(kernel) for kernel in kernels]
-    spelling = {k: name if plain.count(name) == 1 else k for k, name in zip(kernels, plain)}
-    choices = ", ".join(spelling[kernel] for kernel in matches or kernels)
-    if matches:
-        raise CannotJudge(f"{ptx} has several kernels; give --kernel one of {choices}")
-    hint = suggest(str(wanted), plain + kernels) or f"; it has {choices}"
-    raise CannotJudge(f"{ptx} has no kernel '{wanted}'{hint}")
-
-
-def _signature(ptx: Path, wanted: str | None) -> tuple[str, list[str]]:
-    if ptx.suffix in (".cu", ".cubin", ".fatbin"):
-        raise CannotJudge(f"{ptx} is not PTX; compile the kernel's source with 'nvcc -ptx'")
-    command = [str(layout.runner()), "--kernels", str(ptx)]
+def _output(source: Path, *command: Path | str) -> str:
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
-        raise CannotJudge(f"{ptx}: {done.stderr.strip().removeprefix('cuconform-runner: ')}")
-    kernels = {name: types for name, *types in map(str.split, done.stdout.splitlines())}
-    kernel = _choose(ptx, list(kernels), wanted)
-    return kernel, kernels[kernel]
+        raise CannotJudge(f"{source}: {done.stderr.strip().removeprefix('cuconform-runner: ')}")
+    return done.stdout
 
 
-def _from_kernel(case: Path, ptx: Path, wanted: str | None) -> str:
-    kernel, types = _signature(ptx, wanted)
+def _kernels(source: Path) -> list[_Kernel]:
+    if source.suffix in (".cubin", ".fatbin"):
+        raise CannotJudge(f"{source} is not PTX; give the kernel's source, or its 'nvcc -ptx'")
+    with scratch_folder() as scratch:
+        ptx = scratch / "a.ptx" if source.suffix == ".cu" else source
+        if ptx != source:
+            if not (nvcc := shutil.which("nvcc", path=layout.tool_path())):
+                raise CannotJudge(f"{source} needs nvcc; or give its 'nvcc -ptx' from elsewhere")
+            _output(source, nvcc, "-arch=sm_90", "-ptx", source.absolute(), "-o", ptx)
+        rows = _output(source, layout.runner(), "--kernels", ptx).splitlines()
+    return [_Kernel(symbol, name, types) for symbol, name, *types in map(str.split, rows)]
+
+
+def _choose(source: Path, wanted: str | None) -> tuple[_Kernel, str]:
+    """The kernel, and the shortest name that is its alone."""
+    if not (kernels := _kernels(source)):
+        raise CannotJudge(f"{source} has no kernel")
+    names = [kernel.name for kernel in kernels]
+    shortest = {k.symbol: k.name if names.count(k.name) == 1 else k.symbol for k in kernels}
+    matches = [kernel for kernel in kernels if wanted == kernel.symbol]
+    matches = matches or [kernel for kernel in kernels if wanted in (None, kernel.name)]
+    if len(matches) == 1:
+        return matches[0], shortest[matches[0].symbol]
+    choices = ", ".join(shortest[kernel.symbol] for kernel in matches or kernels)
+    if matches:
+        raise CannotJudge(f"{source} has several kernels; give --kernel one of {choices}")
+    hint = suggest(str(wanted), [*names, *shortest]) or f"; it has {choices}"
+    raise CannotJudge(f"{source} has no kernel '{wanted}'{hint}")
+
+
+def _from_source(case: Path, source: Path, wanted: str | None) -> str:
+    path = os.path.relpath(source.resolve(), case.resolve().parent)
+    if source.suffix != ".cu":
+        kernel, _ = _choose(source, wanted)
+        return _from_kernel(kernel, kernel.symbol, "# RUN: %run %s | %check %s", path)
+    nvcc = f"# REQUIRES: nvcc\n# RUN: nvcc -arch=%arch %S/{shlex.quote(path).replace('%', '%%')}"
+    code = re.sub(r"//.*|/\*[\s\S]*?\*/", "", read_text(source, "replace"))
+    if wanted or not re.search(r"\bmain\s*\(", code):
+        run = f"{nvcc} -ptx -o %T/compiled.ptx\n# RUN: %run %s --ptx %T | %check %s"
+        # By its name, which stays when its parameters change.
+        return _from_kernel(*_choose(source, wanted), run, "compiled.ptx")
+    return (
+        f"# Say here what the program shows.\n{nvcc} -o %t\n# RUN: %t | %check %s\n\n"
+        "# CHECK: <each line that it should print>\n"
+    )
+
+
+def _from_kernel(kernel: _Kernel, called: str, run: str, module: str) -> str:
+    types = kernel.types
     buffers, arguments = [], []
     values = itertools.cycle(range(1, 128))  # unlike each other, so that a swap shows
     for number, spelling in enumerate(types, 1):
@@ -134,8 +166,6 @@ def _from_kernel(case: Path, ptx: Path, wanted: str | None) -> str:
             arguments.append(buffers[-1])
         elif "/" in spelling:
             arguments.append("{} 0 align {}".format(*spelling.split("/")))
-        elif spelling == "f16":
-            arguments.append(f"f16 {0x3BFF + next(values):#x}")
         else:
             arguments.append(f"{spelling} {next(values)}")
     if buffers:
@@ -147,17 +177,16 @@ def _from_kernel(case: Path, ptx: Path, wanted: str | None) -> str:
         advice = ["# The kernel takes no plain pointer. Declare what it writes, and print that."]
     if any("/" in spelling for spelling in types):
         advice.append("# Write a struct's fields in place of its bytes, as in '{s8 1, f64 2.5}'.")
-    module = os.path.relpath(ptx.resolve(), case.resolve().parent)
     lines = [
-        f"# Say here what {_source_name(kernel)} shows.",
+        f"# Say here what {kernel.name} shows.",
         "# RULES: param.array.values param.extra.values",
-        "# RUN: %run %s | %check %s",
+        run,
         "",
         *advice,
         "vary launch in @launches",
         f'module "{module}"',
         *(f"device {name} u32[4]" for name in buffers),
-        f"launch {kernel}({', '.join(arguments)}) grid 1 block 1",
+        f"launch {called}({', '.join(arguments)}) grid 1 block 1",
         *(f"print {name}" for name in buffers),
         "",
         # Left failing, because expected values come from the rules and not from a driver.
@@ -178,11 +207,11 @@ def main(args: argparse.Namespace) -> int:
         raise CannotJudge(f"a case's name ends in .test; did you mean '{meant}.test'?")
     if case.name.startswith("."):
         raise CannotJudge(f"{case}: a name that starts with '.' would be left out of its folder")
-    if args.kernel and not args.ptx:
-        raise CannotJudge("--kernel needs --ptx")
-    if args.ptx:
-        origin = str(args.ptx)
-        files = {case: _from_kernel(case, args.ptx, args.kernel)}
+    if args.kernel and not args.source:
+        raise CannotJudge("--kernel needs --ptx or --from")
+    if args.source:
+        origin = str(args.source)
+        files = {case: _from_source(case, args.source, args.kernel)}
     else:
         folder = _area_folder(case)
         area = args.area or (folder.name if folder else "params")
