@@ -95,3 +95,24 @@ def test_the_command_of_a_failure_has_the_settings_that_the_run_inherited(mocked
     [finding] = mocked.run(".", env={"CUDA_MODE": "it's off"}).record.cases[0].findings
     again = subprocess.run(finding.command, shell=True, env=mocked.env, capture_output=True)
     assert again.returncode == 1
+
+
+# Sends a second signal at each call that the handler of the first makes.
+TWICE = """
+import signal, sys
+from cuconform.support.inherited import Alarm, stopping_on_signals
+
+with stopping_on_signals(stop := Alarm()):
+    sys.setprofile(lambda *_: signal.raise_signal(signal.SIGTERM))
+    signal.raise_signal(signal.SIGINT)
+    sys.setprofile(None)
+assert stop.is_set()
+"""
+
+
+def test_a_signal_inside_the_handler_of_another_cannot_deadlock(workspace):
+    with workspace.start(program=(sys.executable, "-c", TWICE)) as process:
+        try:
+            assert process.wait(20) == 0
+        finally:
+            process.kill()

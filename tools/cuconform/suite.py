@@ -19,10 +19,9 @@ from cuconform.progress import Listener
 from cuconform.record import CaseResult, Record, Settings, summarize
 from cuconform.record.exits import exit_code
 from cuconform.runner import drivers
-from cuconform.runner.process import Alarm
 from cuconform.runner.supervisor import GPU_FAULTED
 from cuconform.support.errors import Stopped
-from cuconform.support.inherited import stopping_on_signals
+from cuconform.support.inherited import Alarm, stopping_on_signals
 from cuconform.support.scratch import scratch_folder
 
 __all__ = ["INTERRUPTED", "exit_code", "record_of", "run_suite"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
@@ -21,7 +20,7 @@ from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Record
 from cuconform.support.dice import Dice
 from cuconform.support.errors import Stopped
-from cuconform.support.inherited import stopping_on_signals
+from cuconform.support.inherited import Alarm, stopping_on_signals
 
 Steps = Generator[None, None, None]
 
@@ -104,7 +103,7 @@ def _take_turns(search: Search) -> None:
 
 def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = None) -> Record:
     """Like `suite.run_suite`. The record has a case for each kind, and one for each finding."""
-    began, stop = time.monotonic(), threading.Event()
+    began, stop = time.monotonic(), Alarm()
     incomplete = suite.INTERRUPTED
     opened = searching(options, plan, listener or Listener(), stop)
     with stopping_on_signals(stop), opened as search, suppress(Stopped):

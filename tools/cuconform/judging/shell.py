@@ -9,7 +9,6 @@ import argparse
 import os
 import signal
 import sys
-import threading
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +24,7 @@ from cuconform.runner.programs import LACKS
 from cuconform.runner.supervisor import Supervisor
 from cuconform.support import children
 from cuconform.support.errors import CannotJudge, Stopped
-from cuconform.support.inherited import stopping_on_signals
+from cuconform.support.inherited import Alarm, stopping_on_signals
 from cuconform.support.messages import ask
 
 # There are no retries in a pipeline, so the one try gets a longer window.
@@ -45,7 +44,7 @@ def _forget_what_programs_get(settings: RunSettings) -> None:
 def _run(args: argparse.Namespace) -> int:
     settings: RunSettings = ask(args.address, "run")
     _forget_what_programs_get(settings)
-    stop = threading.Event()
+    stop = Alarm()
     folders = [word for folder in args.ptx for word in ("--ptx", str(folder.absolute()))]
     launch = replace(settings.launch, arguments=settings.launch.arguments + folders)
     supervisor = Supervisor(launch, settings.scratch, stop)

@@ -13,8 +13,8 @@ from cuconform.judging.session import Session
 from cuconform.judging.verdict import Judged
 from cuconform.record import CaseResult, Finding, area_of
 from cuconform.record.exits import CUT_OFF
-from cuconform.runner.process import Alarm
 from cuconform.support.errors import Stopped
+from cuconform.support.inherited import Alarm
 
 SHARE = 0.1  # of the budget, for one case among many
 _PATIENCE = 2.0  # shares, before variants that have begun are ended

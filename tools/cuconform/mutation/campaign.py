@@ -19,7 +19,7 @@ from cuconform.mutation.trials import Trials
 from cuconform.options import RunOptions
 from cuconform.runner import drivers
 from cuconform.support.errors import CannotJudge, Stopped
-from cuconform.support.inherited import stopping_on_signals
+from cuconform.support.inherited import Alarm, stopping_on_signals
 
 FORMAT = 1
 
@@ -55,7 +55,7 @@ def run_campaign(
     listener: Listener,
     scratch: Path,
 ) -> Scores:
-    began, stop = time.monotonic(), threading.Event()
+    began, stop = time.monotonic(), Alarm()
     names = selection.find(options)
     scores = Scores(FORMAT, *drivers.identity(None, options), [])
     faults = wanted.faults()

@@ -8,7 +8,6 @@ from __future__ import annotations
 import multiprocessing
 import os
 import re
-import threading
 import time
 import traceback
 from collections import deque
@@ -167,7 +166,7 @@ def run_on_each(
     options: RunOptions, note: Callable[[str], None], seconds: float = float("inf")
 ) -> Iterator[GpuRun]:
     """One for each GPU that `options.device` names, in order, and all within `seconds`."""
-    end, stop = time.monotonic() + seconds, threading.Event()
+    end, stop = time.monotonic() + seconds, inherited.Alarm()
     grace = min(_MOST_GRACE_SECONDS, seconds / 4)
     with inherited.stopping_on_signals(stop):
         node = _Node(options, note)

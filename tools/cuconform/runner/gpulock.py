@@ -45,7 +45,7 @@ def holding(uuid: str, stop: threading.Event, notify: Callable[[str], None]) -> 
             if not told:
                 notify(f"waiting for another run to finish with {uuid}")
                 told = True
-            time.sleep(0.05)  # not stop.wait, whose lock a signal handler would need
+            time.sleep(0.05)
             if stop.is_set():
                 raise Stopped
         yield

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import re
 import select
@@ -22,6 +21,7 @@ from cuconform.runner import events
 from cuconform.support import layout
 from cuconform.support.children import Group, how_it_ended
 from cuconform.support.errors import CannotJudge, Stopped
+from cuconform.support.inherited import Alarm
 from cuconform.support.privacy import Censor
 from cuconform.support.scratch import shared_file
 
@@ -77,18 +77,6 @@ def ask_runner(flag: str, *files: Path) -> str:
     if done.returncode:
         raise CannotJudge(f"{layout.runner()} {flag} failed: {done.stderr.strip()}")
     return done.stdout.strip()
-
-
-class Alarm(threading.Event):
-    """Reads as set once the time `at` has passed, too."""
-
-    at = math.inf
-
-    def is_set(self) -> bool:
-        return self.is_urgent() or time.monotonic() > self.at
-
-    def is_urgent(self) -> bool:
-        return super().is_set()
 
 
 class Died(Exception):
@@ -175,7 +163,7 @@ class Runner:
                 if in_call > self._stuck_seconds:
                     raise Stopped(True, self._label().partition(" ")[0])
                 # To end a call that is merely late would hide whether it hangs.
-                if not (in_call and isinstance(self._stop, Alarm)) or self._stop.is_urgent():
+                if not (in_call and isinstance(self._stop, Alarm)) or self._stop.urgent:
                     raise Stopped
             before = time.monotonic()
             ended = self._process.poll() is not None

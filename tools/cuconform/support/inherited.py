@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import select
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -43,8 +45,21 @@ def plain_signals() -> Iterator[None]:
         yield
 
 
+class Alarm(threading.Event):
+    """For polling only. It takes no lock, so a signal may come while it is being set."""
+
+    at = math.inf  # after this time it reads as set, too
+    urgent = False
+
+    def set(self) -> None:
+        self.urgent = True
+
+    def is_set(self) -> bool:
+        return self.urgent or time.monotonic() > self.at
+
+
 @contextmanager
-def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+def stopping_on_signals(stop: Alarm) -> Iterator[None]:
     open_standard_streams()
     with plain_signals(), ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
