@@ -23,7 +23,7 @@ from cuconform.support.children import Group, how_it_ended
 from cuconform.support.errors import CannotJudge, Stopped
 from cuconform.support.inherited import Alarm
 from cuconform.support.privacy import Censor
-from cuconform.support.scratch import shared_file
+from cuconform.support.scratch import memory_file, path_of
 
 POLL_SECONDS = 0.05
 _SLOT_BYTES = 128
@@ -106,11 +106,11 @@ class Runner:
         self._printed = 0  # bytes of output before the present request
         self._asked = False
         self._stuck_seconds = STUCK_SECONDS * launch.timeout_scale
-        self._status, status_path = shared_file(bytes(_STATUS_BYTES), scratch)
+        self._status = memory_file(bytes(_STATUS_BYTES), scratch)
         self._output = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._socket, theirs = socket.socketpair()
         with theirs:
-            fixed = ["--serve", str(theirs.fileno()), "--status", status_path]
+            fixed = ["--serve", str(theirs.fileno()), "--status", path_of(self._status)]
             folders = ["--ptx", str(layout.PTX), "--ptx", str(layout.binaries())]
             try:
                 self._group = Group(

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -37,18 +37,6 @@ def memory_file(content: bytes, scratch: Path) -> IO[bytes]:
     file.write(content)
     file.flush()
     return file
-
-
-def shared_file(content: bytes, scratch: Path) -> tuple[IO[bytes], str]:
-    """A small file that a child can open, and its path. It is in memory if the disk is full."""
-    with suppress(OSError), ExitStack() as on_failure:
-        file = on_failure.enter_context(tempfile.NamedTemporaryFile(dir=scratch))
-        file.write(content)
-        file.flush()
-        on_failure.pop_all()
-        return file, file.name
-    in_memory = memory_file(content, scratch)
-    return in_memory, path_of(in_memory)
 
 
 def path_of(file: IO[bytes]) -> str:
