@@ -7,11 +7,11 @@ have died there, the labels are avoided for good, or the whole symbol if it has 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cuconform.runner.process import Died
-from cuconform.runner.sticky import Suspects
 
 STRIKES = 3
 # Seconds in one call, before --timeout-scale. A driver that has hung earns less patience.
@@ -40,7 +40,9 @@ class Hazards:
         self._symbols: dict[str, _Symbol] = {}
         self._worked: set[str] = set()
         self._always_avoided: dict[str, Died] = {}
-        self._suspects = Suspects()
+        self._sightings: Counter[str] = Counter()  # in variants that spoilt the context
+        # A runner needs these in order to notice that it is spoilt.
+        self._innocent = {"cuCtxSetCurrent", "cuCtxSynchronize"}
         self._hangs = 0
         self._spoilt_seconds = 0.0
         self._seconds_without_progress = 0.0
@@ -66,16 +68,21 @@ class Hazards:
             symbol.cases.add(case)
 
     def note_spoilt(self, case: str, called: list[str], avoided: str, seconds: float) -> None:
-        """`avoided` is the label at which the variant was stopped, if it was."""
+        """A sticky error surfaces in an innocent call, so blames the last that has never worked.
+
+        That one is ruled out if a variant spoils although it was stopped there, at `avoided`.
+        """
         spared = avoided.partition(" ")[0]
         if spared in self._symbols and f"{spared} " in self._symbols[spared].labels:
             del self._symbols[spared]
-            self._suspects.rule_out(spared)
-        culprit, sightings = self._suspects.blame(called, self._worked)
-        label = f"{culprit} " if sightings >= STRIKES else ""
+            self._innocent.add(spared)
+        suspects = [n for n in called if n not in self._worked and n not in self._innocent]
+        self._sightings.update(suspects)
+        sightings = self._sightings[suspects[-1]] if suspects else 0
+        label = f"{suspects[-1]} " if sightings >= STRIKES else ""
         self.note_death(case, Died("fail", label, "spoilt the context"), seconds)
         if label:
-            self._symbols[culprit].deaths = sightings
+            self._symbols[suspects[-1]].deaths = sightings
 
     def always_avoid(self, death: Died) -> None:
         """For a call that every runner makes as it starts, and can do without."""

@@ -1,36 +1,14 @@
-"""Works out what spoils a context, so that a driver with sticky errors costs few restarts.
+"""Finds the axis values that spoil a context, so that sticky errors cost few restarts.
 
-Such an error surfaces in an innocent call. The culprit is sought among the functions that have
-never served a healthy variant, and failing that among the axis values of the spoilt variants.
+They matter when no function can be blamed: see hazards.py.
 """
 
 from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Container, Iterable
 
 from cuconform.record import Axes
 
 _FEWEST_SPOILT = 3
 Values = frozenset[tuple[str, str]]
-
-
-class Suspects:
-    """Blames the last one called, as it is ruled out if a variant spoils without it."""
-
-    def __init__(self) -> None:
-        self._sightings: Counter[str] = Counter()
-        # A runner needs these in order to notice that it is spoilt.
-        self._ruled_out = {"cuCtxSetCurrent", "cuCtxSynchronize"}
-
-    def rule_out(self, symbol: str) -> None:
-        self._ruled_out.add(symbol)
-
-    def blame(self, called: Iterable[str], worked: Container[str]) -> tuple[str, int]:
-        """The likeliest function, if any, and how many spoilt variants have called it."""
-        suspects = [name for name in called if name not in worked and name not in self._ruled_out]
-        self._sightings.update(suspects)
-        return (suspects[-1], self._sightings[suspects[-1]]) if suspects else ("", 0)
 
 
 class Pattern:
