@@ -55,13 +55,6 @@ class Described:
     devices: int = 1
     files: list[str] = field(default_factory=list)
     ptx: list[str] = field(default_factory=list)
-    routes: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each is able to do
-
-
-@dataclass
-class Device:
-    name: str = ""
-    uuid: str = ""
 
 
 @dataclass
@@ -71,7 +64,7 @@ class Identity:
     reference: bool = False
     lazy_loading: bool = False
     gpu: Gpu = field(default_factory=Gpu)
-    devices: list[Device] = field(default_factory=list)
+    devices: list[Gpu] = field(default_factory=list)
     served_by: dict[str, dict[str, str]] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     exports: list[str] = field(default_factory=list)
