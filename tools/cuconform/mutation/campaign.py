@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cuconform import progress
 from cuconform.cases import selection
 from cuconform.cases.loader import Loader
 from cuconform.judging.session import Session
@@ -17,6 +17,7 @@ from cuconform.mutation.library import FaultLibrary, FaultSelection
 from cuconform.mutation.scores import Score, Scores
 from cuconform.mutation.trials import Trials
 from cuconform.options import RunOptions
+from cuconform.progress import Listener
 from cuconform.runner import drivers
 from cuconform.support.errors import CannotJudge, Stopped
 from cuconform.support.inherited import Alarm, stopping_on_signals
@@ -29,13 +30,6 @@ class Plan(NamedTuple):
     most_cases: int | None
     jobs: int = 1
     costly: frozenset[str] = frozenset()
-
-
-class Listener(progress.Listener):
-    """`finished` tells of each case without a fault."""
-
-    def tried(self, score: Score) -> None:
-        pass
 
 
 def _identify(options: RunOptions, clean: Session, scratch: Path, stop: threading.Event) -> None:
@@ -54,7 +48,9 @@ def run_campaign(
     plan: Plan,
     listener: Listener,
     scratch: Path,
+    tried: Callable[[Score], None] = lambda _: None,
 ) -> Scores:
+    """`listener` hears of the cases without a fault, and `tried` of each fault."""
     began, stop = time.monotonic(), Alarm()
     names = selection.find(options)
     scores = Scores(FORMAT, *drivers.identity(None, options), [])
@@ -102,11 +98,11 @@ def run_campaign(
         for score in trials.each(run, faults, plan.jobs):
             trials.note_tripped(by_name[score.fault], score)
             scores.faults.append(score)
-            listener.tried(score)
+            tried(score)
         must = {name for name, rule in loader.catalogue.rules.items() if rule.level == "must"}
         scores.untripped_rules = sorted(must - trials.tripped_rules)
         scores.untripped_cases = sorted({result.name for result in usable} - trials.tripped_cases)
-    tried = {score.fault for score in scores.faults}
-    scores.not_reached = [fault.name for fault in faults if fault.name not in tried]
+    reached = {score.fault for score in scores.faults}
+    scores.not_reached = [fault.name for fault in faults if fault.name not in reached]
     scores.seconds = round(time.monotonic() - began, 3)
     return scores

@@ -15,6 +15,7 @@ from cuconform.cli import flags
 from cuconform.console import terminal
 from cuconform.mutation import campaign, choosing, library, scores, trials
 from cuconform.options import RunOptions
+from cuconform.progress import Listener
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import outputs, reading
 from cuconform.support.errors import CannotJudge, plural
@@ -82,7 +83,7 @@ def _mutate(
     plan = campaign.Plan(trials.FIRST, _MOST_CASES, jobs, costly)
     wanted = library.FaultSelection(faults.faults, names, None, 0)
     options = RunOptions(driver="reference", names={c.name for c in cases if c.directives.stock})
-    result = campaign.run_campaign(faults, wanted, options, plan, campaign.Listener(), scratch)
+    result = campaign.run_campaign(faults, wanted, options, plan, Listener(), scratch)
     # Those that no case can meet were left out.
     idle = set(names).difference(result.not_reached, (each.fault for each in result.faults))
     return result.faults + [scores.Score(name, "", "", scores.UNTRIGGERED) for name in idle]

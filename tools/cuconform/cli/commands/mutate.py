@@ -57,16 +57,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_device_arguments(parser)
 
 
-class _Progress(terminal.RunProgress, campaign.Listener):
-    def __init__(self, *, verbose: bool) -> None:
-        super().__init__()
-        self._verbose = verbose
-
-    def tried(self, score: scores.Score) -> None:
-        self.close()
-        terminal.show(scores.score_lines(score, verbose=self._verbose))
-
-
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
     if options.preload or options.device == "all":
@@ -83,9 +73,14 @@ def main(args: argparse.Namespace) -> int:
         if args.list:
             terminal.show(display.Line(f"{fault.name:<46} {fault.summary}") for fault in faults)
             return 0
-        with closing(_Progress(verbose=args.verbose)) as progress:
-            plan = campaign.Plan(args.until, args.most_cases, args.jobs)
-            result = campaign.run_campaign(wrapper, wanted, options, plan, progress, scratch)
+        plan = campaign.Plan(args.until, args.most_cases, args.jobs)
+
+        def show(score: scores.Score) -> None:
+            progress.close()
+            terminal.show(scores.score_lines(score, verbose=args.verbose))
+
+        with closing(terminal.RunProgress()) as progress:
+            result = campaign.run_campaign(wrapper, wanted, options, plan, progress, scratch, show)
     # A few faults leave nearly everything untripped, which is no news.
     everything = len(faults) == len(wrapper.faults) and not result.not_reached
     lines = scores.summary_lines(result, with_untripped=everything or args.verbose)
