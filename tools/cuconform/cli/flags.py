@@ -29,6 +29,13 @@ def whole_number(least: int = 0, most: int = 2**63 - 1) -> Callable[[str], int]:
     return parse
 
 
+def seconds(text: str) -> float:
+    try:
+        return timeout_scale(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds") from None
+
+
 def _device(text: str) -> str:
     if not re.fullmatch(r"all|[0-9]{1,6}|(GPU|MIG)-\S+", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not an ordinal, a GPU or MIG UUID, or all")

@@ -17,18 +17,10 @@ from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.fuzz import campaign
 from cuconform.fuzz.search import Found, Listener, Plan
-from cuconform.options import timeout_scale
 from cuconform.support.errors import CannotJudge, plural
 
 _MOST_CAUSES = 5
 _PROGRESS_SECONDS = 30
-
-
-def _seconds(text: str) -> float:
-    try:
-        return timeout_scale(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive number") from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--seconds",
-        type=_seconds,
+        type=flags.seconds,
         metavar="T",
         help="start no program after this long (default 60, or no limit with --programs)",
     )

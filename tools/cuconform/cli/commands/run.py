@@ -21,12 +21,6 @@ from cuconform.upgrade import relevance
 from cuconform.upgrade.listing import UNTESTED
 
 
-def _seconds(text: str) -> float:
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text) or not float(text):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive number of seconds")
-    return float(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     flags.add_paths_argument(parser)
@@ -35,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fail-fast", action="store_true", help="stop at the first failing case")
     add(
         "--seconds",
-        type=_seconds,
+        type=flags.seconds,
         default=0.0,
         metavar="N",
         help="spend at most this long, on the variants that catch most, across all areas",
