@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from cuconform.cases.discovery import find_cases, is_case, is_misnamed, misnamed_warning
+from cuconform.cases.discovery import find_cases, is_case, misnamed
 from cuconform.cases.loader import Loader
 from cuconform.console import display
 from cuconform.judging import known
@@ -55,8 +55,8 @@ class CaseFormat(litshim.FileBasedTest):  # type: ignore[misc]
         name = parts[-1]
         if name.startswith(".") or name in config.excludes:
             return
-        if is_misnamed(name):
-            lit_config.warning(misnamed_warning(test_suite.getSourcePath(parts)))
+        if warning := misnamed(Path(test_suite.getSourcePath(parts))):
+            lit_config.warning(warning)
         if is_case(name):
             yield litshim.Test(test_suite, parts, config)
 

@@ -18,20 +18,17 @@ def is_case(name: str) -> bool:
     return reading.has_suffix(name, ".test")
 
 
-def is_misnamed(name: str) -> bool:
-    """As an editor or a browser renames a case."""
-    return re.search(r"\.test(\.(txt|zst|zip)| \(\d+\))$", name.lower()) is not None
-
-
-def misnamed_warning(path: Path | str) -> str:
-    return f"{path}: warning: it is not run, since a case's name ends in .test"
+def misnamed(path: Path) -> str:
+    """A warning if an editor or a browser has renamed a case; otherwise empty."""
+    renamed = re.search(r"\.test(\.(txt|zst|zip)| \(\d+\))$", path.name.lower())
+    return f"{path}: warning: it is not run, since a case's name ends in .test" if renamed else ""
 
 
 def _cases_under(folder: Path, warn: Callable[[str], None] = lambda _: None) -> list[Path]:
     found = reading.files_under(folder)
     for path in found:
-        if is_misnamed(path.name):
-            warn(misnamed_warning(path))
+        if warning := misnamed(path):
+            warn(warning)
         elif not path.exists() and not is_case(path.name):
             warn(f"{path}: warning: the link leads nowhere, so no case below it is run")
     return [path for path in found if is_case(path.name)]

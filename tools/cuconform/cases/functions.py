@@ -8,10 +8,6 @@ from cuconform.record import function_of
 from cuconform.runner.process import ask_runner
 
 
-def header_version() -> str:
-    return ask_runner("--header")
-
-
 def by_area() -> dict[str, list[str]]:
     """As in the header that the runner was built with, and in its order."""
     areas: dict[str, list[str]] = {}

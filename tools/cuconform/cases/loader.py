@@ -19,7 +19,7 @@ from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
-from cuconform.support.errors import CannotJudge, CaseError, Stopped, plural, suggest
+from cuconform.support.errors import CannotJudge, CaseError, Stopped, refuse, suggest
 
 
 @dataclass
@@ -118,7 +118,7 @@ class Loader:
     def load_all(self, names: dict[Path, str]) -> list[Case]:
         with closing(self):
             cases, problems = self.load_each(names)
-        refuse(problems)
+        refuse(problems, "cases")
         return cases
 
     def load_each(self, names: dict[Path, str]) -> tuple[list[Case], list[str]]:
@@ -148,11 +148,6 @@ def require_cases(
         return names
     where = ", ".join(map(str, paths or [layout.CASES]))
     raise CannotJudge(f"no case was selected: there is no .test file in {where}; name another path")
-
-
-def refuse(problems: list[str]) -> None:
-    if problems:
-        raise CannotJudge("\n".join([f"{plural(len(problems), 'error')} in cases", *problems]))
 
 
 def _check_required_rules(path: Path, directives: Directives, rules: Mapping[str, Rule]) -> None:

@@ -40,6 +40,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def refuse(problems: list[str], where: str) -> None:
+    """All at once, so that they can be mended in one go."""
+    if problems:
+        raise CannotJudge("\n".join([f"{plural(len(problems), 'error')} in {where}", *problems]))
+
+
 def printable(text: str) -> str:
     """Escapes control characters, so that a driver's text cannot steer a terminal."""
     return _CONTROL.sub(lambda found: _escaped(ord(found[0])), text)

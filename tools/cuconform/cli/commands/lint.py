@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 
-from cuconform.cases.functions import header_version
-from cuconform.cases.loader import Case, Loader, refuse, require_cases
+from cuconform.cases.loader import Case, Loader, require_cases
 from cuconform.checking.checks import resolve
 from cuconform.checking.filecheck import FileCheck
 from cuconform.cli import flags
 from cuconform.console import terminal
-from cuconform.support.errors import CaseError, plural
+from cuconform.runner.process import ask_runner
+from cuconform.support.errors import CaseError, plural, refuse
 from cuconform.support.scratch import scratch_folder
 
 
@@ -37,8 +37,8 @@ def main(args: argparse.Namespace) -> int:
                 _check_patterns(filecheck, case)
             except CaseError as error:
                 problems.append(str(error))
-    print(f"Calls are checked against cuda.h {header_version()}.", flush=True)
-    refuse(problems)
+    print(f"Calls are checked against cuda.h {ask_runner('--header')}.", flush=True)
+    refuse(problems, "cases")
     variants = sum(len(case.description.variants) for case in cases if case.description)
     print(f"{plural(len(cases), 'case')}, {plural(variants, 'variant')}: no errors")
     return 0

@@ -17,7 +17,7 @@ from cuconform.litmus.model import Litmus
 from cuconform.litmus.verdicts import Verdicts
 from cuconform.options import RunOptions, shell_command
 from cuconform.support import outputs, reading
-from cuconform.support.errors import CannotJudge, plural
+from cuconform.support.errors import CannotJudge, refuse
 from cuconform.support.scratch import scratch_folder
 
 _MOST_INSTANCES = 10**12
@@ -63,9 +63,7 @@ def _read_tests(given: list[Path]) -> list[Litmus]:
             tests.append(parser.read(path))
         except CannotJudge as error:
             problems.append(str(error))
-    if problems:
-        heading = f"{plural(len(problems), 'error')} in litmus files"
-        raise CannotJudge("\n".join([heading, *problems]))
+    refuse(problems, "litmus files")
     return tests
 
 
