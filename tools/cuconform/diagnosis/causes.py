@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cuconform.record import ABSENT, CaseResult, Finding, function_of
-from cuconform.record.axes import parse_cells
+from cuconform.record.axes import cells_below
 
 _MOST_SYMBOLS = 6
 
@@ -59,7 +59,7 @@ def of_findings(findings: Iterable[tuple[CaseResult, Finding]]) -> list[Cause]:
         if finding.missing:
             cause.symbols[finding.missing] += finding.count
         if width := len(case.matrix):
-            rows = {cell % width for cell in parse_cells(finding.cells)}
+            rows = {cell % width for cell in cells_below(len(case.verdicts), finding.cells)}
             cause.rows.update(frozenset(case.matrix[row].items()) for row in rows)
             ran = {cell % width for cell, letter in enumerate(case.verdicts) if letter != ABSENT}
             cause.offered.update(pair for row in ran for pair in case.matrix[row].items())
