@@ -61,7 +61,7 @@ def test_no_defect_excuses_one_more_wrong_line_or_another_error(runs):
     for run in runs.values():
         for change in ("prints", "error"):
             worse = replace(run, cases=copy.deepcopy([c for c in run.cases if c.findings]))
-            for finding in (each for case in worse.cases for each in wording.failures(case)):
+            for finding in (each for case in worse.cases for each in case.failures):
                 symptom = finding.symptoms[0]
                 setattr(symptom, change, [*symptom.prints, "x"] if change == "prints" else "x")
             assert failing(worse, run.driver, "shipped-any") == failing(run, run.driver, "none")

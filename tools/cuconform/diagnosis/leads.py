@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cuconform.diagnosis import causes
-from cuconform.record import ABSENT, FAILING, LETTER, CaseResult, Finding, Record, function_of
+from cuconform.record import ABSENT, LETTER, CaseResult, Finding, Record, function_of
 from cuconform.record.axes import Grid, cells_mask, format_when, mask_of
 
 CALL, VALUES, RULE = "call", "values", "rule"
@@ -189,16 +189,10 @@ def _inferred(record: Record, failures: list[Failure]) -> Iterator[Item]:
 
 def items(record: Record) -> list[Item]:
     """The most widespread first."""
-    failures = [
-        Failure(case, finding)
-        for case in record.cases
-        if case.failed
-        for finding in case.findings
-        if finding.status in FAILING
-    ]
     plain: dict[str, list[Failure]] = defaultdict(list)
-    for failure in failures:
-        plain[causes.lack_of(failure.finding)].append(failure)
+    for case in record.cases:
+        for finding in case.failures if case.failed else []:
+            plain[causes.lack_of(finding)].append(Failure(case, finding))
     found = list(_inferred(record, plain.pop("", [])))
     for group in plain.values():
         [cause] = causes.of_findings((each.case, each.finding) for each in group)

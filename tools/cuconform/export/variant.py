@@ -15,7 +15,7 @@ from cuconform.cases.loader import Case, Loader, require_cases
 from cuconform.checking.checks import Check, resolve
 from cuconform.export import expectations, helpers, source
 from cuconform.options import RunOptions
-from cuconform.record import FAILING, Axes, Finding, Record
+from cuconform.record import Axes, Finding, Record
 from cuconform.record.model import function_of
 from cuconform.runner import drivers, events, gpulock
 from cuconform.runner.description import PEER, Description
@@ -56,7 +56,7 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
     if not record.cases:
         raise CannotJudge(f"{case.name} did not run: {record.incomplete}")
     [result] = record.cases
-    failure = next((each for each in result.findings if each.status in FAILING), None)
+    failure = next(iter(result.failures), None)
     matching = case.description.matching(options.only)
     if failure:
         example = {axis: [value] for axis, value in failure.example.items()}

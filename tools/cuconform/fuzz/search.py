@@ -17,16 +17,7 @@ from cuconform.cases.loader import Case, Loader
 from cuconform.fuzz.program import FAULTING, TRAITS
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
-from cuconform.record import (
-    FAILING,
-    Axes,
-    CaseResult,
-    Finding,
-    Observation,
-    Observed,
-    exits,
-    gravest,
-)
+from cuconform.record import Axes, CaseResult, Finding, Observation, Observed, exits, gravest
 from cuconform.runner import drivers
 from cuconform.runner.supervisor import GPU_FAULT_CODES, GPU_FAULTED
 from cuconform.support import outputs
@@ -206,9 +197,8 @@ class Search:
         path = self.save(kind, text + f"# REQUIRES: {GPU_FAULTS}\n" * faults)
         options = replace(self.options, gpu_faults=True) if faults else self.options
         result.name = f"fuzz/{path.name}"
-        for finding in result.findings:
-            if finding.status in FAILING:
-                options.say_how_to_repeat(finding, str(path.absolute()), finding.example)
+        for finding in result.failures:
+            options.say_how_to_repeat(finding, str(path.absolute()), finding.example)
         result.expected_failure = ""
         self.session.expected.mark(self.session.driver, [result])
         self.found[text] = Found(path, text, result, origin, kind)

@@ -8,7 +8,7 @@ import time
 from typing import Callable
 
 from cuconform.fuzz.program import SHORT_CASE, Program
-from cuconform.record import FAILING, Axes, CaseResult, Finding
+from cuconform.record import Axes, CaseResult, Finding
 
 # Runs a case's text under the variants that agree with the axes. None if it has no such variant.
 Trial = Callable[[str, Axes], "CaseResult | None"]
@@ -19,8 +19,7 @@ _RACY_TRIES = 8
 
 def failures(result: CaseResult | None) -> list[Finding]:
     """Those that were seen, and not just inferred from an earlier crash."""
-    findings = result.findings if result else []
-    return [each for each in findings if each.status in FAILING and each.count > each.not_run]
+    return [each for each in result.failures if each.count > each.not_run] if result else []
 
 
 class Shrinker:

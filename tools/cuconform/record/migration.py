@@ -7,7 +7,7 @@ import shlex
 from contextlib import suppress
 
 from cuconform.record.axes import cells_mask, format_cells
-from cuconform.record.model import FAILING, CaseResult, Finding, Repeat, Symptom
+from cuconform.record.model import CaseResult, Finding, Repeat, Symptom
 from cuconform.record.symptoms import is_worded_anew, steady, symptom_of
 from cuconform.support import privacy
 
@@ -81,10 +81,10 @@ def _repeat(command: str) -> Repeat | None:
 def bring_up_to_date(case: CaseResult) -> None:
     for seen in (each for observation in case.observations for each in observation.values):
         seen.value = _with_names(seen.value)
-    for finding in case.findings:
-        case.needs_gpu_faults |= finding.cause.startswith("requires gpu-faults: ")
-        if finding.status in FAILING and not finding.kind:
+    case.needs_gpu_faults |= any(f.cause.startswith("requires gpu-faults: ") for f in case.findings)
+    for finding in case.failures:
+        if not finding.kind:
             _find_kind(finding)
             finding.repeat = finding.repeat or _repeat(finding.command)
-        if finding.status in FAILING and finding.cells and not finding.symptoms:
+        if finding.cells and not finding.symptoms:
             finding.symptoms = _symptoms(case, finding)

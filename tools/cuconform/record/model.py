@@ -255,6 +255,10 @@ class CaseResult:
         return self.status in FAILING and not self.expected_failure
 
     @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status in FAILING]
+
+    @property
     def has_xfail(self) -> bool:
         """Whether the case itself says that it fails."""
         return self.expected_failure.startswith("XFAIL: ")

@@ -11,7 +11,6 @@ from typing import Any
 from cuconform.record.migration import bring_up_to_date
 from cuconform.record.model import (
     ABSENT,
-    FAILING,
     LETTER,
     STATUS_OF_LETTER,
     STATUSES,
@@ -157,7 +156,7 @@ def _reconcile(case: CaseResult) -> str:
     """
     stated = case.status
     shown = {STATUS_OF_LETTER[letter] for letter in set(case.verdicts) - {ABSENT}}
-    found = {finding.status for finding in case.findings} & FAILING
+    found = {finding.status for finding in case.failures}
     case.status = gravest({stated, *shown, *found})
     if case.status != stated:
         where = "verdicts" if case.status in shown else "findings"

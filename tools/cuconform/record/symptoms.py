@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from cuconform.record.axes import cells_below
-from cuconform.record.model import FAILING, CaseResult, Finding, Symptom
+from cuconform.record.model import CaseResult, Finding, Symptom
 
 ADDRESS = "<address>"
 # Where Linux puts programs, heaps and mappings, anew in each process.
@@ -78,10 +78,9 @@ def actual_of(finding: Finding) -> str:
 
 
 def each_failure(case: CaseResult) -> Iterator[tuple[Finding, Symptom]]:
-    for finding in case.findings:
-        if finding.status in FAILING:
-            untold = Symptom(cells=finding.cells, unknown=["prints", "error"])
-            yield from ((finding, symptom) for symptom in finding.symptoms or [untold])
+    for finding in case.failures:
+        untold = Symptom(cells=finding.cells, unknown=["prints", "error"])
+        yield from ((finding, symptom) for symptom in finding.symptoms or [untold])
 
 
 def failures_by_cell(case: CaseResult) -> dict[int, tuple[Finding, Symptom]]:

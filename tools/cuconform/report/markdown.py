@@ -44,20 +44,18 @@ def _results(run: Record) -> list[display.Line]:
     failed = [case for case in run.cases if case.failed]
     lines = []
     for number, case in enumerate(failed):
-        findings = wording.failures(case)
         lines += [display.Line(""), display.case_line(case)]
         if number < _MOST_IN_FULL:
-            lines += display.case_details(
-                replace(case, findings=findings, observations=[]), run.rules
-            )
+            brief = replace(case, findings=case.failures, observations=[])
+            lines += display.case_details(brief, run.rules)
         else:
-            lines += wording.indented(wording.finding_lines(findings, verbose=False), 2)
+            lines += wording.indented(wording.finding_lines(case.failures, verbose=False), 2)
     others = replace(run, cases=[case for case in run.cases if not case.failed])
     return [*lines, *display.report(others)]
 
 
 def _exports(cases: Iterable[CaseResult]) -> list[str]:
-    commands = (export_command(case.name, f) for case in cases for f in wording.failures(case))
+    commands = (export_command(case.name, f) for case in cases for f in case.failures)
     lines = list(map(display.Line, dict.fromkeys(commands)))
     how = "Each command writes a C++ program that shows one failure, and needs only the driver."
     return ["## For the vendor", how, _block(lines)] if lines else []

@@ -111,8 +111,7 @@ def _findings(case: CaseResult, status: str, cells: int) -> list[Finding]:
 
 def _whole_findings(case: CaseResult) -> list[Finding]:
     """A case that crashes in one variant may fail in others."""
-    statuses = FAILING if case.status in FAILING else {case.status}
-    return [finding for finding in case.findings if finding.status in statuses]
+    return case.failures or [each for each in case.findings if each.status == case.status]
 
 
 def failures_of(case: CaseResult) -> tuple[object, ...]:

@@ -58,7 +58,7 @@ class Marker:
         used = [n for n in names if any(p.calls_of(n) for p in self._programs.profiles.values())]
         trigger = ["|".join(used or names)] if names else []
         # Among a few variants, those that fail may share a value by chance.
-        settings, failures = self._run.settings, [f for f in case.findings if f.status in FAILING]
+        settings, failures = self._run.settings, case.failures
         if trigger and failures and not (settings.quick or settings.thin or settings.seconds):
             clauses = [clause for each in failures for clause in each.when or [{}]]
             for axis, (ending, condition) in _BY_AXIS.items():

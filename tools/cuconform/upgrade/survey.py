@@ -60,7 +60,7 @@ class Group:
         if in_full:
             for case in self.unexplained[: None if verbose else _MOST_DETAILED]:
                 about = wording.background_lines(self.background(case))
-                findings = wording.finding_lines(wording.failures(case), verbose=verbose)
+                findings = wording.finding_lines(case.failures, verbose=verbose)
                 body += [Line(f"  {case.name}"), *wording.indented(about + findings, 4)]
             body += wording.change_lines(self.diff, verbose=verbose)
         names = wording.some([member.name for member in self.members], verbose=verbose)

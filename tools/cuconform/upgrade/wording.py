@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from cuconform.console import display
 from cuconform.console.display import Line
-from cuconform.record import FAILING, CaseResult, Finding, Record
+from cuconform.record import FAILING, Finding, Record
 from cuconform.record.axes import format_when
 from cuconform.support.errors import one_line, plural
 from cuconform.upgrade.changes import Change, Kind
@@ -58,8 +58,8 @@ def transition(change: Change) -> str:
     return f"{name}{change.before} -> {change.after}" if change.before or change.after else ""
 
 
-def extent(change: Change) -> str:
-    return f"{format_when(change.when)} ({plural(change.count, 'variant')})" if change.count else ""
+def extent(of: Change | Finding) -> str:
+    return f"{format_when(of.when)} ({plural(of.count, 'variant')})" if of.count else ""
 
 
 def remarks(change: Change) -> list[str]:
@@ -76,15 +76,6 @@ def reason(finding: Finding) -> str:
     return (finding.message or finding.cause).partition("\n")[0]
 
 
-def failures(case: CaseResult) -> list[Finding]:
-    return [finding for finding in case.findings if finding.status in FAILING]
-
-
-def where(finding: Finding) -> str:
-    count = plural(finding.count, "variant")
-    return f"{format_when(finding.when)} ({count})" if finding.count else ""
-
-
 def finding_lines(findings: list[Finding], *, verbose: bool, again: bool = False) -> list[Line]:
     """Every finding, however many: the one that was left out may be the one that matters."""
     lines = []
@@ -92,7 +83,7 @@ def finding_lines(findings: list[Finding], *, verbose: bool, again: bool = False
         why = reason(finding)
         lines.append(Line(why if verbose or not why[_WIDTH:] else why[:_WIDTH] + "..."))
         if findings[1:] and finding.count:
-            lines.append(Line(f"  {finding.status} {where(finding)}", "dim"))
+            lines.append(Line(f"  {finding.status} {extent(finding)}", "dim"))
         if again and finding.command and (verbose or number < _MOST_CHANGES):
             lines.append(Line(f"again: {finding.command}", "cyan"))
     return lines

@@ -92,7 +92,7 @@ def _entries(case: CaseResult, settings: Settings) -> Iterator[KnownFailure]:
     # A record that another program wrote need not have findings.
     for status in sorted(FAILING):
         cells = mask_of(n for n in range(size) if case.verdicts[n] == LETTER[status]) & ~told
-        if cells or (status == case.status and not case.itemized and not wording.failures(case)):
+        if cells or (status == case.status and not case.itemized and not case.failures):
             yield entry(status, cells, status)
 
 

@@ -51,7 +51,7 @@ def _explain(gpu: health.GpuHealth) -> None:
     terminal.note(f"device {gpu.name}: {gpu.why}")
     failed = [case for case in gpu.record.cases if case.failed] if gpu.record else []
     for case in failed[:3]:
-        for finding in wording.failures(case)[:1]:
+        for finding in case.failures[:1]:
             terminal.note(f"{case.name}: {wording.reason(finding)}\nagain: {finding.command}")
 
 
