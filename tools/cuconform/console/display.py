@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cuconform.console.exporting import export_command
@@ -23,7 +23,7 @@ from cuconform.record import (
     gravest,
 )
 from cuconform.record.axes import format_axes, format_when
-from cuconform.support.errors import plural
+from cuconform.support.errors import one_line, plural
 
 REFERENCE_NOTICE = "This is the CPU reference driver: the results are no statement about any GPU."
 STYLES = {
@@ -45,6 +45,17 @@ _MOST_CAUSES = 12
 class Line(NamedTuple):
     text: str
     style: str = ""
+
+
+def plain(lines: Iterable[Line]) -> str:
+    """With no style, and with no text that forges a line of its own."""
+    return "\n".join(one_line(line.text) for line in lines)
+
+
+def section(title: str, body: Iterable[Line]) -> list[Line]:
+    """Nothing, if the body is empty."""
+    lines = list(body)
+    return [Line(""), Line(title, "bold"), *lines] if lines else []
 
 
 def _indented(text: str, depth: int, style: str = "") -> list[Line]:
@@ -113,9 +124,8 @@ def case_line(case: CaseResult) -> Line:
 def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = True) -> list[Line]:
     lines = _indented(textwrap.fill(case.purpose, 96), 2) if case.status in FAILING else []
     lines += _indented(f"known: {case.expected_failure}", 2) if case.expected_failure else []
-    lines += [Line("  no verdict, as this is not the driver's doing", "yellow")] * bool(
-        case.mistake
-    )
+    if case.mistake:
+        lines.append(Line("  no verdict, as this is not the driver's doing", "yellow"))
     shown = case.findings if full else case.findings[:_MOST_FINDINGS]
     offer = export_command(case.name, shown[0], program_name()) if shown else ""
     for finding in shown:
@@ -127,9 +137,8 @@ def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = Tr
         lines.append(Line(f"  and {plural(hidden, 'more finding')}; see them with -v"))
     for name in case.rules if case.status in FAILING else []:
         if rule := rules.get(name):
-            lines += _indented(
-                textwrap.fill(rule.quoted(name), 96, subsequent_indent="  "), 2, "dim"
-            )
+            quoted = textwrap.fill(rule.quoted(name), 96, subsequent_indent="  ")
+            lines += _indented(quoted, 2, "dim")
     for observation in case.observations if full else []:
         for seen in observation.values:
             when = "(racy)" if observation.racy else format_when(seen.when)
@@ -161,33 +170,34 @@ def transcripts(case: CaseResult) -> list[Line]:
     return lines
 
 
-def _causes(cases: list[CaseResult], statuses: frozenset[str], title: str) -> list[Line]:
-    ranked = causes.group(cases, statuses)
-    lines = [Line(""), Line(title, "bold")] if ranked else []
+def _more_causes(ranked: Sequence[object]) -> list[Line]:
+    more = len(ranked[_MOST_CAUSES:])
+    return [Line(f"  and {plural(more, 'more cause')}")] if more else []
+
+
+def _variants_in(count: int) -> str:
+    return f"{plural(count, 'variant')} in " if count else ""
+
+
+def _not_judged(record: Record) -> Iterator[Line]:
+    statuses = ("inconclusive", "unsupported")
+    cases = (case for case in record.cases if case.status in statuses and not case.needs_gpu_faults)
+    ranked = causes.group((c, f) for c in cases for f in c.findings if f.status in statuses)
     for cause in ranked[:_MOST_CAUSES]:
-        counts = cause.variants
-        extent = plural(len(counts), "case") + ", such as " if len(counts) > 1 else ""
-        variants = f"{plural(total, 'variant')} in " if (total := sum(counts.values())) else ""
-        words = str(cause)[: 2 * _WIDTH]
-        text = f"  {cause.status}: {words} ({variants}{extent}{next(iter(counts))})"
-        lines.append(Line(text, STYLES[cause.status]))
-    if ranked[_MOST_CAUSES:]:
-        lines.append(Line(f"  and {plural(len(ranked) - _MOST_CAUSES, 'more cause')}"))
-    return lines
-
-
-def _extent(item: leads.Item) -> str:
-    variants = sum(failure.finding.count for failure in item.failures)
-    return (f"{plural(variants, 'variant')} in " if variants else "") + plural(
-        len(item.cases), "case"
-    )
+        first, *others = counts = cause.variants
+        extent = _variants_in(sum(counts.values()))
+        extent += f"{plural(len(counts), 'case')}, such as {first}" if others else first
+        yield Line(f"  {cause.status}: {str(cause)[: 2 * _WIDTH]} ({extent})", STYLES[cause.status])
+    yield from _more_causes(ranked)
 
 
 def _item(item: leads.Item) -> list[Line]:
     case, finding = item.simplest.case, item.simplest.finding
     status = gravest(failure.finding.status for failure in item.failures)
+    extent = _variants_in(sum(failure.finding.count for failure in item.failures))
+    extent += plural(len(item.cases), "case")
     if item.title:
-        text = f"  {status}: {item.title[: 2 * _WIDTH]} ({_extent(item)}; simplest: {case.name})"
+        text = f"  {status}: {item.title[: 2 * _WIDTH]} ({extent}; simplest: {case.name})"
         return [Line(text, STYLES[status])]
     shared = [
         f"under the rules {item.rule}" if item.rule else "",
@@ -199,19 +209,16 @@ def _item(item: leads.Item) -> list[Line]:
     seen = f"expected '{finding.expected}', got '{finding.actual}'"
     seen = seen if finding.expected or finding.actual else finding.cause
     return [
-        Line(f"  {status}: {what[: 2 * _WIDTH]} ({_extent(item)}{others})", STYLES[status]),
+        Line(f"  {status}: {what[: 2 * _WIDTH]} ({extent}{others})", STYLES[status]),
         Line(f"    simplest  {case.name}: {seen[:_WIDTH]}"),
     ]
 
 
-def _by_cause(items: list[leads.Item]) -> list[Line]:
-    lines = [Line(""), Line("Failures by cause", "bold")]
-    lines += [line for item in items[:_MOST_CAUSES] for line in _item(item)]
-    if items[_MOST_CAUSES:]:
-        lines.append(Line(f"  and {plural(len(items) - _MOST_CAUSES, 'more cause')}"))
+def _by_cause(items: list[leads.Item]) -> Iterator[Line]:
+    yield from (line for item in items[:_MOST_CAUSES] for line in _item(item))
+    yield from _more_causes(items)
     if not all(item.title for item in items):
-        lines.append(Line(f"  {_INFERRED}", "dim"))
-    return lines
+        yield Line(f"  {_INFERRED}", "dim")
 
 
 def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[CaseResult]:
@@ -222,13 +229,10 @@ def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[Ca
     return (list(simplest.values()) or failed)[:_MOST_CASES]
 
 
-def _defects(record: Record) -> list[Line]:
-    met = accepted.defects_in(record.driver, (case for case in record.cases if case.defects))
-    lines = [Line(""), Line("Known defects, the most harmful first", "bold")] if met else []
-    for defect in met:
-        lines.append(Line(f"  {defect.title} ({known.HARMS[defect.harm]})"))
-        lines += _indented(textwrap.fill(defect.avoid, 96), 4, "dim")
-    return lines
+def _defects(record: Record) -> Iterator[Line]:
+    for defect in accepted.defects_in(record.driver, (c for c in record.cases if c.defects)):
+        yield Line(f"  {defect.title} ({known.HARMS[defect.harm]})")
+        yield from _indented(textwrap.fill(defect.avoid, 96), 4, "dim")
 
 
 def report(record: Record, marked: Sequence[Line] = (), *, verbose: bool = False) -> list[Line]:
@@ -247,27 +251,28 @@ def report(record: Record, marked: Sequence[Line] = (), *, verbose: bool = False
     if len(failed) > len(shown):
         more = plural(len(failed) - len(shown), "more failing case")
         lines += [Line(""), Line(f"{more}; see them with -v, or in the record")]
-    if items:
-        lines += _by_cause(items)
-    unjudged = [case for case in record.cases if case.status in ("inconclusive", "unsupported")]
-    unjudged = [case for case in unjudged if not case.needs_gpu_faults]
-    lines += _causes(unjudged, frozenset({"inconclusive", "unsupported"}), "Not judged")
-    if fixed := [case for case in record.cases if case.unexpected_pass]:
-        lines += [Line(""), Line("Unexpected passes; narrow or drop these known failures", "bold")]
-        lines += [Line(f"  XPASS {case.name}: {case.unexpected_pass}", "yellow") for case in fixed]
+    lines += section("Failures by cause", _by_cause(items))
+    lines += section("Not judged", _not_judged(record))
+    fixed = (f"  XPASS {c.name}: {c.unexpected_pass}" for c in record.cases if c.unexpected_pass)
+    advice = "Unexpected passes; narrow or drop these known failures"
+    lines += section(advice, (Line(text, "yellow") for text in fixed))
     if record.gave_up:
         first, _, rest = f"Gave up, as {record.gave_up}".partition("\n")
         lines += [Line(""), Line(first, STYLES["fail"]), *_indented(rest, 2)]
-    lines += _defects(record) if verbose else []
+    lines += section("Known defects, the most harmful first", _defects(record)) if verbose else []
     remarks = (Line(text, "yellow") for text in accepted.remarks(record))
     return [*lines, *marked, Line(""), *remarks, totals(record)]
 
 
-def totals(record: Record) -> Line:
-    summary = record.summary
-    counts = [f"{count} {status}" for status, count in summary.statuses.items()]
+def status_counts(record: Record) -> list[str]:
+    counts = [f"{count} {status}" for status, count in record.summary.statuses.items()]
     if expected := sum(bool(case.expected_failure) for case in record.cases):
         counts.append(f"{plural(expected, 'failure')} expected")
+    return counts
+
+
+def totals(record: Record) -> Line:
+    summary, counts = record.summary, status_counts(record)
     if fixed := sum(bool(case.unexpected_pass) for case in record.cases):
         counts.append(f"{fixed} passed unexpectedly")
     if record.incomplete:

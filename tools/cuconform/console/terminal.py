@@ -28,7 +28,7 @@ def show(lines: Iterable[display.Line]) -> None:
         styled = (Text(one_line(line.text), line.style) for line in lines)
         Console(soft_wrap=True).print(Text("\n").join(styled))
     else:
-        print("\n".join(one_line(line.text) for line in lines), flush=True)
+        print(display.plain(lines), flush=True)
 
 
 class RunProgress(Listener):

@@ -45,12 +45,8 @@ def lack_of(finding: Finding) -> str:
     return finding.cause if finding.result == "NOT_SUPPORTED" else ""
 
 
-def group(cases: list[CaseResult], statuses: frozenset[str]) -> list[Cause]:
-    """The causes of the findings with these statuses, the most widespread first."""
-    return of_findings((case, f) for case in cases for f in case.findings if f.status in statuses)
-
-
-def of_findings(findings: Iterable[tuple[CaseResult, Finding]]) -> list[Cause]:
+def group(findings: Iterable[tuple[CaseResult, Finding]]) -> list[Cause]:
+    """The most widespread first."""
     causes: dict[tuple[str, str], Cause] = {}
     for case, finding in findings:
         key = (finding.status, lack_of(finding) or finding.cause)

@@ -195,6 +195,6 @@ def items(record: Record) -> list[Item]:
             plain[causes.lack_of(finding)].append(Failure(case, finding))
     found = list(_inferred(record, plain.pop("", [])))
     for group in plain.values():
-        [cause] = causes.of_findings((each.case, each.finding) for each in group)
+        [cause] = causes.group((each.case, each.finding) for each in group)
         found.append(Item(group, str(cause)))
     return sorted(found, key=lambda item: -len(item.cases))

@@ -51,8 +51,7 @@ def _nodes(survey: Survey, anchors: dict[int, str]) -> list[Node]:
 
 
 def render(survey: Survey) -> str:
-    groups = [group for section in survey.sections for group in section.groups]
-    anchors = {id(group): f"group-{number}" for number, group in enumerate(groups, 1)}
+    anchors = {id(group): f"group-{number}" for number, group in enumerate(survey.groups, 1)}
     nodes = _nodes(survey, anchors)
     states: dict[tuple[str, str], list[Node]] = defaultdict(list)
     for node in sorted(nodes, key=lambda node: "tfciup".index(node.mark)):

@@ -63,8 +63,7 @@ def _case(parent: Element, case: CaseResult, run: Record) -> None:
 def _diff(parent: Element, diff: Diff, strict: bool) -> None:
     for name in dict.fromkeys(change.case for change in diff.changes):
         own = Diff([change for change in diff.changes if change.case == name])
-        lines = wording.change_lines(own, verbose=True)
-        text = "\n".join(one_line(line.text) for line in lines).strip()
+        text = display.plain(wording.change_lines(own, verbose=True)).strip()
         test = _add(parent, "testcase", classname=f"diff.{area_of(name)}", name=name)
         if own.exit_code(strict=strict):
             said = [f"{wording.transition(c)} {wording.extent(c)}".strip() for c in own.changes]
@@ -82,8 +81,8 @@ def _diff(parent: Element, diff: Diff, strict: bool) -> None:
 
 def _relevance(root: Element, lines: list[display.Line]) -> None:
     if lines:
-        text = "\n".join(one_line(line.text) for line in lines).strip()
-        _add(_add(root, "testsuite", name="your program"), "system-out", text)
+        suite = _add(root, "testsuite", name="your program")
+        _add(suite, "system-out", display.plain(lines).strip())
 
 
 def render(overview: Overview) -> str:
@@ -122,7 +121,7 @@ def render_survey(survey: Survey) -> str:
     for section in survey.sections:
         tests = _add(root, "testsuite", name=section.title or "rollout")
         for number, group in enumerate(section.groups, 1):
-            text = "\n".join(one_line(line.text) for line in group.lines(verbose=True))
+            text = display.plain(group.lines(verbose=True))
             add_test(tests, f"group {number}, {group.title}", group.code, group.summary, text)
     tests = _add(root, "testsuite", name="fleet")
     for note in survey.notes:

@@ -11,7 +11,7 @@ from cuconform.console.exporting import export_command
 from cuconform.record import FAILING, CaseResult, Record
 from cuconform.report import uncalled
 from cuconform.report.overview import Overview
-from cuconform.support.errors import one_line, printable
+from cuconform.support.errors import printable
 from cuconform.upgrade import wording
 from cuconform.upgrade.survey import Survey
 from cuconform.upgrade.survey import lines as survey_lines
@@ -30,7 +30,7 @@ def _code(text: str) -> str:
 
 
 def _block(lines: Iterable[display.Line]) -> str:
-    text = "\n".join(one_line(line.text) for line in lines).strip("\n")
+    text = display.plain(lines).strip("\n")
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
 
 
@@ -70,19 +70,16 @@ def _uncalled(run: Record) -> list[str]:
 
 def render_survey(survey: Survey) -> str:
     parts = [f"# cuconform: {survey.headline}", _block(survey_lines(survey, verbose=False))]
-    groups = (group for section in survey.sections for group in section.groups)
-    parts += _exports(case for group in groups for case in group.to_report)
+    parts += _exports(case for group in survey.groups for case in group.to_report)
     return "\n\n".join(parts) + "\n"
 
 
 def render(overview: Overview) -> str:
-    labels = overview.labels
-    parts = [f"# cuconform: {overview.verdict().headline}"]
+    labels, own = overview.labels, overview.verdict()
+    parts = [f"# cuconform: {own.headline}"]
     parts += [f"> {display.REFERENCE_NOTICE}"] if overview.on_reference else []
     if not overview.diffs:
-        parts.append(
-            _block(map(display.Line, [*overview.verdict().detail.split("\n"), *overview.advice]))
-        )
+        parts.append(_block(map(display.Line, [*own.detail.split("\n"), *overview.advice])))
     for title, diff, verdict in overview.comparisons():
         parts += [f"## {_code(title)}: {verdict.headline}", f"{verdict.detail}."]
         if lines := wording.caveat_lines(diff) + wording.change_lines(diff):

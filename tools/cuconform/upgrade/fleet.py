@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from cuconform.console import display
 from cuconform.judging import accepted
 from cuconform.record import FAILING, exits
 from cuconform.record.exits import worst_exit_code
@@ -47,14 +48,11 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache
     waived = ("inconclusive", *FAILING)
     others = Diff([c for c in diff.changes if c.observation or c.after not in waived])
     code = exits.exit_code(run, allow_inconclusive=terms.allow_inconclusive)
-    counts = [f"{count} {status}" for status, count in run.summary.statuses.items()]
-    if expected := sum(bool(case.expected_failure) for case in run.cases):
-        counts.append(f"{plural(expected, 'failure')} expected")
     return Group(
         members,
         code or others.exit_code(strict=terms.strict),
         f"{'odd' if odd else 'norm'}: {survey.drivers_of(members)}",
-        ", ".join(counts),
+        ", ".join(display.status_counts(run)),
         diff,
         [case for case in run.cases if case.failed],
         {case.name for case in norm.run.cases if odd and case.failed},

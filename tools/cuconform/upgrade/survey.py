@@ -100,9 +100,13 @@ class Survey:
     off_driver: list[Member]
     programs: Programs
 
+    @property
+    def groups(self) -> list[Group]:
+        return [group for section in self.sections for group in section.groups]
+
     def relevance(self, *, verbose: bool = False) -> list[Line]:
-        groups = [group for section in self.sections for group in section.groups]
-        runs, diffs = [each.members[0].run for each in groups], [each.diff for each in groups]
+        runs = [group.members[0].run for group in self.groups]
+        diffs = [group.diff for group in self.groups]
         return relevance.lines(self.programs, runs, diffs, verbose=verbose)
 
     @property
