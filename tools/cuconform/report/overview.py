@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from cuconform.console import display
 from cuconform.judging import accepted
@@ -15,12 +15,7 @@ from cuconform.support.errors import one_line, plural
 from cuconform.upgrade import relevance, wording
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import SAME_MODULE, Terms
-
-
-class Verdict(NamedTuple):
-    code: int  # as `run` or `diff` would exit
-    headline: str
-    detail: str
+from cuconform.upgrade.wording import Verdict
 
 
 def _settings(run: Record) -> str:
@@ -58,8 +53,7 @@ class Overview:
     @property
     def advice(self) -> list[str]:
         """Which failures of a lone run are known. A diff has advice of its own."""
-        run = self.runs[0]
-        return [] if self.diffs else accepted.remarks(run)
+        return [] if self.diffs else accepted.remarks(self.runs[0])
 
     @property
     def wrong_driver(self) -> str:
@@ -87,25 +81,13 @@ class Overview:
     def comparisons(self) -> list[tuple[str, Diff, Verdict]]:
         baseline, *others = self.labels
         return [
-            (
-                f"{baseline} → {label}",
-                diff,
-                Verdict(
-                    diff.exit_code(strict=self.terms.strict),
-                    wording.headline(diff, strict=self.terms.strict),
-                    wording.tally(diff),
-                ),
-            )
+            (f"{baseline} → {label}", diff, wording.verdict_on(diff, strict=self.terms.strict))
             for label, diff in zip(others, self.diffs)
         ]
 
     def verdict(self) -> Verdict:
         if not self.diffs:
-            own = run_verdict(self.runs[0], self.terms.allow_inconclusive)
-            if not self.wrong_driver:
-                return own
-            headline = own.headline if own.code == 1 else "Wrong driver"
-            return Verdict(1, headline, f"{one_line(self.wrong_driver)}\n{own.detail}")
+            return self._verdict_on_lone_run()
         verdicts = [(title, verdict) for title, _, verdict in self.comparisons()]
         code = worst_exit_code(verdict.code for _, verdict in verdicts)
         headline = next(verdict.headline for _, verdict in verdicts if verdict.code == code)
@@ -114,15 +96,16 @@ class Overview:
         details += [f"{text[0].upper()}{text[1:]}." for text in dict.fromkeys(limits)]
         return Verdict(code, headline, "\n".join(details))
 
-
-def run_verdict(run: Record, allow_inconclusive: bool) -> Verdict:
-    code = exits.exit_code(run, allow_inconclusive=allow_inconclusive)
-    totals = one_line(display.totals(run).text)
-    why = one_line(exits.why_unjudged(run, allow_inconclusive=allow_inconclusive))
-    totals = f"{why}\n{totals}" if why else totals
-    if code == 2:
-        return Verdict(code, "No verdict", totals)
-    if failed := sum(case.failed for case in run.cases):
-        return Verdict(code, f"{plural(failed, 'case')} failed", totals)
-    excused = any(case.expected_failure for case in run.cases)
-    return Verdict(code, "Only known failures" if excused else "No case failed", totals)
+    def _verdict_on_lone_run(self) -> Verdict:
+        run = self.runs[0]
+        why = exits.why_unjudged(run, allow_inconclusive=self.terms.allow_inconclusive)
+        said = filter(None, [self.wrong_driver, why, display.totals(run).text])
+        detail = "\n".join(map(one_line, said))
+        if failed := sum(case.failed for case in run.cases):
+            return Verdict(1, f"{plural(failed, 'case')} failed", detail)
+        if self.wrong_driver:
+            return Verdict(1, "Wrong driver", detail)
+        if why:
+            return Verdict(2, "No verdict", detail)
+        excused = any(case.expected_failure for case in run.cases)
+        return Verdict(0, "Only known failures" if excused else "No case failed", detail)

@@ -37,8 +37,8 @@ def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
         diff = terms.changes(replace(old.run, gpu=replace(old.run.gpu, uuid="")), new.run, cache)
         if (key := _likeness(diff)) not in groups:
             relevance.rank(diff, old.run, new.run, terms.programs)
-            summary = f"{wording.headline(diff, strict=terms.strict)}. {wording.tally(diff)}."
-            groups[key] = Group([], diff.exit_code(strict=terms.strict), "", summary, diff)
+            verdict = wording.verdict_on(diff, strict=terms.strict)
+            groups[key] = Group([], verdict.code, "", verdict.line().text, diff)
         one_of_its_node = not new.run.gpu.uuid and old.run.host.name == new.run.host.name
         groups[key].members.append(
             Member(new.path, replace(new.run, gpu=old.run.gpu)) if one_of_its_node else new

@@ -179,5 +179,4 @@ def lines(survey: Survey, *, verbose: bool) -> list[Line]:
     shown += [Line(f"unreadable: {problem}", "yellow") for problem in unreadable]
     if more := len(survey.unreadable) - len(unreadable):
         shown.append(Line(f"and {plural(more, 'more unreadable file')}; use -v", "yellow"))
-    verdict = Line(f"{survey.headline}. {survey.detail}.", wording.VERDICT_STYLES[survey.code])
-    return [*shown, verdict]
+    return [*shown, wording.Verdict(survey.code, survey.headline, survey.detail).line()]

@@ -44,7 +44,8 @@ class Terms:
         if self.wants(run.driver):
             return ""
         gpu = f"{run.host.name}:{run.gpu.ordinal}" if run.host.name else "the GPU"
-        return f"{gpu} is on {wording.version_name(run)}{other_module(run)}, not {self.want_driver}"
+        version = run.driver.version or f"{wording.driver_name(run)}, of no known version"
+        return f"{gpu} is on {version}{other_module(run)}, not {self.want_driver}"
 
     def changes(self, old: Record, new: Record, cache: ChangeCache | None = None) -> Diff:
         """Leaves out what a fleet says once for all its GPUs."""

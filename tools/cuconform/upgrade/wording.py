@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from cuconform.console import display
 from cuconform.console.display import Line
@@ -29,6 +30,15 @@ _MOST_NAMES = 8
 _WIDTH = 200
 
 
+class Verdict(NamedTuple):
+    code: int  # as the command would exit
+    headline: str
+    detail: str
+
+    def line(self) -> Line:
+        return Line(f"{self.headline}. {self.detail}.", VERDICT_STYLES[self.code])
+
+
 def driver_name(run: Record) -> str:
     """Short, such as `580.178.04` or `reference + libshim.so`."""
     driver = run.driver
@@ -36,10 +46,6 @@ def driver_name(run: Record) -> str:
     if driver.reference and driver.path.endswith("/reference/libcuda.so.1"):
         name = "reference"
     return one_line(" + ".join([name, *(PurePosixPath(path).name for path in driver.preload)]))
-
-
-def version_name(run: Record) -> str:
-    return run.driver.version or f"{driver_name(run)}, of no known version"
 
 
 def identify(run: Record) -> str:
@@ -127,6 +133,10 @@ def tally(diff: Diff) -> str:
     return "; ".join([f"{plural(diff.compared, 'case')} compared", *counts])
 
 
+def verdict_on(diff: Diff, *, strict: bool) -> Verdict:
+    return Verdict(diff.exit_code(strict=strict), headline(diff, strict=strict), tally(diff))
+
+
 def _change_lines(change: Change, verbose: bool) -> list[Line]:
     said = f"[{'; '.join(remarks(change))}]" if remarks(change) else ""
     text = " ".join(filter(None, (transition(change), extent(change), said)))
@@ -158,13 +168,13 @@ def change_lines(diff: Diff, *, verbose: bool = False) -> list[Line]:
 
 
 def _surface_lines(diff: Diff, verbose: bool) -> list[Line]:
-    lines = [Line(""), Line("The driver's surface", "bold")] if diff.surface else []
+    lines = []
     for heading, names in diff.surface.items():
         shown = names if verbose else names[:_MOST_CASES]
         lines += [Line(f"  {heading}"), *(Line(f"    {name}") for name in shown)]
         if more := len(names) - len(shown):
             lines.append(Line(f"    and {more:,} more; see them with -v"))
-    return lines
+    return display.section("The driver's surface", lines)
 
 
 def caveat_lines(diff: Diff) -> list[Line]:
@@ -182,12 +192,5 @@ def diff_lines(
     lines = [Line(f"old  {identify(old)}"), Line(f"new  {identify(new)}")]
     if old.driver.reference and new.driver.reference:
         lines.append(Line(display.REFERENCE_NOTICE, "yellow"))
-    style = VERDICT_STYLES[diff.exit_code(strict=strict)]
-    return [
-        *lines,
-        *change_lines(diff, verbose=verbose),
-        *more,
-        Line(""),
-        *caveat_lines(diff),
-        Line(f"{headline(diff, strict=strict)}. {tally(diff)}.", style),
-    ]
+    lines += [*change_lines(diff, verbose=verbose), *more, Line("")]
+    return [*lines, *caveat_lines(diff), verdict_on(diff, strict=strict).line()]
