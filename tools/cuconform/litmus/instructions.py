@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cuconform.litmus.model import LOAD_CACHING, STORE_CACHING, Instruction, Operand
-from cuconform.litmus.tokens import Token, Tokens
+from cuconform.litmus.tokens import NUMBER, REGISTER, Token, Tokens
 from cuconform.support.errors import suggest
 
 ARITHMETIC = ("add", "sub", "mul", "and", "or", "xor")
@@ -61,9 +61,9 @@ def _modifiers(tokens: Tokens, opcode: Token) -> tuple[str, str, str, str]:
 
 
 def _operand(tokens: Tokens) -> Operand:
-    if tokens.at_register():
+    if tokens.at(REGISTER):
         return tokens.register()
-    if not tokens.peek().is_number:
+    if not tokens.at(NUMBER):
         tokens.unexpected(tokens.peek(), "a number or a register")
     return tokens.number()
 
@@ -76,7 +76,7 @@ def read_instruction(tokens: Tokens) -> Instruction:
     if name not in ("st", "red"):
         target = tokens.register()
         tokens.expect(",")
-    if name == "mov" or (name == "ld" and tokens.peek().is_number):
+    if name == "mov" or (name == "ld" and tokens.at(NUMBER)):
         return Instruction("mov", target=target, sources=(_operand(tokens),))
     sources = []
     if name in ARITHMETIC:

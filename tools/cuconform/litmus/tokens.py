@@ -10,7 +10,7 @@ from cuconform.support.errors import CaseError
 
 _IGNORED = re.compile(r"(?:\s+|\(\*.*?\*\)|//[^\n]*)*", re.DOTALL)
 _TOKEN = re.compile(r'"[^"]*"|-?[0-9]\w*|[A-Za-z_][\w.]*|/\\|\\/|==|!=|\(\*|.', re.ASCII)
-_NUMBER = re.compile(r"-?(?:[0-9]{1,20}|0x[0-9a-fA-F]{1,16})")
+NUMBER, REGISTER = r"-?(?:[0-9]{1,20}|0x[0-9a-fA-F]{1,16})", r"r[0-9]+"
 
 
 class Token(NamedTuple):
@@ -20,10 +20,6 @@ class Token(NamedTuple):
     @property
     def shown(self) -> str:
         return f"'{self.text[:40]}'" if self.text else "the end of the file"
-
-    @property
-    def is_number(self) -> bool:
-        return bool(_NUMBER.fullmatch(self.text))
 
 
 class Tokens:
@@ -63,8 +59,7 @@ class Tokens:
         return found
 
     def expect(self, text: str) -> None:
-        if not self.accept(text):
-            self.unexpected(self.peek(), f"'{text}'")
+        self.take_like(re.escape(text), f"'{text}'")
 
     def skip_line(self) -> None:
         end = self._text.find("\n", self._at)
@@ -72,29 +67,28 @@ class Tokens:
 
     def number(self) -> int:
         """A constant, as a signed 32-bit value."""
-        token = self.take()
-        if not token.is_number:
-            self.unexpected(token, "a number")
-        value = int(token.text, 16 if "x" in token.text else 10)
+        start, text = self.peek(), self.take_like(NUMBER, "a number")
+        value = int(text, 16 if "x" in text else 10)
         if not -(2**31) <= value < 2**32:
-            self.fail(token, f"{token.text} does not fit in 32 bits")
+            self.fail(start, f"{text} does not fit in 32 bits")
         return (value + 2**31) % 2**32 - 2**31
 
-    def at_register(self) -> bool:
-        return bool(re.fullmatch(r"r[0-9]+", self.peek().text))
+    def at(self, pattern: str) -> bool:
+        return bool(re.fullmatch(pattern, self.peek().text))
+
+    def take_like(self, pattern: str, wanted: str) -> str:
+        if not self.at(pattern):
+            self.unexpected(self.peek(), wanted)
+        return self.take().text
 
     def register(self) -> str:
-        if not self.at_register():
-            self.unexpected(self.peek(), "a register such as r0")
-        return self.take().text
+        return self.take_like(REGISTER, "a register such as r0")
 
     def location(self) -> str:
         bracketed = self.accept("[")
-        if self.at_register():
+        if self.at(REGISTER):
             self.fail(self.peek(), "addresses in registers are not supported; name a location")
-        token = self.take()
-        if not re.fullmatch(r"[A-Za-z_]\w*", token.text):
-            self.unexpected(token, "a location")
+        name = self.take_like(r"[A-Za-z_]\w*", "a location")
         if bracketed:
             self.expect("]")
-        return token.text
+        return name
