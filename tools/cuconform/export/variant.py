@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from cuconform.options import RunOptions
 from cuconform.record import Axes, Finding, Record
 from cuconform.record.model import function_of
 from cuconform.runner import drivers, events, gpulock
-from cuconform.runner.description import PEER, Description
+from cuconform.runner.description import PEER
 from cuconform.runner.process import Died, Launch, Runner
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
@@ -31,9 +32,10 @@ _MOST_QUOTED = 3  # rules
 @dataclass
 class Chosen:
     case: Case
-    description: Description
     index: int
     axes: Axes
+    defines: Mapping[str, str]
+    checks: tuple[Check, ...]
     record: Record
     failure: Finding | None
 
@@ -65,7 +67,10 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
         first = result.findings[0]
         raise CannotJudge(f"{case.name} is {result.status} here: {first.message or first.cause}")
     axes = failure.example if failure else case.description.axes(matching[0])
-    return Chosen(case, case.description, matching[0], axes, record, failure)
+    choice, row = case.description.variants[matching[0]]
+    defines = case.description.defines[choice]
+    checks = resolve(case.directives.checks, case.description.prefixes[row], defines)
+    return Chosen(case, matching[0], axes, defines, checks, record, failure)
 
 
 def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> Logged:
@@ -80,11 +85,8 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
         "log": log,
     }
     if chosen.case.needs_two_devices:
-        launch.environment.update(
-            drivers.variables_for_pairs(
-                launch, replace(chosen.record.driver, reference=on_reference)
-            )
-        )
+        driver = replace(chosen.record.driver, reference=on_reference)
+        launch.environment.update(drivers.variables_for_pairs(launch, driver))
         peer = chosen.axes.get(PEER) or chosen.record.cases[0].axes(0)[PEER]
         request["peer"] = 1 if options.driver == "reference" else int(peer)
     lock = nullcontext() if on_reference else gpulock.holding(chosen.record.gpu.uuid, stop, notify)
@@ -93,9 +95,8 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
         try:
             event = runner.receive(120 * options.timeout_scale)
         except Died as death:
-            event = events.Variant(
-                error=events.Problem(f"the driver {death}", verdict=death.status)
-            )
+            problem = events.Problem(f"the driver {death}", verdict=death.status)
+            event = events.Variant(error=problem)
     if not isinstance(event, events.Variant):
         raise CannotJudge(getattr(event, "message", "the runner gave no variant"))
     with Runner(Launch(), scratch, stop) as reader:
@@ -108,16 +109,10 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     return Logged(event, program)
 
 
-def _checks(chosen: Chosen) -> tuple[Check, ...]:
-    choice, row = chosen.description.variants[chosen.index]
-    prefixes, defines = chosen.description.prefixes[row], chosen.description.defines[choice]
-    return resolve(chosen.case.directives.checks, prefixes, defines)
-
-
 def _require_failure(chosen: Chosen, own: events.Variant, model: Logged | None) -> None:
     """A program is a new process, so the variant must fail in one."""
-    each = expectations.pair(_checks(chosen), own.lines, False)
-    if each is not None and len(each) == sum(check.lines_matched for check in _checks(chosen)):
+    each = expectations.pair(chosen.checks, own.lines, False)
+    if each is not None and len(each) == sum(check.lines_matched for check in chosen.checks):
         passes = all(want.holds_for(line) for want, line in zip(each, own.lines))
     else:
         passes = model is not None and own.lines == model.event.lines
@@ -149,10 +144,8 @@ def _expected(chosen: Chosen, logged: Logged, passed: bool) -> list[expectations
     reason = event.mistake.message if event.mistake else event.unsupported or event.inconclusive
     if reason := reason or (event.error.message if event.error and passed else program.refusal):
         raise CannotJudge(reason)
-    checks = _checks(chosen)
-
     said = [(step.says, step.as_before) for step in program.steps if step.says is not None]
-    if (each := expectations.pair(checks, [line for line, _ in said], passed)) is None:
+    if (each := expectations.pair(chosen.checks, [line for line, _ in said], passed)) is None:
         raise CannotJudge("its check lines use more of FileCheck than a program can")
     for want, (line, as_before) in zip(each, said):
         if as_before and (want.is_regex or not want.holds_for(line)):
@@ -184,8 +177,8 @@ def _about(chosen: Chosen) -> list[str]:
 
 
 def _statements(chosen: Chosen) -> dict[int, str]:
-    defines = chosen.description.defines[chosen.description.variants[chosen.index][0]]
-    text = re.sub(r"\$\{?(\w+)\}?", lambda m: defines.get(m[1], m[0]), chosen.case.directives.text)
+    written = chosen.case.directives.text
+    text = re.sub(r"\$\{?(\w+)\}?", lambda m: chosen.defines.get(m[1], m[0]), written)
     return dict(enumerate(text.split("\n"), 1))
 
 
