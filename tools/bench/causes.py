@@ -4,10 +4,10 @@
     PYTHONPATH=tools python3 tools/bench/causes.py [--singles 150] [--threes 40] [--jobs 1]
 
 It draws seeded faults from the library and runs the suite on the reference with one, or with three
-at once, and with at most 32 variants of a case.
- A case that calls none of a fault's functions keeps its result from a run without faults.
-Faults that fail no case are left out. An item names a fault if it names one of the functions that
-the fault is in, or axis values that every variant has which fails under that fault alone.
+at once, and with at most 32 variants of a case. A case that calls none of a fault's functions keeps
+its result from a run without faults. Faults that fail no case are left out. An item names a fault
+if it names one of the functions that the fault is in, or axis values that every variant has which
+fails under that fault alone.
 """
 
 from __future__ import annotations
@@ -18,9 +18,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from multiprocessing import get_context
 from pathlib import Path
 
 from cuconform import suite
@@ -33,12 +31,14 @@ from cuconform.options import RunOptions
 from cuconform.record import FAILING, CaseResult, Record, function_of
 from cuconform.support import layout
 from cuconform.support.errors import Stopped
+from cuconform.support.pool import in_parallel
 from cuconform.support.scratch import scratch_folder
 
 TARGET = 0.9
 MOST_VARIANTS = 32  # of each case
 SETTING = "CUCONFORM_FAULT"
 Results = dict[str, CaseResult]
+Runs = dict[tuple[Fault, ...], Results]  # by the faults that were in them
 
 
 def stacked(faults: Sequence[Fault], scratch: Path) -> RunOptions:
@@ -85,6 +85,16 @@ class Bench:
             return {each.case.name: session.judge(*each) for each in chosen}
         return None
 
+    def each(self, draws: list[tuple[Fault, ...]], deadline: float, jobs: int) -> Runs:
+        """Those that started before the deadline, and ended in time."""
+
+        def one(*faults: Fault) -> Results | None:
+            names = set().union(*map(self.affected, faults))
+            return self.run(faults, names) if time.monotonic() < deadline else None
+
+        results = in_parallel(one, draws, len(draws), jobs, threading.Event())
+        return {faults: found for faults, found in zip(draws, results) if found is not None}
+
     def record(self, changed: Results) -> Record:
         options = RunOptions(driver="reference")
         results = list({**self.clean, **changed}.values())
@@ -93,20 +103,6 @@ class Bench:
             closing(Session(options, scratch, threading.Event())) as idle,
         ):
             return suite.record_of(idle, self._loader, options, results, 0)
-
-
-bench: Bench  # the workers inherit it
-
-
-def without_fault(names: set[str]) -> Results:
-    return bench.run([], names) or {}
-
-
-def with_faults(job: tuple[Sequence[Fault], float]) -> Results | None:
-    faults, deadline = job
-    if time.monotonic() > deadline:
-        return None
-    return bench.run(faults, set().union(*map(bench.affected, faults)))
 
 
 def names(item: leads.Item, fault: Fault, alone: Results) -> bool:
@@ -120,18 +116,16 @@ def names(item: leads.Item, fault: Fault, alone: Results) -> bool:
     return any(all(a.get(axis) in v.split("|") for a in failing) for axis, _, v in clause)
 
 
-def report(
-    singles: dict[Fault, Results], threes: list[tuple[Sequence[Fault], Results]], verbose: bool
-) -> bool:
+def report(bench: Bench, runs: Runs, verbose: bool) -> bool:
     marks: dict[str, list[bool]] = defaultdict(list)
-    for faults, results in [*(([f], r) for f, r in singles.items()), *threes]:
+    for faults, results in runs.items():
         items = leads.items(bench.record(results))
         kind = "in threes" if faults[1:] else f"singly, {faults[0].group}"
-        first = bool(items) and any(names(items[0], f, singles[f]) for f in faults)
+        first = bool(items) and any(names(items[0], f, runs[f,]) for f in faults)
         marks[f"{kind}: the first item names a fault"].append(first)
         marks[f"{kind}: as many items as faults"].append(len(items) == len(faults))
         for fault in faults if faults[1:] else []:
-            found = any(names(item, fault, singles[fault]) for item in items)
+            found = any(names(item, fault, runs[fault,]) for item in items)
             marks[f"{kind}: a fault is named by some item"].append(found)
         if verbose and not (first and len(items) == len(faults)):
             print("split " if first else "missed", *(fault.name for fault in faults))
@@ -143,33 +137,28 @@ def report(
     return bool(firsts) and sum(firsts) >= TARGET * len(firsts)
 
 
-def measure(
-    args: argparse.Namespace,
-) -> tuple[dict[Fault, Results], list[tuple[Sequence[Fault], Results]]]:
+def measure(bench: Bench, args: argparse.Namespace) -> Runs:
     dice, began = random.Random(args.seed), time.monotonic()
     every = [each.case.name for each in bench.chosen]
-    with ProcessPoolExecutor(args.jobs, get_context("fork")) as pool:
-        for part in pool.map(without_fault, [set(every[n::32]) for n in range(32)]):
-            passed = (each for each in part.values() if each.status == "pass")
-            bench.clean.update((r.name, r) for r in passed if r.seconds <= args.slowest)
+    shares = [((), set(every[n::32])) for n in range(32)]
+    for part in filter(None, in_parallel(bench.run, shares, 32, args.jobs, threading.Event())):
+        passed = (each for each in part.values() if each.status == "pass")
+        bench.clean.update((r.name, r) for r in passed if r.seconds <= args.slowest)
     # A legal fault fails nothing, and weak memory needs another personality.
     usable = [f for f in bench.faults if f.effect != "legal" and not f.personality]
     usable = [fault for fault in usable if bench.affected(fault)]
     drawn = dice.sample(usable, min(args.singles, len(usable)))
-    with ProcessPoolExecutor(args.jobs, get_context("fork")) as pool:
-        jobs = [([fault], began + args.seconds * 0.6) for fault in drawn]
-        ran = {f: r for f, r in zip(drawn, pool.map(with_faults, jobs)) if r is not None}
-        singles = {f: r for f, r in ran.items() if any(case.failed for case in r.values())}
-        trios = [dice.sample(list(singles), 3) for _ in range(args.threes * (len(singles) > 2))]
-        results = pool.map(with_faults, [(trio, began + args.seconds) for trio in trios])
-        threes = [(tuple(trio), found) for trio, found in zip(trios, results) if found]
+    ran = bench.each([(fault,) for fault in drawn], began + args.seconds * 0.6, args.jobs)
+    singles = [fault for (fault,), r in ran.items() if any(case.failed for case in r.values())]
+    trios = [tuple(dice.sample(singles, 3)) for _ in range(args.threes * (len(singles) > 2))]
+    threes = bench.each(trios, began + args.seconds, args.jobs)
     picked = sum(fault.group == PICKED for fault in singles)
     print(f"{len(drawn)} faults drawn, {len(ran)} ran in time, {len(singles)} failed a case")
     print(f"{picked} of those are picked; {len(threes)} of {len(trios)} threes ran in time")
-    return singles, list(threes)
+    return {(fault,): ran[fault,] for fault in singles} | threes
 
 
-def arguments() -> argparse.Namespace:
+def main() -> int:
     parser = argparse.ArgumentParser(description=(__doc__ or "").splitlines()[0])
     parser.add_argument("--singles", type=int, default=150)
     parser.add_argument("--threes", type=int, default=40)
@@ -179,11 +168,11 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--slowest", type=float, default=0.5, help="seconds for a case that stays")
     parser.add_argument("--seconds", type=float, default=1e6, help="start no run after these")
     parser.add_argument("-v", "--verbose", action="store_true", help="show what went wrong")
-    return parser.parse_args()
+    args = parser.parse_args()
+    with scratch_folder() as folder:
+        bench = Bench(folder, args.limit)
+        return 0 if report(bench, measure(bench, args), args.verbose) else 1
 
 
 if __name__ == "__main__":
-    given = arguments()
-    with scratch_folder() as folder:
-        bench = Bench(folder, given.limit)
-        raise SystemExit(0 if report(*measure(given), given.verbose) else 1)
+    raise SystemExit(main())
