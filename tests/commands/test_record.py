@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuconform import record
+from cuconform.console import display
 from cuconform.record import CaseResult, Driver, Finding, Record
 from cuconform.record.axes import Grid, format_cells, mask_of, parse_cells
 from cuconform.support.errors import CannotJudge
@@ -40,6 +41,13 @@ def test_a_record_reads_back_as_written_and_has_the_fixed_fields(tmp_path):
         "rules": [],
         "variants": 0,
     }
+
+
+def test_cells_far_beyond_a_case_do_not_stall_its_summary():
+    case = a_case()
+    case.status, case.verdicts = "inconclusive", "i" * 168
+    case.findings = [Finding("inconclusive", "busy", count=168, cells=f"0-{10**15}")]
+    assert "inconclusive: busy (168 variants in" in display.plain(display.report(a_record([case])))
 
 
 def test_forty_thousand_passing_variants_take_well_under_a_megabyte():
