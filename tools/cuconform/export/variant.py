@@ -100,11 +100,7 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     if not isinstance(event, events.Variant):
         raise CannotJudge(getattr(event, "message", "the runner gave no variant"))
     with Runner(Launch(), scratch, stop) as reader:
-        reader.send({"op": "program", "log": log})
-        try:
-            program = reader.receive(120)
-        except Died as death:
-            raise CannotJudge(f"cannot read the log of calls: the runner {death}") from death
+        program = reader.ask({"op": "program", "log": log}, "cannot read the log of calls", 120)
     assert isinstance(program, events.Exported)
     return Logged(event, program)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from cuconform.options import EXPECT_NONE, RunOptions
 from cuconform.runner import drivers
-from cuconform.runner.process import Died, Runner
+from cuconform.runner.process import Runner
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 
@@ -85,11 +85,7 @@ class FaultLibrary:
         options = self.wrap(RunOptions(driver="reference"), "")
         options.environment["CUCONFORM_FAULT_LIST"] = str(listed)
         with Runner(drivers.launch_for(options, self._scratch), self._scratch, stop) as runner:
-            runner.send({"op": "identify"})
-            try:
-                runner.receive(60)
-            except Died as death:
-                raise CannotJudge(f"cannot list the faults: the runner {death}") from death
+            runner.ask({"op": "identify"}, "cannot list the faults")
         if not listed.exists():
             raise CannotJudge(f"{self._path} does not load; build it again")
         return listed.read_text()

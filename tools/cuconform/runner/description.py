@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cuconform.record import Axes, Narrowed
 from cuconform.runner.events import Described, Invalid
-from cuconform.runner.process import Died, Runner
+from cuconform.runner.process import Runner
 from cuconform.support.errors import CannotJudge, CaseError
 
 PEER = "peer"  # the axis of a case for two devices; its values are ordinals
@@ -80,12 +80,9 @@ def invalid_case(event: Invalid) -> CaseError:
 
 def describe(runner: Runner, path: Path) -> Description:
     try:
-        runner.send({"op": "describe", "case": str(path)})
-        event = runner.receive(60)
+        event = runner.ask({"op": "describe", "case": str(path)}, path)
     except UnicodeEncodeError as error:
         raise CannotJudge(f"{path}: the path is not UTF-8; rename it") from error
-    except Died as death:
-        raise CannotJudge(f"{path}: the runner {death}") from death
     if isinstance(event, Invalid):
         raise invalid_case(event)
     assert isinstance(event, Described)

@@ -155,6 +155,14 @@ class Runner:
             raise self._died("crash", f"garbled its answer ({line[:60]!r})")
         return event
 
+    def ask(self, request: Mapping[str, Any], subject: object, limit: float = 60) -> events.Event:
+        """For what involves no driver under test, so that a death is no verdict."""
+        self.send(request)
+        try:
+            return self.receive(limit)
+        except Died as death:
+            raise CannotJudge(f"{subject}: the runner {death}") from death
+
     def _await_lines(self, limit: float, call_limit: Callable[[str], float] | None) -> None:
         waited = in_call = 0.0
         call = b""
