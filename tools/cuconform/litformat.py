@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -29,19 +29,19 @@ from cuconform.support import inherited, litshim, messages
 from cuconform.support.errors import CannotJudge, Stopped, printable, suggest
 from cuconform.support.scratch import scratch_folder
 
-_PARAMETERS = (
-    "driver",
-    "device",
-    "peer",
-    "preload",
-    "gpu-faults",
-    "expect",
-    "personality",
-    "seed",
-    "timeout-scale",
-    "allow-inconclusive",
-)
 _SWITCH = {None: None, "": True, "1": True, "true": True, "0": False, "false": False}
+# For each -D parameter that takes a value, the option that it sets and how that is read.
+_VALUES: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "driver": ("driver", str),
+    "device": ("device", str),
+    "peer": ("peers", lambda text: text.split(",")),
+    "preload": ("preload", lambda text: [Path(text)]),
+    "expect": ("expect", lambda text: [known.path_of(text)]),
+    "personality": ("personality", str),
+    "seed": ("seed", int),
+    "timeout-scale": ("timeout_scale", timeout_scale),
+}
+_PARAMETERS = (*_VALUES, "gpu-faults", "allow-inconclusive")
 
 
 class CaseFormat(litshim.FileBasedTest):  # type: ignore[misc]
@@ -76,25 +76,18 @@ def _switch(parameters: dict[str, str], name: str) -> bool | None:
 
 
 def _options(parameters: dict[str, str]) -> RunOptions:
-    for name in parameters:
+    options = RunOptions(gpu_faults=_switch(parameters, "gpu-faults"), keep_transcripts=True)
+    for name, text in parameters.items():
         if name not in _PARAMETERS:
             hint = suggest(name, _PARAMETERS) or f"; the parameters are {', '.join(_PARAMETERS)}"
             raise CannotJudge(f"unknown parameter -D{name}{hint}")
-    try:
-        return RunOptions(
-            driver=parameters.get("driver", "system"),
-            device=parameters.get("device", "0"),
-            peers=parameters["peer"].split(",") if "peer" in parameters else [],
-            gpu_faults=_switch(parameters, "gpu-faults"),
-            preload=[Path(parameters["preload"])] if "preload" in parameters else [],
-            expect=[known.path_of(parameters["expect"])] if "expect" in parameters else [],
-            personality=parameters.get("personality"),
-            seed=int(parameters["seed"]) if "seed" in parameters else None,
-            timeout_scale=timeout_scale(parameters.get("timeout-scale", "1")),
-            keep_transcripts=True,
-        )
-    except ValueError as error:
-        raise CannotJudge(f"bad -Dseed or -Dtimeout-scale: {error}") from error
+        if name in _VALUES:
+            option, read = _VALUES[name]
+            try:
+                setattr(options, option, read(text))
+            except ValueError as error:
+                raise CannotJudge(f"bad -D{name}: {error}") from error
+    return options
 
 
 class _Server:
