@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import multiprocessing
 import os
@@ -53,7 +52,6 @@ def in_parallel(
     waiting: deque[Future[T]] = deque()
     rest = iter(tasks)
 
-    @functools.cache  # a second signal could meet a worker in the handler of the first
     def stop_workers() -> None:
         for child in multiprocessing.active_children() if stop else []:
             child.terminate()
