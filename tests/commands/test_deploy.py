@@ -84,9 +84,25 @@ def test_the_kubernetes_script_takes_only_the_records_of_this_run(site):
     assert (done.returncode, "is not empty" in done.stdout) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("answer", "kept"), [("echo nvidia", True), (":", False), ("exit 1", True)]
+)
+def test_a_pod_names_the_runtime_class_unless_the_cluster_has_none(site, answer, kept):
+    site.stub("cuconform/bin/cuconform")
+    site.stub(
+        "path/kubectl",
+        f'case "$1 $2" in "set image") cat "$5";; "get runtimeclass") {answer};; '
+        "create*) cat >created;; esac",
+    )
+    site.cuconform("image", "out", program=("cuconform/deploy/kubernetes.sh",))
+    manifest = (site.folder / "created").read_text()
+    assert ("runtimeClassName" in manifest, "container.suite:" in manifest) == (kept, True)
+
+
 def test_node_problem_detector_waits_for_the_whole_line():
     config = json.loads((layout.PACKAGE / "deploy/node-problem-detector.json").read_text())
     [rule], [condition], plugin = config["rules"], config["conditions"], config["pluginConfig"]
+    assert plugin["skip_initial_status"]
     assert health_command.SECONDS < int(rule["timeout"][:-1]) <= int(plugin["timeout"][:-1])
     assert (plugin["max_output_length"], rule["condition"]) == (health.WIDTH, condition["type"])
 

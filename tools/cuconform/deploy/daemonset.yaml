@@ -9,6 +9,8 @@ spec:
   template:
     metadata:
       labels: { app.kubernetes.io/name: cuconform }
+      # This gives the GPUs where the Operator's NRI plugin stands in for its runtime class.
+      annotations: { nvidia.cdi.k8s.io/container.suite: management.nvidia.com/gpu=all }
     spec:
       # The label and the runtime class are those of NVIDIA's GPU Operator.
       nodeSelector: { nvidia.com/gpu.present: "true" }

@@ -25,6 +25,10 @@ program=$here/../bin/cuconform
 [[ -x $program ]] || program=$(command -v cuconform) || refuse "cuconform is not on PATH"
 
 manifest=$(k set image --local -f "$here/daemonset.yaml" "*=$1" -o yaml) || exit 2
+# With its NRI plugin on, the GPU Operator has no runtime class, and a pod that names one is refused.
+if class=$(k get runtimeclass nvidia --ignore-not-found -o name 2>/dev/null) && [[ -z $class ]]; then
+  manifest=$(grep -v '^ *runtimeClassName: nvidia$' <<<"$manifest")
+fi
 labels='{{range $key, $value := .spec.template.spec.nodeSelector}}{{$key}}={{$value}},{{end}}'
 selector=$(k create -f - -o go-template="$labels" <<<"$manifest") ||
   refuse "cannot start; if an earlier run is left over, use: kubectl delete daemonset cuconform"
