@@ -38,5 +38,5 @@ subdir('harness')
 subdir('tests')
 
 # What users need: everything but the tests.
-alias_target('binaries', runner, reference_driver, fault_driver, watcher)
-alias_target('product', runner, reference_driver, fault_driver, watcher, batches)
+alias_target('binaries', runner, client, runtimes, reference_driver, fault_driver, watcher)
+alias_target('product', runner, client, runtimes, reference_driver, fault_driver, watcher, batches)

@@ -22,12 +22,13 @@ script_sources = files(
   'script/tokens.cpp',
   'script/value_types.cpp',
   'support/files.cpp',
+  'support/symbols.cpp',
   'support/text.cpp',
 )
 script = declare_dependency(
   link_with: static_library('script', script_sources, dependencies: [api, fmt]),
   include_directories: harness_include,
-  dependencies: [api, fmt],
+  dependencies: [api, fmt, dl],
 )
 
 # One log of calls, and its views.
@@ -139,6 +140,7 @@ runner = executable(
   install_dir: data_dir,
 )
 
+subdir('client')
 subdir('reference')
 subdir('layer')
 subdir('faults')

@@ -6,7 +6,8 @@
 namespace cuconform::driver {
 namespace {
 
-[[noreturn]] void explain_start_failure(const Api& cu, const Failure& failure) {
+[[noreturn]] void explain_start_failure(const Api& cu, const Failure& failure,
+                                        bool prohibited = false) {
   const auto* failed = dynamic_cast<const CallFailed*>(&failure);
   const CUresult result = failed != nullptr ? failed->result : CUDA_ERROR_UNKNOWN;
   const std::string& path = cu.library().path();
@@ -27,7 +28,7 @@ namespace {
         "{} finds no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that a container "
         "has been given the GPU",
         path);
-  } else if (means_busy(result)) {
+  } else if (means_busy(result) || prohibited) {
     cause = "busy";
     advice = text(
         "the GPU is unavailable ({}). Another process may have filled or locked it, or a "
@@ -35,7 +36,17 @@ namespace {
         "another with --device",
         failure.what());
   }
-  throw Unusable(cause, advice, failure.call, result);
+  throw Unusable(cause, advice, failure.call, failed != nullptr ? result : CUDA_ERROR_NOT_FOUND);
+}
+
+bool has_mode(const Api& cu, CUdevice device, CUcomputemode wanted) {
+  int mode = CU_COMPUTEMODE_DEFAULT;
+  try {
+    cu.call<Id::DeviceGetAttribute>(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device);
+  } catch (const Failure&) {
+    return false;  // a partial driver need not say
+  }
+  return mode == wanted;
 }
 
 template <Id id>
@@ -75,10 +86,7 @@ int Device::architecture(const Api& cu) const {
 }
 
 bool Device::is_exclusive(const Api& cu) const {
-  int mode = CU_COMPUTEMODE_DEFAULT;
-  return cu.attempt<Id::DeviceGetAttribute>(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, handle) ==
-             CUDA_SUCCESS &&
-         mode == CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
+  return has_mode(cu, handle, CU_COMPUTEMODE_EXCLUSIVE_PROCESS);
 }
 
 std::vector<Device> start_driver(const Api& cu) {
@@ -119,7 +127,7 @@ PrimaryContext::PrimaryContext(const Api& cu, const Device& device)
   try {
     cu.call<Id::DevicePrimaryCtxRetain>(&context_, device_);
   } catch (const Failure& failure) {
-    explain_start_failure(cu, failure);
+    explain_start_failure(cu, failure, has_mode(cu, device_, CU_COMPUTEMODE_PROHIBITED));
   }
 }
 

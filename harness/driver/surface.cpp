@@ -1,30 +1,10 @@
 #include "driver/surface.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
-
-#include <cctype>
-
 #include "driver/errors.hpp"
+#include "support/symbols.hpp"
 
 namespace cuconform::driver {
 namespace {
-
-// The names that a loaded library defines or needs, each ended by a null.
-std::string_view dynamic_strings(const std::string& path) {
-  void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  link_map* map = nullptr;
-  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) return {};
-  ElfW(Addr) start = 0;
-  std::size_t size = 0;
-  for (const ElfW(Dyn)* entry = map->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_STRTAB) start = entry->d_un.d_ptr;
-    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
-  }
-  // The loader relocates the entry only where it may write to it.
-  if (start < map->l_addr) start += map->l_addr;
-  return {reinterpret_cast<const char*>(start), size};  // NOLINT(performance-no-int-to-ptr)
-}
 
 void* look_up(const Library& library, const std::string& name, int version) try {
   return library.look_up(name.c_str(), version);
@@ -55,14 +35,7 @@ std::set<std::string> exported_symbols(const Library& library) {
     symbols.emplace(function.symbol);
     if (function.twin != nullptr) symbols.emplace(function.twin);
   }
-  // Linkers keep a name that is the end of another only once.
-  const std::string_view strings = dynamic_strings(library.path());
-  for (auto at = strings.find("cu"); at != std::string_view::npos;
-       at = strings.find("cu", at + 1)) {
-    const std::string_view name = strings.substr(at, strings.find('\0', at) - at);
-    if (name.size() > 2 && std::isupper(static_cast<unsigned char>(name[2])) != 0)
-      symbols.emplace(name);
-  }
+  symbols.merge(symbols_named(library.path(), "cu"));
   std::erase_if(symbols,
                 [&](const std::string& name) { return library.exported(name.c_str()) == nullptr; });
   return symbols;

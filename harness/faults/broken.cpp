@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "api/types.hpp"
 #include "faults/launch.hpp"
 
 namespace faults {
@@ -73,6 +74,7 @@ std::optional<Fault> broken_driver(const std::string& name) {
     };
     return fault;
   }
+  if (name == "nvml-hangs") return fault;
   const std::size_t colon = name.find(':');
   if (colon == std::string::npos) return std::nullopt;
   const std::string kind = name.substr(0, colon);
@@ -84,15 +86,21 @@ std::optional<Fault> broken_driver(const std::string& name) {
     };
     return fault;
   }
-  for (const auto& [known, behave] : behaviours) {
-    if (known != kind) continue;
-    fault.act = [patterns, behave = behave](Call& call) {
-      const bool chosen = matches_any(patterns.c_str(), symbol(call.id, call.twin));
-      return chosen && strike() ? behave(call) : call.forward();
-    };
-    return watching_every_call(fault);
+  Act behave;
+  for (const auto& [known, behaviour] : behaviours) {
+    if (known == kind) behave = behaviour;
   }
-  return std::nullopt;
+  for (int code = 1; code <= CUDA_ERROR_UNKNOWN; ++code) {
+    const auto result = static_cast<CUresult>(code);
+    if (kind.starts_with("gives-") && kind.substr(6) == api::result_name(result))
+      behave = [result](Call&) { return result; };
+  }
+  if (!behave) return std::nullopt;
+  fault.act = [patterns, behave](Call& call) {
+    const bool chosen = matches_any(patterns.c_str(), symbol(call.id, call.twin));
+    return chosen && strike() ? behave(call) : call.forward();
+  };
+  return watching_every_call(fault);
 }
 
 }  // namespace faults

@@ -52,6 +52,7 @@ Faults make_every_fault() {
                          add_memory_faults,
                          add_allocator_faults,
                          add_sharing_faults,
+                         add_nvml_faults,
                          add_batch_faults,
                          add_graph_faults,
                          add_attribute_faults,
@@ -174,6 +175,10 @@ bool strike() {
   if (fault == nullptr || ++chances % fault->one_in != 0) return false;
   ++counts->strikes;
   return true;
+}
+
+bool is_chosen(const char* pattern) {
+  return chosen != nullptr && matches_any(pattern, chosen->name.c_str());
 }
 
 bool strike_lastingly() {

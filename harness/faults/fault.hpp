@@ -47,6 +47,9 @@ using Faults = std::vector<Fault>;
 bool strike();
 // For a change that outlives the call, such as a wrong function pointer.
 bool strike_lastingly();
+// For a fault outside the driver's functions, which has no `act`.
+bool is_chosen(const char* pattern);
+inline bool strikes_as(const char* name) { return is_chosen(name) && strike(); }
 
 // For the tables.
 Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
@@ -98,6 +101,7 @@ void add_launch_faults(Faults& faults);
 void add_lookup_faults(Faults& faults);
 void add_memory_faults(Faults& faults);
 void add_miscompiling_faults(Faults& faults);
+void add_nvml_faults(Faults& faults);
 void add_order_faults(Faults& faults);
 void add_sharing_faults(Faults& faults);
 namespace history {

@@ -25,6 +25,7 @@ fault_driver = shared_library(
     'lookup.cpp',
     'memory.cpp',
     'miscompiles.cpp',
+    'nvml.cpp',
     'order.cpp',
     'rewriting.cpp',
     'sharing.cpp',

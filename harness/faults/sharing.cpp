@@ -1,4 +1,4 @@
-// Faults in what two processes or two devices share.
+// Faults in what two processes or two devices share, and in what a restored process keeps.
 #include <map>
 
 #include "faults/fault.hpp"
@@ -86,6 +86,30 @@ CUdevice device_holding(CUdeviceptr address) {
   return device;
 }
 
+CUresult open_a_copy_of_peers(Call& call) {
+  const CUresult result = call.forward();
+  const CUdeviceptr shared = *call.get<CUdeviceptr*>(0);
+  if (result != CUDA_SUCCESS || device_holding(shared) == current_device()) return result;
+  real<Id::IpcCloseMemHandle>(shared);
+  return open_a_copy(call);
+}
+
+// Only a process that both gives and takes handles meets this.
+CUresult open_wrongly_after_exporting(Call& call) {
+  thread_local bool exported = false;
+  exported |= call.id == Id::IpcGetMemHandle;
+  const CUresult result = call.forward();
+  if (call.id == Id::IpcOpenMemHandle_v2 && result == CUDA_SUCCESS && exported && strike()) {
+    *call.get<CUdeviceptr*>(0) += 4;
+  }
+  return result;
+}
+
+bool follows_restore(Call& call) {
+  thread_local bool restored = false;
+  return std::exchange(restored, restored || call.id == Id::CheckpointProcessRestore);
+}
+
 bool shorten_peer_copy(Call& call) {
   return call.words[4]-- > 65536 && device_holding(call.words[0]) != device_holding(call.words[2]);
 }
@@ -126,6 +150,14 @@ void add_sharing_faults(Faults& faults) {
   const Faults added{
       {"ipc-memory-is-a-copy", "an opened allocation is a copy of the other process's",
        "ipc.memory.shared ipc.*", "cuIpcOpenMemHandle_v2 cuIpcCloseMemHandle", open_a_copy},
+      {"ipc-on-peer-is-a-copy", "an allocation that is opened on another device is a copy",
+       "peer.ipc peer.collective", "cuIpcOpenMemHandle_v2", open_a_copy_of_peers},
+      {"ipc-both-ways-is-shifted", "a process that has exported memory opens others' four bytes in",
+       "peer.collective", "cuIpcGetMemHandle cuIpcOpenMemHandle_v2", open_wrongly_after_exporting},
+      {"restore-loses-graphs", "a restored executable launches nothing", "node.checkpoint",
+       "cuCheckpointProcessRestore cuGraphLaunch", answering(CUDA_SUCCESS, follows_restore)},
+      {"restore-loses-events", "no stream waits for a restored event", "node.checkpoint",
+       "cuCheckpointProcessRestore cuStreamWaitEvent", answering(CUDA_SUCCESS, follows_restore)},
       {"ipc-opens-not-counted", "the first close unmaps memory that was opened twice",
        "ipc.memory.count", "cuIpcCloseMemHandle", after_success(close_every_reference)},
       {"ipc-handle-by-size", "an allocation gets the handle of an earlier one of its size",

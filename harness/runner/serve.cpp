@@ -65,7 +65,13 @@ class Server {
                        {"column", error.location.column},
                        {"message", error.what()}});
       } catch (const driver::Unusable& unusable) {
+        json found = json::array();
+        for (const driver::Device& each :
+             session_ ? session_->devices() : std::vector<driver::Device>())
+          found.push_back({{"name", each.name}, {"uuid", each.uuid}, {"ordinal", each.ordinal}});
         channel_.send({{"event", "unusable"},
+                       {"path", session_ ? session_->library.path() : ""},
+                       {"found", found},
                        {"cause", unusable.cause},
                        {"call", unusable.call},
                        {"code", driver::result_name(unusable.result)},

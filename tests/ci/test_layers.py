@@ -24,7 +24,13 @@ PYTHON = [
     "cli",
     "__main__",
 ]
-LIBRARIES = ["api support", "log", "script driver reference layer", "exec faults watcher", "runner"]
+LIBRARIES = [
+    "api support",
+    "log",
+    "script driver reference layer",
+    "exec client faults watcher",
+    "runner",
+]
 # "." is the files that lie directly in the folder.
 EXECUTOR = [
     "plan",

@@ -160,10 +160,16 @@ def test_health_tells_a_correct_driver_from_a_faulty_one(workspace):
     ("env", "ending"),
     [
         ({"SLURM_JOB_GPUS": "1"}, "healthy: 1 CPU reference device "),
-        ({"SLURM_JOB_GPUS": "0,1,2"}, "unhealthy: reference 2: the job was given it"),
+        (
+            {"SLURM_JOB_GPUS": "0,1,2"},
+            "unhealthy: reference 2: the driver lacks it, though the job",
+        ),
         ({"SLURM_JOB_GPUS": "1,2", "CUDA_VISIBLE_DEVICES": "1,2"}, "unhealthy: reference 1: the"),
-        ({"SLURM_JOB_GPUS": "2"}, "unhealthy: GPU 0: the job was given it"),
-        ({"SLURM_JOB_GPUS": "0", "CUCONFORM_REFERENCE_DEVICES": "x"}, "unhealthy: GPU 0: cuInit "),
+        ({"SLURM_JOB_GPUS": "2"}, "unhealthy: reference 0: NO_DEVICE from cuInit, though the job"),
+        (
+            {"SLURM_JOB_GPUS": "0", "CUCONFORM_REFERENCE_DEVICES": "x"},
+            "unhealthy: reference 0: INVALID_VALUE from cuInit",
+        ),
     ],
 )
 def test_a_prolog_checks_the_gpus_of_its_job_and_misses_none(workspace, env, ending):
@@ -183,8 +189,10 @@ def test_a_slurm_task_is_held_to_its_own_share_of_the_gpus(workspace, says):
     workspace.env.update(SLURM_PROCID="0", SLURM_JOB_GPUS="0,1,2,3")
     assert check_health(workspace, *REFERENCE, env={"CUDA_VISIBLE_DEVICES": "1"})[0] == 0
     run = ("run", *REFERENCE, *ONE_VARIANT, "--device", "all", "--out", "out")
-    assert workspace.cuconform(*run, env={"CUDA_VISIBLE_DEVICES": "0,1,2"}).returncode == 2
-    says("fleet out", 2, "-2.untested")
+    assert workspace.cuconform(*run, env={"CUDA_VISIBLE_DEVICES": "0,1,2"}).returncode == 1
+    says("fleet out", 1, "1 failing")
+    assert workspace.cuconform(*run).returncode == 0
+    says("fleet out", 0, "2 GPUs")
 
 
 def test_each_visible_slice_is_checked(workspace):
@@ -247,6 +255,14 @@ def test_health_waits_for_no_lock_and_for_no_slow_gpu(mocked):
     for stuck in ({"NAP": "600"}, {"MOCK_INIT": "time.sleep(600)"}):
         code, line, _ = check_health(mocked, "--time-limit", "1", env=stuck)
         assert (code, line.endswith(": the time limit was reached")) == (2, True), line
+
+
+def test_a_prolog_ends_before_slurm_gives_up_the_job(mocked):
+    mock_suite(mocked, a=f"time.sleep(600)\n{GOOD}")
+    settings = mocked.write("slurm.conf", "batchstarttimeout=2\n#BatchStartTimeout=600\n")
+    env = {"SLURM_SCRIPT_CONTEXT": "prolog_slurmd", "SLURM_CONF": str(settings)}
+    code, _, samples = check_health(mocked, env=env)
+    assert (code, float(samples["cuconform_health_duration_seconds"]) < 20) == (2, True)
 
 
 def test_metrics_are_replaced_whole_and_never_left_green(mocked):

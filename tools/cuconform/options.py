@@ -48,6 +48,7 @@ class Target:
     timeout_scale: float = 1.0
     environment: dict[str, str] = field(default_factory=dict)  # for the runner and RUN lines
     gpu_faults: bool | None = None  # may the GPU be made to fault? None: only the reference's
+    promised: bool = False  # a scheduler has given us the device, so it must be there
 
     def repeat(self, case: str, axes: Axes) -> Repeat:
         flags = []

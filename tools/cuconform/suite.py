@@ -86,7 +86,9 @@ def record_of(
 ) -> Record:
     death = session.supervisor.gave_up
     gave_up = f"nothing gets through this driver: it {death}" if death else ""
-    if death is GPU_FAULTED:
+    if session.driver.start_error:
+        gave_up = str(death)
+    elif death is GPU_FAULTED:
         gave_up = "the GPU faulted; --gpu-faults goes on after that"
     rules = loader.catalogue.for_record(results)
     counted = results if any(result.failed for result in results) else []

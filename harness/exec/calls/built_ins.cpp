@@ -66,6 +66,7 @@ std::size_t shared_64_each(int threads) { return 64 * static_cast<std::size_t>(t
 constexpr BuiltIn table[]{
     {"device", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.device().handle; }},
     {"peer", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.peer().handle; }},
+    {"own-process", "s32", [](Frame&) -> std::uint64_t { return getpid(); }},
     {"host-node", "s32", host_node},
     {"context", "CUcontext", [](Frame& frame) { return bits(frame.context().handle); }},
     {"own-context", "CUcontext", [](Frame& frame) { return context_named(frame, "own"); }},

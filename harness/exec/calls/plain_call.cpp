@@ -129,6 +129,9 @@ void make_plain_call(Frame& frame, const Term& call) {
   if (ending != nullptr) settle(frame, *ending);
 
   const CUresult result = frame.cu().invoke(id, arguments.data());
+  // No attribute says whether a platform has checkpoints.
+  if (result == CUDA_ERROR_NOT_SUPPORTED && name.starts_with("cuCheckpoint"))
+    throw driver::Unsupported("the driver makes no checkpoints here");
   if (result == CUDA_SUCCESS) {
     frame.ledger().note(id, arguments.data(), frame.context_or_null());
     if (ending != nullptr) ending->lifetime.end();

@@ -40,6 +40,10 @@ class Case:
         return bool(self.description and self.description.devices > 1)
 
     @property
+    def uses_client(self) -> bool:
+        return any("%client" in command for _, command in self.directives.run)
+
+    @property
     def starts_process(self) -> bool:
         """Even on a machine with one device."""
         described = self.description
@@ -98,7 +102,8 @@ class Loader:
 
     def _described(self, case: Case) -> Case:
         commands = " ".join(command for _, command in case.directives.run)
-        if "%run %s" in " ".join(commands.split()) and "--ptx" not in commands:
+        runs_itself = "%run %s" in " ".join(commands.split()) and "--ptx" not in commands
+        if runs_itself or case.uses_client:
             with self._describing:
                 case.description = self._describe(case.path)
             _check_against_variants(case.directives, case.description)

@@ -90,6 +90,8 @@ class _Ranking:
     def _add(self, case: Case, wanted: Iterable[int]) -> None:
         """As far as they were chosen and are not listed yet. RUN lines cannot be taken in parts."""
         variants = set(wanted).intersection(self._chosen[case.name].variants or [0])
+        if variants and case.uses_client:  # one process takes them all
+            variants = set(self._chosen[case.name].variants)
         new = variants.difference(self._listed.get(case.name, ()))
         if new and (case.directives.stock or case.name not in self._listed):
             self._listed.setdefault(case.name, set()).update(new)
@@ -150,6 +152,9 @@ class _Ranking:
         self._add_stored(stored.ranked[: stored.quick])
         few = len(chosen) <= _FEW_CASES
         unranked = [e for e in chosen if e.case.named or not stored.entry(e.case.path, e.case.name)]
+        unranked = [
+            e for e in unranked if e.case.named or not e.case.shipped or suits_quick(e.case)
+        ]
         others = chosen if few or not self._listed else unranked
         for case, _ in chosen:
             self._add(case, known_sample(case, stored.entry(case.path, case.name)))

@@ -25,6 +25,7 @@ from cuconform.judging.pipeline import CheckCall, Transcript, read_transcripts
 from cuconform.judging.verdict import Judged
 from cuconform.record import FAILING, CaseResult, Symptom
 from cuconform.record.symptoms import symptom_of
+from cuconform.runner import machine
 from cuconform.runner.drivers import VISIBLE
 from cuconform.runner.events import Seen, Variant
 from cuconform.runner.outcome import Outcome, Reason, mistake, reason_for, spared
@@ -59,7 +60,8 @@ def _keeping_in_front(command: str, prepend: dict[str, str]) -> str:
 class Script:
     """A case's RUN lines, which run in the folder `work`."""
 
-    def __init__(self, case: Case, bench: Bench, work: Path) -> None:
+    def __init__(self, case: Case, variants: list[int], bench: Bench, work: Path) -> None:
+        self._variants = variants
         self._case, self._bench, self._work = case, bench, work
         self._devices, self._launch = bench.devices, bench.devices.supervisor.launch
         self._calls: list[list[tuple[Transcript, Judged]]] = []  # of %check
@@ -85,6 +87,7 @@ class Script:
         if rest and self._can_go_on:
             before_own_process()
             with supervisor.alone(), supervisor.charging(self._case.path):
+                supervisor.running = self._case.path
                 self._run(rest, only_compile=False)
         cells = self._judged(result)
         supervisor.called.update(name for each in cells.values() for name in each.event.first_calls)
@@ -148,6 +151,8 @@ class Script:
             "t": [work / f"{path.stem}.tmp"],
             "T": [work],
         }
+        if self._case.uses_client:
+            words["client"] = [*self._client()]
         pattern = re.compile(rf"%(%|(?:{'|'.join(words)})\b)")
 
         def expand(name: re.Match[str]) -> str:
@@ -156,6 +161,22 @@ class Script:
         prepend = programs.launch.prepend if programs else {}
         escaped = {name: value.replace("%", "%%") for name, value in prepend.items()}
         return [(n, pattern.sub(expand, _keeping_in_front(text, escaped))) for n, text in lines]
+
+    def _client(self) -> list[str]:
+        """It is given the `vary` values of each chosen variant, and all devices if it has peers."""
+        devices, described = self._devices, self._case.description
+        assert described
+        layout.built(layout.CLIENT)  # says so if it is missing
+        command = machine.client_command(devices.driver)
+        command += ["--timeout-scale", str(max(self._launch.timeout_scale, 1))]
+        for program in dict.fromkeys(described.variants[index][0] for index in self._variants):
+            command.append(",".join(map("=".join, described.programs[program].items())))
+        if not self._case.needs_two_devices:
+            return command
+        ordinals = sorted([devices.gpu.ordinal, *devices.take_peers()])
+        names = [str(n) if devices.pair_variables else devices.uuids[n] for n in ordinals]
+        variables = {**devices.pair_variables, VISIBLE: ",".join(names)}
+        return ["env", *map("=".join, variables.items()), *command]
 
     def _serve(self, server: socket.socket, script: object) -> bool:
         """Answers the shell and its programs until it ends. False if it ran out of time."""

@@ -19,10 +19,12 @@ from cuconform.judging.devices import Devices
 from cuconform.judging.script import Script
 from cuconform.judging.statements import Statements
 from cuconform.judging.verdict import Judged
+from cuconform.judging.xids import Xids
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult, Driver, Gpu
-from cuconform.runner import drivers
+from cuconform.runner import drivers, starting
 from cuconform.runner.description import PEER
+from cuconform.runner.events import CannotStart
 from cuconform.runner.process import Runner
 from cuconform.runner.supervisor import Supervisor
 
@@ -38,6 +40,7 @@ class Session:
         self.devices = devices = Devices(
             self.supervisor, stop, peers, options.wait_for_gpu, *unasked
         )
+        self._xids = Xids(devices, hurried=options.for_health)
         self._statements = Statements(devices, filecheck, options.trace)
         short = options.quick or options.thin or bool(options.seconds)
         self._bench = Bench(devices, filecheck, scratch, options.only, short, options.trace)
@@ -57,7 +60,14 @@ class Session:
         return self.driver.reference and not self.gpu.mps if allowed is None else allowed
 
     def identify(self) -> tuple[Driver, Gpu]:
-        event = self.supervisor.identify()
+        try:
+            event = self.supervisor.identify()
+        except CannotStart as refusal:
+            variables = self.supervisor.launch.full_environment()
+            self.supervisor.gave_up = failure = starting.judge(refusal, self._options, variables)
+            self.devices.driver, self.devices.gpu = failure.driver, failure.gpu
+            self.devices.uuids = [gpu.uuid for gpu in refusal.event.found]
+            return self.driver, self.gpu
         self.devices.driver, self.devices.gpu = drivers.identity(event, self._options)
         if event:
             deaths = self.supervisor.deaths_at_start
@@ -83,6 +93,7 @@ class Session:
             yield
 
     def close(self) -> None:
+        self._xids.close()
         with self.supervisor.alone():
             self.devices.release()
 
@@ -103,6 +114,7 @@ class Session:
             return result
         if case.description:
             result.narrowed, result.alike = case.description.narrowed, case.description.alike
+        self._xids.watch()
         if directives.stock:
             if case.needs_own_process:
                 before_own_process()
@@ -115,11 +127,13 @@ class Session:
             cells = self._statements.judge(case, variants, result, judged, explain)
         else:
             with tempfile.TemporaryDirectory(dir=self._scratch) as work:
-                cells = Script(case, self._bench, Path(work)).judge(result, before_own_process)
+                script = Script(case, variants, self._bench, Path(work))
+                cells = script.judge(result, before_own_process)
         if case.needs_two_devices:
             self.devices.name_pairs(result)
         if options.trace or options.keep_transcripts:
             results.keep_samples(result, cells)
+        self._xids.blame(case, result, cells)
         conditions.apply_xfail(result)
         self.expected.mark(self.driver, [result])
         shipped = case.shipped and not Path(case.name).exists()
@@ -128,7 +142,7 @@ class Session:
                 self._options.say_how_to_repeat(
                     finding,
                     case.name if shipped else str(case.path),
-                    finding.example if directives.stock else {},
+                    finding.example if directives.stock or case.uses_client else {},
                 )
         result.seconds = round(self.supervisor.seconds.pop(case.path, 0), 3)
         return result

@@ -19,9 +19,10 @@ from typing import Any, Callable
 
 from cuconform import progress, suite
 from cuconform.options import RunOptions
-from cuconform.record import Record
+from cuconform.record import Driver, Gpu, Record
+from cuconform.runner import machine
 from cuconform.runner.drivers import VISIBLE
-from cuconform.runner.events import CannotStart, Unusable
+from cuconform.runner.events import CannotStart
 from cuconform.support import children, inherited
 from cuconform.support.errors import CannotJudge
 
@@ -35,8 +36,6 @@ class GpuRun:
     device: str
     record: Record | None = None
     problem: str = ""  # why there is no record
-    unusable: Unusable | None = None  # if that is the runner's word
-    promised: bool = False  # the node is known to have this GPU
 
 
 def _promised() -> list[str]:
@@ -50,8 +49,8 @@ def _promised() -> list[str]:
 
 
 class _Reporter(progress.Listener):
-    def __init__(self, parent: Connection) -> None:
-        self._parent = parent
+    def __init__(self, parent: Connection, counts: bool) -> None:
+        self._parent, self._counts = parent, counts
         self.uuids: list[str] = []
 
     def note(self, message: str) -> None:
@@ -60,6 +59,10 @@ class _Reporter(progress.Listener):
     def saw_devices(self, uuids: list[str]) -> None:
         self.uuids = uuids
         self._parent.send(("counted", len(uuids)))
+
+    def started(self, driver: Driver, gpu: Gpu, cases: int) -> None:
+        if self._counts and driver.version and not gpu.mps:  # a server may offer only some
+            self._parent.send(("counted", machine.gpus_due(len(self.uuids), os.environ)))
 
     def before_pairs(self) -> None:
         self._parent.send(("waiting", None))
@@ -70,10 +73,11 @@ def _work(options: RunOptions, one_of_all: bool, parent: Connection) -> None:
     children.die_with_parent()
     outcome = GpuRun(options.device)
     try:
-        outcome.record = suite.run_suite(options, reporter := _Reporter(parent))
+        reporter = _Reporter(parent, one_of_all and options.device == "0")
+        outcome.record = suite.run_suite(options, reporter)
         outcome.record.host.gpus = reporter.uuids if one_of_all else []
     except CannotStart as error:
-        outcome.problem, outcome.unusable = str(error), error.event
+        outcome.problem = str(error)
         parent.send(("counted", error.event.devices))  # one unusable GPU must not hide the others
     except (CannotJudge, OSError) as error:
         outcome.problem = str(error)
@@ -134,6 +138,7 @@ class _Node:
         for ordinal in range(self._started, count):
             names = self._promised[ordinal:] if self._all else [self._options.device]
             options = replace(self._options, device=names[0] if names else str(ordinal))
+            options.promised = ordinal < len(self._promised)
             self.workers.append(_Worker(options, self._all))
             self._started += 1
 
@@ -146,7 +151,7 @@ class _Node:
         elif kind == "waiting":
             worker.waiting = True
         elif kind == "done":
-            worker.end(replace(content, promised=worker.device in self._promised))
+            worker.end(content)
 
     def step(self) -> None:
         ready = wait([worker.pipe for worker in self.running], _POLL_SECONDS)

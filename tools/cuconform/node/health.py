@@ -23,12 +23,6 @@ class GpuHealth:
 
 
 def judge(outcome: GpuRun) -> GpuHealth:
-    if outcome.promised and (unusable := outcome.unusable):
-        if unusable.cause == "no-device":
-            return GpuHealth(outcome.device, 1, "the job was given it, but the driver lacks it")
-        # Under MPS, the job's user may get through where we do not.
-        if unusable.cause == "broken" and unusable.call and not unusable.code.startswith("MPS_"):
-            return GpuHealth(outcome.device, 1, f"{unusable.call} returned {unusable.code}")
     if not (run := outcome.record):
         return GpuHealth(outcome.device, 2, outcome.problem)
     name = str(run.gpu.ordinal) if run.gpu.name and not run.gpu.mig else outcome.device
@@ -37,9 +31,12 @@ def judge(outcome: GpuRun) -> GpuHealth:
         why = exits.why_unjudged(run).partition("; ")[0]  # the advice is for those who use `run`
         late = run.incomplete == OUT_OF_TIME
         return GpuHealth(name, code, OUT_OF_TIME if late else why, run)
+    if run.driver.start_error:
+        return GpuHealth(name, code, run.driver.start_error, run)
     first, *others = (case for case in run.cases if case.failed)
     more = f" and {len(others)} more" if others else ""
-    return GpuHealth(name, code, run.gave_up or f"{first.status} in {first.name}{more}", run)
+    what = next((each.cause for each in first.findings if each.kind == "xid"), first.status)
+    return GpuHealth(name, code, run.gave_up or f"{what} in {first.name}{more}", run)
 
 
 def exit_code(gpus: list[GpuHealth]) -> int:

@@ -91,12 +91,13 @@ def _without_data(folder: str, names: list[str]) -> set[str]:
 
 
 def binaries_of(parts: Parts) -> list[Path]:
-    """The runner first, then the reference and the fault layer."""
+    """The runner first, then the client, and the libraries."""
     found = (path for path in parts.binaries.glob("*/lib*.so*") if path.is_file())
+    found = (path for path in found if path.stat().st_size)  # a runtime that could not be fetched
     drivers = [path for path in found if path.parent.name != layout.FILECHECK_LIBRARIES.name]
     # A link with no version is only for linkers.
     drivers = [path for path in drivers if not (path.is_symlink() and path.suffix == ".so")]
-    return [parts.binaries / layout.RUNNER, *drivers]
+    return [parts.binaries / layout.RUNNER, parts.binaries / layout.CLIENT, *drivers]
 
 
 def _copy_binaries(parts: Parts, data: Path) -> None:
@@ -137,6 +138,8 @@ def assemble(parts: Parts, top: Path) -> str:
     licences.mkdir(parents=True)
     for name, path in parts.licences.items():
         (shutil.copytree if path.is_dir() else shutil.copyfile)(path, licences / name)
+    for path in parts.binaries.glob("client/*-LICENSE"):
+        shutil.copyfile(path, licences / path.name)
     search = [str(parts.packages)] if parts.packages else sys.path
     python = _copy_python(search, top / "lib", licences)
     for folder in (layout.CASES, layout.PTX):

@@ -58,11 +58,13 @@ class Driver:
     reference: bool = False
     lazy_loading: bool = False
     died: list[str] = field(default_factory=list)  # while it was asked about itself
+    start_error: str = ""  # why it is installed and does not start
     preload: list[str] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
     # lookup -> library -> symbols
     served_by: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     exports: list[str] = field(default_factory=list)
+    nvml_exports: list[str] = field(default_factory=list)
     # name -> the first version for which cuGetProcAddress gives what it does at api_version
     revisions: dict[str, int] = field(default_factory=dict)
 
@@ -163,7 +165,7 @@ class Finding:
     message: str = ""
     call: str = ""
     line: int = 0
-    kind: str = ""  # of a failure: lines, result, missing, revision, promise, death or program
+    kind: str = ""  # of a failure: lines, result, missing, revision, promise, death, program or xid
     result: str = ""  # that `call` returned
     missing: str = ""  # the name that a look-up did not find
     frame: str = ""  # in which the runner crashed

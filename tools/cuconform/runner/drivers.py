@@ -7,20 +7,19 @@ import os
 import platform
 import re
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 
 from cuconform.options import Target
 from cuconform.record import Driver, Gpu, Host
+from cuconform.runner import machine
 from cuconform.runner.events import Identity
 from cuconform.runner.process import Launch
 from cuconform.support import layout, privacy
 from cuconform.support.errors import CannotJudge, suggest
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE = machine.VISIBLE
 _REFERENCE_DEVICES = "CUCONFORM_REFERENCE_DEVICES"
 _JIT = "libnvidia-ptxjitcompiler.so*"
-_VERSION = r"\d{3,}(?:\.\d+)+"
 # These say where cuconform's own parts are, not how a driver behaves.
 _NOT_SETTINGS = re.compile(r"CUCONFORM_(BUILD|FILECHECK|LOCK_DIR|NODE|PROGRAM|SHELL)$")
 
@@ -116,11 +115,10 @@ def identity(event: Identity | None, target: Target) -> tuple[Driver, Gpu]:
             )
     if not event.reference and (target.personality or target.seed is not None):
         raise CannotJudge("--personality and --seed need the reference; add --driver reference")
-    version = re.search(rf"\.so\.({_VERSION})$", os.path.realpath(event.path))
     driver = Driver(
         event.path,
-        version=version[1] if version else "",
-        kernel_version="" if event.reference else _kernel_version(),
+        version=_version_of(event.path),
+        kernel_version="" if event.reference else machine.module_version(),
         api_version=event.api_version,
         reference=event.reference,
         lazy_loading=event.lazy_loading,
@@ -156,12 +154,17 @@ def _refuse_foreign_jit(driver: Driver, target: Target) -> None:
             )
 
 
-def _kernel_version() -> str:
-    for path in ("/sys/module/nvidia/version", "/proc/driver/nvidia/version"):
-        with suppress(OSError):
-            if version := re.search(_VERSION, Path(path).read_text(errors="replace")):
-                return version[0]
-    return ""
+def _version_of(library: str) -> str:
+    version = re.search(rf"\.so\.({machine.RELEASE})$", os.path.realpath(library))
+    return version[1] if version else ""
+
+
+def unstarted(path: str, target: Target) -> Driver:
+    """The little that is known of a library that loaded and gave no context."""
+    driver = identity(None, target)[0]
+    driver.path, driver.version = path or driver.path, _version_of(path)
+    driver.kernel_version = "" if driver.reference else machine.module_version()
+    return driver
 
 
 def file_hash(path: str) -> str:

@@ -24,12 +24,14 @@ class Unusable:
     call: str = ""
     code: str = ""
     devices: int = 0
+    path: str = ""
+    found: list[Gpu] = field(default_factory=list)
 
 
 class CannotStart(CannotJudge):
     def __init__(self, event: Unusable, printed: str) -> None:
         super().__init__(event.message + (f". It printed: {printed}" if printed else ""))
-        self.event = event
+        self.event, self.printed = event, printed
 
 
 @dataclass

@@ -106,6 +106,7 @@ class Supervisor:
         self.called: set[str] = set()  # every symbol, in any case
         self.gave_up: Died | None = None
         self.ends_at_gpu_fault = False
+        self.running: Path | None = None  # the case that has the GPU, or had it last
         self.deaths_at_start: list[Died] = []
         self.seconds: defaultdict[Path, float] = defaultdict(float)  # that each case ran for
 
@@ -181,6 +182,7 @@ class Supervisor:
         """One outcome for each index, whatever the driver does."""
         request = _Request(case, deque(indices), patience, trace)
         with self._turn, self.charging(case.path):
+            self.running = case.path
             while request.pending:
                 if self.gave_up:
                     request.skip(request.pending, reason_for(self.gave_up))

@@ -22,6 +22,7 @@ PTX = ROOT / "ptx"
 FILECHECK_LIBRARIES = ROOT / "filecheck-libraries"  # only in a bundle
 FILECHECK_LOADER = FILECHECK_LIBRARIES / "ld.so"  # only if FileCheck brings its own glibc
 RUNNER = "cuconform-runner"
+CLIENT = "client/cuconform-client"  # the runtimes lie beside it
 
 
 def binaries() -> Path:

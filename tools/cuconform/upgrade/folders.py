@@ -69,7 +69,7 @@ class _SharingDecoder(record.Decoder):
         self._matrices: list[list[Axes]] = []
         self._recent: dict[object, list[tuple[Any, list[Axes], CaseResult]]] = {}
         self._distinct: dict[object, CaseResult] = {}
-        self._surfaces: list[tuple[list[str], dict[str, int]]] = []
+        self._surfaces: list[tuple[list[str], list[str], dict[str, int]]] = []
         self._grids: list[tuple[list[Axes], list[Axes]]] = []
 
     def parse(self, text: str) -> Any:
@@ -94,10 +94,12 @@ class _SharingDecoder(record.Decoder):
         driver = run.driver
         driver.served_by = {}
         driver.libraries = [path for path in driver.libraries if "/libcuda.so." in path]
-        if (driver.exports, driver.revisions) not in self._surfaces:
-            self._surfaces.append((driver.exports, driver.revisions))
-        shared = self._surfaces.index((driver.exports, driver.revisions))
-        driver.exports, driver.revisions = self._surfaces[shared]
+        if (
+            surface := (driver.exports, driver.nvml_exports, driver.revisions)
+        ) not in self._surfaces:
+            self._surfaces.append(surface)
+        shared = self._surfaces[self._surfaces.index(surface)]
+        driver.exports, driver.nvml_exports, driver.revisions = shared
         self._driver = run.driver
         return run, self._matrices
 

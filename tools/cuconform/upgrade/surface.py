@@ -24,4 +24,8 @@ def surface_changes(old: Driver, new: Driver) -> SurfaceChanges:
         ],
         "Symbols that appeared": sorted(set(new.exports) - set(old.exports)),
     }
+    if old.nvml_exports and new.nvml_exports:
+        was, now = set(old.nvml_exports), set(new.nvml_exports)
+        changes["NVML's symbols that vanished"] = sorted(was - now)
+        changes["NVML's symbols that appeared"] = sorted(now - was)
     return {heading: names for heading, names in changes.items() if names}

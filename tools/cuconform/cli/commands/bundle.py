@@ -60,6 +60,9 @@ def main(args: argparse.Namespace) -> int:
         else nullcontext(parts.of_this_machine())
     )
     with source as made, scratch_folder() as scratch:
+        for runtime in made.binaries.glob("client/libcudart-*.so"):
+            if not runtime.stat().st_size:
+                terminal.note(f"{runtime} could not be fetched; delete it and build again")
         needs = assemble(made, scratch / "cuconform")
         outputs.BUNDLE.check(args.out)
         with files.replacing(args.out) as file:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import math
+import os
+import re
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,6 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_device_arguments(parser, health=True)
 
 
+def _left_by_slurm() -> float:
+    """Slurm gives up a batch job whose prolog outlasts BatchStartTimeout."""
+    if os.environ.get("SLURM_SCRIPT_CONTEXT") != "prolog_slurmd":
+        return math.inf
+    stated = ["10"]
+    with suppress(OSError):
+        settings = Path(os.environ.get("SLURM_CONF", "/etc/slurm/slurm.conf")).read_text("latin-1")
+        stated += re.findall(r"(?im)^[^#\n]*\bBatchStartTimeout\s*=\s*(\d{1,9})", settings)
+    return max(int(stated[-1]) - 1, 1)
+
+
 def _check(args: argparse.Namespace) -> list[health.GpuHealth]:
     options = replace(
         flags.options_from(args),
@@ -42,12 +57,15 @@ def _check(args: argparse.Namespace) -> list[health.GpuHealth]:
         wait_for_gpu=False,
         trace_failures=False,
     )
-    seconds = args.time_limit or SECONDS * max(options.timeout_scale, 1)
+    seconds = args.time_limit or min(SECONDS * max(options.timeout_scale, 1), _left_by_slurm())
     return [health.judge(each) for each in run_on_each(options, terminal.note, seconds)]
 
 
 def _explain(gpu: health.GpuHealth) -> None:
     """On stderr, what the one line has no room for."""
+    if gpu.record and gpu.record.driver.start_error:
+        terminal.note(f"device {gpu.name}: {gpu.record.gave_up}")
+        return
     terminal.note(f"device {gpu.name}: {gpu.why}")
     failed = [case for case in gpu.record.cases if case.failed] if gpu.record else []
     for case in failed[:3]:

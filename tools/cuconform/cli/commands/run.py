@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -14,7 +15,7 @@ from cuconform.console import display, terminal
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import exits
-from cuconform.runner.drivers import this_host
+from cuconform.runner.drivers import VISIBLE, this_host
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade import relevance
@@ -104,7 +105,9 @@ def conclude(result: record.Record, lines: list[display.Line], args: argparse.Na
 def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator[int]:
     from cuconform.node.gpus import run_on_each  # slow to import
 
+    named = []
     for outcome in run_on_each(options, terminal.note):
+        named.append(bool(outcome.record and outcome.record.gpu.uuid))
         try:
             if args.out:  # or else `fleet` would pass the node on its other GPUs
                 mark = args.out / _file_name(this_host().name, outcome.device, UNTESTED)
@@ -119,6 +122,11 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
         except CannotJudge as error:  # one unusable GPU must not hide the others
             terminal.note(f"device {outcome.device}: {error}")
             yield 2
+    # The record of a driver that named no GPU is replaced by those of the GPUs that it now has.
+    if args.out and named and all(named) and VISIBLE not in os.environ:
+        earlier = args.out / _file_name(this_host().name, "unknown", ".json")
+        if outputs.RECORD.is_in(earlier):
+            earlier.unlink()
 
 
 def main(args: argparse.Namespace) -> int:
