@@ -29,7 +29,7 @@ _REFUSED = {
 _COMMENT = re.compile(
     r"\s*#+\s*(?P<word>[^\W\d_][\w\u2010-\u2015-]*)(?P<literal>\{LITERAL\})?(?P<colon>\s*:)?"
 )
-_SUFFIX = re.compile(r"(.+?)(-(?:NEXT|NOT|DAG|LABEL|SAME|EMPTY|COUNT-[1-9]\d*))?")
+_SUFFIX = re.compile(r"-(NEXT|NOT|DAG|LABEL|SAME|EMPTY|COUNT-[1-9]\d*)$")
 _OWN_PREFIXES = re.compile(r"--?check-prefix(?:es)?[=\s]['\"]?([\w,-]+)")
 _MOST_BYTES = 16 * reading.MIB
 _MOST_COUNT = 1_000_000
@@ -160,7 +160,8 @@ class _Parser:
                 )
             return False
         word, at = match["word"], match.start("word")
-        prefix, suffix = _split(word)
+        suffix = ending[0] if (ending := _SUFFIX.search(word)) else ""
+        prefix = word.removesuffix(suffix)
         known = word in _KEYWORDS or prefix in self._prefixes
         if reason := _REFUSED.get(word) or (known and _REFUSED.get(suffix)):
             raise self._error(at, f"{word} is refused: {reason}")
@@ -222,9 +223,3 @@ class _Parser:
             except ValueError as error:
                 raise self._error(start, " ".join(str(error).split())) from error
             self._found.conditions[keyword].append(expression)
-
-
-def _split(word: str) -> tuple[str, str]:
-    match = _SUFFIX.fullmatch(word)
-    assert match
-    return match[1], match[2] or ""

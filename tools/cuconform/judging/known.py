@@ -234,9 +234,8 @@ def _entries_of_defect(table: Any) -> list[KnownFailure]:
 
 def path_of(name: str) -> Path:
     """What --expect names."""
-    return {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY, "none": EXPECT_NONE}.get(name) or Path(
-        name
-    )
+    names = {"shipped": SHIPPED, "shipped-any": SHIPPED_ANY, "none": EXPECT_NONE}
+    return names.get(name, Path(name))
 
 
 def read(path: Path) -> list[KnownFailure]:

@@ -120,10 +120,8 @@ class Session:
                 before_own_process()
             # --quick has no time to explain what released drivers are known to do.
             familiar = options.quick and choice.known_failures(case.path, case.name)
-            explain, judged = (
-                options.trace_failures and not familiar,
-                {} if earlier is None else earlier,
-            )
+            explain = options.trace_failures and not familiar
+            judged = {} if earlier is None else earlier
             cells = self._statements.judge(case, variants, result, judged, explain)
         else:
             with tempfile.TemporaryDirectory(dir=self._scratch) as work:

@@ -314,9 +314,9 @@ class Supervisor:
             request.skip(request.pending, reason)
             return
         index = request.pending.popleft()
-        if request.excuse(index, reason_for(death)):
+        if request.excuse(index, reason):
             return
-        request.outcomes[index] = Outcome(reason=reason_for(death))
+        request.outcomes[index] = Outcome(reason=reason)
         self.called.add(death.symbol)
         self._hazards.note_death(str(request.case.path), death, took)
         if not death.label or death.label.startswith(tuple(avoid)):
@@ -324,7 +324,7 @@ class Supervisor:
         if self._hazards.hopeless:
             self.gave_up = death
         elif request.unavoidable_deaths >= (1 if took > VARIANT_SECONDS / 2 else STRIKES):
-            request.skip(request.pending, reason_for(death))
+            request.skip(request.pending, reason)
 
     def _skip_after_lost_partners(self, request: _Request, index: int) -> bool:
         """No call can be avoided in a second process, so three deaths in a row end the case."""
