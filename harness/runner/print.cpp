@@ -29,8 +29,11 @@ void put_outcome(const exec::VariantResult& outcome) {
   (void)std::fflush(stdout);
 }
 
-int print_case(const exec::Case& test, const exec::Options& options, const Words& only,
-               bool trace) {
+}  // namespace
+
+int print_transcripts(const std::string& path, const exec::Options& options, const Words& only,
+                      bool trace) try {
+  const exec::Case test(exec::language(), path, options.ptx_folders);
   exec::Session session(options);
   exec::CaseState state;
   int status = 2;
@@ -58,19 +61,10 @@ int print_case(const exec::Case& test, const exec::Options& options, const Words
   }
   if (status == 2) throw std::runtime_error("no variant has " + join(only, " and "));
   return status;
-}
-
-}  // namespace
-
-int print_transcripts(const std::string& path, const exec::Options& options, const Words& only,
-                      bool trace) {
-  try {
-    return print_case({exec::language(), path, options.ptx_folders}, options, only, trace);
-  } catch (const script::Error& error) {
-    (void)std::fprintf(stderr, "%s:%d:%d: error: %s\n", path.c_str(), error.location.line,
-                       error.location.column, error.what());
-    return 2;
-  }
+} catch (const script::Error& error) {
+  (void)std::fprintf(stderr, "%s:%d:%d: error: %s\n", path.c_str(), error.location.line,
+                     error.location.column, error.what());
+  return 2;
 }
 
 int print_verbs() {
