@@ -143,11 +143,8 @@ class Search:
 
     def is_over(self) -> bool:
         late = time.monotonic() > self.began + self.plan.seconds
-        return late or self.has_enough()
-
-    def has_enough(self) -> bool:
         news = sum(found.result.failed for found in self.found.values())
-        return news >= self.plan.max_findings or bool(self.session.supervisor.gave_up)
+        return late or news >= self.plan.max_findings or bool(self.session.supervisor.gave_up)
 
     def avoid(self, trait: str, why: str) -> None:
         if trait and trait not in self.avoided:
