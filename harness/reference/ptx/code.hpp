@@ -127,6 +127,7 @@ enum class Op : uint8_t {
   Vote,
   Match,
   Reduce,
+  Matrix,
   Copy,
   CommitCopies,
   AwaitCopies,
@@ -160,7 +161,7 @@ struct Instruction {
   bool finite = false;   // .satfinite
   uint8_t count = 1;     // elements
   uint8_t mode = 0;
-  uint32_t target = 0;  // of a branch, or an index into Function::calls
+  uint32_t target = 0;  // of a branch, or an index into Function::calls or Function::matrices
   uint32_t line = 0;
   Formula formula = nullptr;
   Source guard{kZeroSlot, 1};
@@ -216,12 +217,36 @@ struct Call {
   std::vector<Passed> results;
 };
 
+// One thread's share of a matrix.
+struct Fragment {
+  enum Layout : uint8_t { Groups, Opaque };
+  char role = 'c';  // a, b or c in a product; m for a stack of 8 x 8, or t if each is transposed
+  Layout layout = Groups;
+  bool by_rows = true;
+  Type type;
+  unsigned rows = 0;
+  unsigned columns = 0;
+  unsigned elements = 0;
+  std::vector<Source> registers = {};
+};
+
+struct MatrixOperation {
+  enum Kind : uint8_t { Multiply, Load, Store, Transpose };
+  Kind kind = Multiply;
+  std::array<Fragment, 4> fragments;  // as the operands come
+  Source address;
+  Source stride;
+  bool saturates = false;
+  bool exclusive = false;  // .xor in place of a product
+};
+
 struct Function {
   std::string name;
   bool defined = false;
   std::vector<Instruction> instructions;
   std::vector<Preload> preloads;
   std::vector<Call> calls;
+  std::vector<MatrixOperation> matrices;
   std::vector<Passed> parameters;
   std::vector<Passed> results;
   uint32_t slots = kFirstFreeSlot;

@@ -68,6 +68,12 @@ class Decoder {
   void update_barrier(Source arrivals, Source bytes, bool expects);
   void test_barrier();
 
+  // decode_matrix.cpp
+  void matrix();
+  void matrix_product(MatrixOperation& operation);
+  void matrix_move(MatrixOperation& operation);
+  void fragment_registers(Fragment& fragment, bool written);
+
   Tokens& tokens_;
   Symbols& symbols_;
   bool in_kernel_;

@@ -312,6 +312,7 @@ void Interpreter::meet(const Instruction& instruction) {
     arrive_at_barrier(*block_, thread);
   } else {
     arrive_in_warp(*block_, thread);
+    if (instruction.op == Op::Matrix && thread.state == Thread::Ready) run_matrix(instruction);
   }
   if (cluster_met && weak_) {
     for (Block& block : cluster_->blocks) weak_->refresh(block.view);

@@ -76,6 +76,11 @@ class Interpreter {
   void finish_copies(uint8_t mode, uint64_t spared);
   void perform(const Copy& copy);
 
+  // matrices.cpp
+  void run_matrix(const Instruction& instruction);
+  void move_matrix(std::span<Thread> warp, const Instruction& instruction,
+                   const MatrixOperation& operation);
+
   std::shared_ptr<const Code> code_;
   Launch launch_;
   Dim3 cluster_size_;

@@ -16,6 +16,7 @@ class Opcode {
   Opcode(std::string_view name, Tokens& tokens);
 
   std::string_view name() const { return name_; }
+  std::string_view first() const { return modifiers_.empty() ? "" : modifiers_.front(); }
   // Lists are separated by spaces.
   bool has_all(std::string_view list) const;
   void drop(std::string_view list);

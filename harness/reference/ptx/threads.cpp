@@ -74,11 +74,6 @@ void finish_reduction(Thread& thread, const WarpValues& warp) {
   thread.write(instruction.out[0], result);
 }
 
-std::span<Thread> warp_of(Block& block, const Thread& thread) {
-  const size_t first = size_t{thread.index} / kWarpSize * kWarpSize;
-  return {&block.threads[first], std::min<size_t>(kWarpSize, block.threads.size() - first)};
-}
-
 void complete_warp(Block& block, std::span<Thread> lanes, uint32_t mask) {
   WarpValues warp;
   for (size_t lane = lanes.size(); lane-- > 0;) {
@@ -113,6 +108,11 @@ bool complete_cluster_barrier(Cluster& cluster) {
 }
 
 }  // namespace
+
+std::span<Thread> warp_of(Block& block, const Thread& thread) {
+  const size_t first = size_t{thread.index} / kWarpSize * kWarpSize;
+  return {&block.threads[first], std::min<size_t>(kWarpSize, block.threads.size() - first)};
+}
 
 void arrive_at_barrier(Block& block, Thread& thread) {
   const Instruction& instruction = thread.current();

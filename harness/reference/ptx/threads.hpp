@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "reference/ptx/code.hpp"
@@ -96,6 +97,8 @@ struct Cluster {
   uint32_t arrived = 0;
   uint64_t phase = 1;
 };
+
+std::span<Thread> warp_of(Block& block, const Thread& thread);
 
 // Each acts on the thread's current instruction, and may leave the thread waiting.
 void arrive_at_barrier(Block& block, Thread& thread);
