@@ -88,6 +88,7 @@ exec_sources = files(
   'exec/resources/host_thread.cpp',
   'exec/resources/memory.cpp',
   'exec/resources/modules.cpp',
+  'exec/resources/ptxas.cpp',
   'exec/resources/scratch.cpp',
   'exec/resources/transfer.cpp',
   'exec/run.cpp',

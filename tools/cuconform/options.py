@@ -16,6 +16,7 @@ from cuconform.record import Axes, Finding, Repeat
 from cuconform.support import layout, privacy
 
 PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak", "reuse", "mirror")
+PTXAS = "CUCONFORM_PTXAS"  # tells the runner of --ptxas
 EXPECT_NONE = layout.KNOWN_FAILURES / "none"  # not even NVIDIA's known defects
 _BEARS_ON_A_RUN = re.compile(
     r"CUDA_(?!HOME$|PATH$)\w+|CUCONFORM_(?!PROGRAM$|NODE$)\w+|LD_(PRELOAD|LIBRARY_PATH)", re.ASCII

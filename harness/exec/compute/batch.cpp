@@ -1,6 +1,7 @@
 #include "exec/compute/batch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cstring>
 #include <optional>
@@ -150,6 +151,12 @@ std::string_view take_line(std::string_view& rest) {
   return line;
 }
 
+bool fits(const TensorMap& map, std::size_t input_bytes) {
+  return map.offset != 0 && map.offset % 128 == 0 && std::has_single_bit(map.width) &&
+         map.width >= 16 && map.width <= 128 && map.box_lines - 1 < std::min(map.lines, 256U) &&
+         map.offset + std::size_t{map.width} * map.lines <= input_bytes;
+}
+
 constexpr std::string_view kernel_mark = "//: kernel ";
 
 Kernel take_kernel(std::string_view& rest) {
@@ -162,13 +169,21 @@ Kernel take_kernel(std::string_view& rest) {
                "it needs 1 to 512 threads, or a multiple of 512");
   while (rest.starts_with("//:") && !rest.starts_with(kernel_mark)) {
     Fields line(take_line(rest), kernel.name);
+    if (line.accept("//: map ")) {
+      const auto next = [&] { return static_cast<std::uint32_t>(line.number(10)); };
+      kernel.map = {next(), next(), next(), next()};
+      continue;
+    }
     const bool is_input = line.accept("//: in ");
-    line.require(is_input || line.accept("//: out "), "a '//:' line is neither 'in' nor 'out'");
+    line.require(is_input || line.accept("//: out "), "a '//:' line is not 'in', 'out' or 'map'");
     (is_input ? kernel.inputs : kernel.outputs).push_back(line.rest());
   }
   head.require(!kernel.outputs.empty(), "it has no results, so it could never fail");
   head.require(kernel.input_bytes() + kernel.output_bytes() <= most_kernel_bytes,
                "its columns take more than 1 GiB");
+  head.require(!kernel.map || fits(*kernel.map, kernel.input_bytes()),
+               "its map needs an offset that is a multiple of 128, a width of 16, 32, 64 or 128, "
+               "a box of 1 to 256 lines, and lines that lie among the inputs");
   kernel.code = rest.substr(0, rest.find(kernel_mark));
   rest.remove_prefix(kernel.code.size());
   return kernel;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,14 @@ struct Wrong {
   std::string how;
 };
 
+// Of a matrix of bytes among a kernel's inputs. It takes the place of their first 128 bytes.
+struct TensorMap {
+  std::uint32_t offset;
+  std::uint32_t width;  // of a line, and of its swizzle
+  std::uint32_t lines;
+  std::uint32_t box_lines;
+};
+
 // Its parts are views of the batch's text.
 struct Kernel {
   std::string name;
@@ -23,6 +32,7 @@ struct Kernel {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::string_view code;
+  std::optional<TensorMap> map = {};
 
   [[nodiscard]] std::size_t column_bytes() const { return threads * cell; }
   [[nodiscard]] std::size_t input_bytes() const { return inputs.size() * column_bytes(); }

@@ -3,12 +3,17 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <bit>
 #include <future>
+
+#include "exec/resources/ptxas.hpp"
 
 namespace cuconform::exec::compute {
 namespace {
 
 using Kernels = std::span<const Kernel>;
+
+constexpr std::size_t column_alignment = 128;  // of a kernel's first; matrices and maps need it
 
 // Kernels that share a module.
 struct Part {
@@ -80,6 +85,7 @@ class BatchRun {
   BatchRun(Frame& frame, const script::Module& source, std::string_view header, Method method)
       : frame_(frame), cu_(frame.cu()), source_(source), header_(header), method_(method) {
     method_.linker = method.linker && has_linker(cu_);
+    if (uses_ptxas()) architecture_ = frame.session().device().architecture(cu_);
   }
 
   void complete(Part& part) {
@@ -99,6 +105,12 @@ class BatchRun {
   void load(driver::OwnedModule& module, const Part& part) const {
     std::string ptx(header_);
     for (const Kernel& kernel : part.kernels) ptx += kernel.code;
+    if (uses_ptxas()) {
+      const std::string cubin = assembled(ptx, architecture_, part.at_level_0);
+      if (log::is_exporting()) log::add_sizes(cubin.data(), {cubin.size()});
+      if (method_.runs) module.make<Id::ModuleLoadData>(cubin.c_str());
+      return;
+    }
     CUjit_option option = CU_JIT_OPTIMIZATION_LEVEL;
     void* level = nullptr;
     const unsigned options = part.at_level_0 ? 1 : 0;
@@ -144,8 +156,8 @@ class BatchRun {
     std::vector<std::size_t> in_at{0};
     std::vector<std::size_t> out_at{0};
     for (const Kernel& kernel : part.kernels) {
-      in_at.push_back(script::align_up(in_at.back() + kernel.input_bytes(), 16));
-      out_at.push_back(script::align_up(out_at.back() + kernel.output_bytes(), 16));
+      in_at.push_back(script::align_up(in_at.back() + kernel.input_bytes(), column_alignment));
+      out_at.push_back(script::align_up(out_at.back() + kernel.output_bytes(), column_alignment));
     }
     script::Bytes bytes(in_at.back() + out_at.back(), script::poison);
     const auto in = std::span(bytes).first(in_at.back());
@@ -168,6 +180,7 @@ class BatchRun {
       aside([&] { cu_.call<Id::MemcpyHtoD_v2>(base, bytes.data(), bytes.size()); });
       for_each_kernel([&](const Kernel& kernel, CUdeviceptr results, CUdeviceptr inputs) {
         note_columns(Op::Inputs, inputs, kernel, kernel.inputs);
+        if (kernel.map) write_map(*kernel.map, inputs);
         launch(module.get(), kernel, results, inputs);
       });
       cu_.call<Id::CtxSynchronize>();
@@ -193,6 +206,19 @@ class BatchRun {
     return memory_.get();
   }
 
+  void write_map(const TensorMap& wanted, CUdeviceptr in) const {
+    CUtensorMap map{};
+    const std::array<cuuint64_t, 2> extents{wanted.width, wanted.lines};
+    const std::array<cuuint32_t, 2> box{wanted.width, wanted.box_lines};
+    const std::array<cuuint32_t, 2> steps{1, 1};
+    const auto swizzle = static_cast<CUtensorMapSwizzle>(std::countr_zero(wanted.width / 16));
+    cu_.call<Id::TensorMapEncodeTiled>(
+        &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2U, reinterpret_cast<void*>(in + wanted.offset),
+        extents.data(), extents.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+        swizzle, CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    cu_.call<Id::MemcpyHtoD_v2>(in, &map, sizeof map);
+  }
+
   void launch(CUmodule module, const Kernel& kernel, CUdeviceptr out, CUdeviceptr in) const {
     CUfunction function = nullptr;
     cu_.call<Id::ModuleGetFunction>(&function, module, kernel.name.c_str());
@@ -208,7 +234,8 @@ class BatchRun {
   const script::Module& source_;
   std::string_view header_;
   Method method_;
-  std::mutex device_;  // guards the next two
+  int architecture_ = 0;  // for ptxas
+  std::mutex device_;     // guards the next two
   driver::DeviceMemory memory_{cu_};
   std::size_t room_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "exec/plan/table.hpp"
+#include "exec/resources/ptxas.hpp"
 #include "exec/resources/temporary_file.hpp"
 #include "log/logger.hpp"
 
@@ -91,11 +92,16 @@ Words load_names() { return names_in(loaders); }
 LoadedModule::LoadedModule(const Api& cu, const driver::Device& device,
                            const script::Module& source, std::string_view load)
     : cu_(cu), module_(cu), library_(cu) {
+  const bool assembles = uses_ptxas() && !source.is_binary && source.path.empty();
   try {
-    if (source.is_binary) log::add_sizes(source.text.data(), {source.text.size()});
+    const std::string cubin =
+        assembles ? assembled(source.text, device.architecture(cu), load == "jit-0") : "";
+    const std::string& image = assembles ? cubin : source.text;
+    const bool is_binary = assembles || source.is_binary;
+    if (is_binary) log::add_sizes(image.data(), {image.size()});
     // A binary is linked already.
-    row_named(loaders, source.is_binary && load == "cubin" ? "ptx" : load)
-        .load({cu, source.text, module_, library_});
+    row_named(loaders, is_binary && load == "cubin" ? "ptx" : load)
+        .load({cu, image, module_, library_});
   } catch (const driver::CallFailed& failed) {
     if (source.is_binary && (failed.result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
                              failed.result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)) {
@@ -106,6 +112,7 @@ LoadedModule::LoadedModule(const Api& cu, const driver::Device& device,
       throw driver::Unsupported(
           text("the PTX needs sm_{}, and the device is sm_{}", source.target, sm));
     }
+    if (assembles) throw;
     if (source.version > newest_ptx(cu.library().version())) {
       throw driver::Unsupported(
           text("PTX {}.{} is newer than the driver", source.version / 10, source.version % 10));

@@ -1,4 +1,4 @@
-// A file for a driver to read, which goes when this does.
+// A file for the driver or a tool to read or write, which goes when this does.
 #pragma once
 
 #include <unistd.h>
@@ -23,6 +23,8 @@ class TemporaryFile {
   TemporaryFile(const TemporaryFile&) = delete;
   TemporaryFile& operator=(const TemporaryFile&) = delete;
   ~TemporaryFile() { unlink(path_.c_str()); }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
 
   const std::string& fill(const std::string& content) {
     if (!(std::ofstream(path_, std::ios::binary) << content << std::flush))

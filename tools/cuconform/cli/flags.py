@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import argparse
 import re
+import shutil
 from pathlib import Path
 from typing import Callable
 
 from cuconform.judging import known
 from cuconform.options import (
     PERSONALITIES,
+    PTXAS,
     RunOptions,
     axis_value,
     group_by_axis,
     timeout_scale,
 )
 from cuconform.profiles import model
+from cuconform.support import layout
 
 
 def whole_number(least: int = 0, most: int = 2**63 - 1) -> Callable[[str], int]:
@@ -127,6 +130,21 @@ def add_driver_argument(parser: argparse.ArgumentParser, what: str = "the libcud
     )
 
 
+def _program(text: str) -> str:
+    if not (found := shutil.which(text, path=layout.tool_path())):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a program that can be run")
+    return str(Path(found).absolute())
+
+
+def add_ptxas_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--ptxas",
+        type=_program,
+        metavar="PROGRAM",
+        help="test this assembler of a toolkit's, in place of the driver's compiler",
+    )
+
+
 def add_expect_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--expect",
@@ -180,6 +198,7 @@ def options_from(args: argparse.Namespace) -> RunOptions:
         only=group_by_axis(given.get("only", [])),
         peers=given.get("peers") or ["all"] * (given.get("device") == "all"),
         rules=given.get("rule", []),
+        environment={PTXAS: given["ptxas"]} if given.get("ptxas") else {},
         expect=given.get("expect", []),
         areas=given.get("area", []),
     )

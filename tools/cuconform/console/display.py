@@ -66,6 +66,7 @@ def versions(driver: Driver) -> list[str]:
     return [
         f"CUDA {api_version(driver.api_version)}" if driver.api_version else "",
         f"kernel module {driver.kernel_version}" if driver.kernel_version else "",
+        f"compiling with ptxas {driver.ptxas}" if driver.ptxas else "",
     ]
 
 

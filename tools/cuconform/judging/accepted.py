@@ -110,7 +110,7 @@ class Expected:
         """Why the files that were named excuse the case, whatever did when it ran; or empty."""
         if case.status not in FAILING:
             return ""
-        key = id(case), driver.version or driver.release, driver.api_version
+        key = id(case), driver.version or driver.release, driver.api_version, driver.ptxas
         if key not in self._reasons:
             trial = replace(case, expected_failure="")
             apply(self._named, driver, trial)

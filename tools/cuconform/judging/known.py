@@ -75,6 +75,14 @@ def _matches(text: str, pattern: str) -> bool:
     return fnmatchcase(text, re.sub(r"\[(?!\*\])|\?", r"[\g<0>]", pattern))
 
 
+def _may_have(release: str, seen: list[str], absent: list[str]) -> bool:
+    """An untried release may have what the nearest tried one on either side has."""
+    tried = sorted(seen + absent, key=_parts) if release else []
+    older = [each for each in tried if _parts(each) <= _parts(release)]
+    newer = [each for each in tried if _parts(each) >= _parts(release)]
+    return any(each in seen for each in older[-1:] + newer[:1])
+
+
 @dataclass
 class Defect:
     title: str
@@ -83,15 +91,16 @@ class Defect:
     trigger: list[str] = field(default_factory=list)  # see profiles/triggers.py
     seen: list[str] = field(default_factory=list)  # the releases that have shown it
     absent: list[str] = field(default_factory=list)  # and those that were tried and have not
+    ptxas_seen: list[str] = field(default_factory=list)  # the same, of the toolkit's assembler
+    ptxas_absent: list[str] = field(default_factory=list)
 
     def may_be_in(self, release: str) -> bool:
-        """An untried release may have what the nearest tried one on either side has."""
-        if not (self.seen and release):
-            return not self.seen
-        tried = sorted(self.seen + self.absent, key=_parts)
-        older = [each for each in tried if _parts(each) <= _parts(release)]
-        newer = [each for each in tried if _parts(each) >= _parts(release)]
-        return any(each in self.seen for each in older[-1:] + newer[:1])
+        return _may_have(release, self.seen, self.absent) if self.seen else True
+
+    def may_show_with(self, driver: Driver) -> bool:
+        if driver.ptxas and (self.ptxas_seen or self.ptxas_absent):
+            return _may_have(driver.ptxas, self.ptxas_seen, self.ptxas_absent)
+        return self.may_be_in(driver.version or driver.release)
 
 
 @dataclass
@@ -155,7 +164,7 @@ class KnownFailure:
             and (not self.rule or names_rule(self.rule, case.rules))
             and (not self.driver or in_range(driver.version, self.driver))
             and (not self.cuda or in_range(cuda, self.cuda))
-            and (not self.defect or self.defect.may_be_in(driver.version or driver.release))
+            and (not self.defect or self.defect.may_show_with(driver))
         )
 
     def is_sure(self, driver: Driver) -> bool:
@@ -222,7 +231,7 @@ def _entries_of_defect(table: Any) -> list[KnownFailure]:
     if defect.harm not in HARMS:
         raise Misshapen(f"has a 'harm' other than {', '.join(HARMS)}")
     triggers.check(defect.trigger)
-    for release in defect.seen + defect.absent:
+    for release in defect.seen + defect.absent + defect.ptxas_seen + defect.ptxas_absent:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
             raise Misshapen(f"has the release '{release}'; write one such as '590.48.01'")
     if defect.absent and not defect.seen:

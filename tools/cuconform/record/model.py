@@ -67,6 +67,7 @@ class Driver:
     nvml_exports: list[str] = field(default_factory=list)
     # name -> the first version for which cuGetProcAddress gives what it does at api_version
     revisions: dict[str, int] = field(default_factory=dict)
+    ptxas: str = ""  # the release of a toolkit's assembler that stood in for its compiler
 
     @property
     def release(self) -> str:

@@ -6,10 +6,11 @@ import hashlib
 import os
 import platform
 import re
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-from cuconform.options import Target
+from cuconform.options import PTXAS, Target
 from cuconform.record import Driver, Gpu, Host
 from cuconform.runner import machine
 from cuconform.runner.events import Identity
@@ -93,6 +94,18 @@ def variables_for_pairs(launch: Launch, driver: Driver) -> dict[str, str]:
     return {_REFERENCE_DEVICES: "2"} if driver.reference and unasked else {}
 
 
+def _ptxas_release(target: Target) -> str:
+    if (program := {**os.environ, **target.environment}.get(PTXAS)) is None:
+        return ""
+    try:
+        said = subprocess.run([program, "--version"], capture_output=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CannotJudge(f"--ptxas: cannot run {program}: {error}") from error
+    if not (found := re.search(rb"(?s)^ptxas\b.*release (\d+\.\d+)", said)):
+        raise CannotJudge(f"--ptxas: {program} is not ptxas, to go by its --version")
+    return found[1].decode()
+
+
 def identity(event: Identity | None, target: Target) -> tuple[Driver, Gpu]:
     """`event` is None for a driver that died when asked."""
     preload = [str(path.resolve()) for path in target.preload]
@@ -127,6 +140,7 @@ def identity(event: Identity | None, target: Target) -> tuple[Driver, Gpu]:
         served_by={lookup: dict(servers) for lookup, servers in served.items()},
         exports=event.exports,
         revisions=event.revisions,
+        ptxas=_ptxas_release(target),
     )
     _refuse_foreign_jit(driver, target)
     return driver, event.gpu

@@ -107,7 +107,8 @@ class _SharingDecoder(record.Decoder):
         if isinstance(observations := entry.get("observations"), list):
             entry = {**entry, "observations": list(map(_without_racy_values, observations))}
         driver = self._driver
-        release = driver.version, driver.release, driver.api_version  # decides what is expected
+        # These decide what is expected.
+        release = driver.version, driver.release, driver.api_version, driver.ptxas
         recent = self._recent.setdefault((str(entry.get("name")), release), [])
         for earlier, earlier_matrix, case in recent:
             if earlier == entry and (earlier_matrix is matrix or earlier_matrix == matrix):

@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="store_true", help="show every case, finding and observation")
     flags.add_selection_arguments(parser)
     flags.add_device_arguments(parser)
+    flags.add_ptxas_argument(parser)
 
 
 def prepare_out(out: Path, many: bool) -> None:
@@ -132,6 +133,8 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
     options.seconds, args.programs = args.seconds, Programs.read(args.profile)
+    if args.ptxas and not (options.paths or options.areas or options.rules):
+        options.areas = ["compiler"]
     if args.seconds and options.device == "all":
         options.peers = []  # pairs must wait until every GPU's own run has ended
     if args.out:
