@@ -1,9 +1,9 @@
 # The kernels of cases/compiler, with the results that the oracle expects of them.
 package = meson.project_source_root() / 'tools' / 'cuconform'
-oracle_sources = files(package / 'support' / 'dice.py', package / 'compiler' / 'digests.txt')
+oracle_sources = files(package / 'support' / 'dice.py', '../../cases/compiler/every-input.digests')
 foreach name : ['approximate', 'assembly', 'batch', 'fixed', 'floats', 'forms', 'generator',
-                'kernel', 'known', 'liveness', 'meanings', 'operands', 'oracle', 'pairs', 'sweep', 'table',
-                'values']
+                'kernel', 'known', 'listing', 'liveness', 'matrix', 'meanings', 'operands', 'oracle',
+                'pairs', 'pipeline', 'sweep', 'table', 'tiles', 'values', 'warpgroup']
   oracle_sources += files(package / 'compiler' / name + '.py')
 endforeach
 
@@ -14,6 +14,8 @@ foreach names : [
   ['approximate', 'bits', 'carry', 'compare', 'integer', 'memory', 'pairs', 'sample', 'warp'],
   ['convert', 'every-input', 'every-input-sm-90', 'float', 'half', 'kernels', 'sm-80',
    'sm-86', 'sm-89', 'sm-90'],
+  ['matrix', 'matrix-sm-80', 'matrix-sm-89', 'matrix-sm-90', 'matrix-sm-90a', 'pairs-16', 'pairs-64',
+   'pipelines-sm-80', 'pipelines-sm-90', 'pipelines-sm-90a'],
 ]
   outputs = []
   foreach name : names

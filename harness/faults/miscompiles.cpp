@@ -35,6 +35,12 @@ Rewrite becomes(const char* patterns, const std::string& opcode, Condition when 
   };
 }
 
+Rewrite swapping(const char* patterns, const std::string& qualifier, const std::string& by) {
+  return [=](Instruction& it) {
+    if (it.is(patterns)) it.replace(qualifier, by);
+  };
+}
+
 void shift_for_division(Instruction& it) {
   if (!it.is("div.s32.") || last_immediate(it) != 16) return;
   const auto operands = operands_of(it);
@@ -115,12 +121,13 @@ void add_miscompiling_faults(Faults& faults) {
   const char* integer = "compiler.integer compiler.program";
   const char* real = "compiler.float compiler.program";
   const char* convert = "compiler.convert compiler.program";
+  const char* matrix = "compiler.matrix";
   const char* program = "compiler.program";
   const Miscompile rows[] = {
       {"mul-hi-unsigned", "mul.hi.s64 is unsigned", integer, Always,
        becomes("mul.hi.s64.", "mul.hi.u64")},
-      {"div-as-shift", "signed division by 16 becomes a shift", integer, Optimizing,
-       shift_for_division},
+      {"div-as-shift", "signed division by 16 becomes a shift",
+       "compiler.signed compiler.integer compiler.program", Optimizing, shift_for_division},
       {"funnel-wraps", "shf.l.clamp by the immediate 32 wraps", integer, Optimizing,
        becomes("shf.l.clamp.*", "shf.l.wrap.b32", [](It it) { return last_immediate(it) == 32; })},
       {"bfe-unsigned", "at level 0, bfe.s32 does not extend the sign", integer, Level0,
@@ -168,6 +175,29 @@ void add_miscompiling_faults(Faults& faults) {
        becomes("shr.s32.", "shr.u32", [](It it) { return is_fed_by(it, "shl.b32."); })},
       {"pair-saturation", "add.sat of a negation does not saturate", program, Optimizing,
        becomes("add.sat.s32.", "add.s32", [](It it) { return is_fed_by(it, "neg.s32."); })},
+      {"pair-inverted-64", "and.b64 of an inverted operand is an xor", program, Optimizing,
+       becomes("and.b64.", "xor.b64", [](It it) { return is_fed_by(it, "not.b64."); })},
+      {"pair-widened", "cvt.s64.s32 of a difference does not extend the sign", program, Optimizing,
+       becomes("cvt.s64.s32.", "cvt.u64.u32", [](It it) { return is_fed_by(it, "sub.s32."); })},
+      {"pair-shift-16", "shr.s16 of a product is unsigned", "compiler.narrow", Optimizing,
+       becomes("shr.s16.", "shr.u16", [](It it) { return is_fed_by(it, "mul.lo.s16."); })},
+      {"mma-signed", "mma.m16n8k32 takes an unsigned B for signed", matrix, Always,
+       swapping("mma.*.m16n8k32.*.s8.u8.*", "u8", "s8")},
+      {"mma-wraps", "mma of 4-bit integers does not saturate", matrix, Always,
+       swapping("mma.*.s4.*", "satfinite", "")},
+      {"mma-format", "mma.m16n8k16 takes an A of e5m2 for e4m3", matrix, Optimizing,
+       swapping("mma.*.m16n8k16.*.e5m2.e4m3.*", "e5m2", "e4m3")},
+      {"ldmatrix-unturned", "ldmatrix.x2 does not transpose", matrix, Always,
+       swapping("ldmatrix.*.x2.*", "trans", "")},
+      {"stmatrix-unturned", "at level 0, stmatrix.x4 does not transpose", matrix, Level0,
+       swapping("stmatrix.*.x4.*", "trans", "")},
+      {"wmma-by-rows", "wmma stores a square by rows when asked for columns", matrix, Always,
+       swapping("wmma.store.*.m16n16k8.*", "col", "row")},
+      {"copies-one-short", "cp.async.wait_group 2 leaves three groups pending", "vis.async.copy",
+       Optimizing,
+       [](Instruction& it) {
+         if (it.is("cp.async.wait_group.") && last_immediate(it) == 2) it.operands = " 3";
+       }},
       {"branch-signed", "min.u32 right behind a branch is signed", program, Optimizing,
        becomes("min.u32.", "min.s32", [](It it) { return it.previous->is("bra."); })},
       {"copies-not-awaited", "cp.async.wait_group is left out", "vis.async.copy", Always,

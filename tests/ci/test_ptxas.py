@@ -26,7 +26,7 @@ def ptxas():
 
 def target_of(text):
     """The number of the module's own target, and its suffix, as in sm_90a."""
-    found = re.search(r"^\s*\.target\s+sm_(\d+)([af]?)", text, re.MULTILINE)
+    found = re.search(r"^[^/\n]*\.target\s+sm_(\d+)([af]?)", text, re.MULTILINE)
     return (int(found[1]), found[2]) if found else (0, "")
 
 
@@ -88,8 +88,11 @@ def test_the_ptx_inside_cases_assembles(ptxas, tmp_path):
 def test_the_batches_assemble(ptxas, tmp_path, pytestconfig):
     paths = sorted(layout.batches().glob("*.ptx" if pytestconfig.option.full else "s*.ptx"))
     assert paths
+    texts = {path.name: path.read_text() for path in paths}
     assert {
-        p.name: why for p in paths if (why := complaint(ptxas, p.read_text(), 90, tmp_path))
+        name: why
+        for name, text in texts.items()
+        if (why := complaint(ptxas, text, *architectures_for(text, [90]), tmp_path))
     } == {}
 
 

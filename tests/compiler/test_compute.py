@@ -6,6 +6,8 @@ import pytest
 
 from cuconform.compiler import batch, sweep
 from cuconform.fuzz.batches import compute_case
+from cuconform.judging.known import Defect
+from cuconform.record import Driver
 from cuconform.support import layout
 
 COPY = """\
@@ -102,6 +104,7 @@ def test_a_batch_for_a_newer_device_is_unsupported(workspace):
         ("//: kernel k 2 4\n", "it has no results"),
         ("//: kernel k 513 4\n", "or a multiple of 512"),
         ("//: kernel k 2 3\n", "4 or 8 bytes"),
+        (copying("k", "1 1\n//: map 128 32 8 8", "32 0 0 1 1"), "lines that lie among the inputs"),
         (copying("k", "1", "32 0 0 1 1"), "expected a number"),
         (copying("k", "1 1", "32 0 0 1 1 1"), "more results than threads"),
         (copying("k", "1 1", "32 0 0 9#0"), "a digest has a bad length"),
@@ -119,6 +122,11 @@ def test_a_bad_batch_is_no_verdict_on_the_driver(workspace, entry, cause):
         ("bfe-unsigned", "bits", "wrong: bfe.s32@0 "),
         ("sine-coarse", "approximate", "wrong: sin.approx.f32 sin.approx.f32@0 ("),
         ("only-loading", "sample", "wrong: k405 k406 mul24.lo.s32 "),
+        ("pair-inverted-64", "pairs-64", "wrong: and.b64(not.b64(a),"),
+        ("pair-shift-16", "pairs-16", "wrong: shr.s16(mul.lo.s16(a,"),
+        ("mma-signed", "matrix-sm-80", "wrong: mma.m16n8k32.row.col.s32.s8.u8.s32 "),
+        ("ldmatrix-unturned", "matrix", "wrong: ldmatrix.m8n8.x2.trans.b16 "),
+        ("copies-one-short", "pipelines-sm-80", "wrong: async_mma_"),
         ("pair-saturation", "pairs", "wrong: add.sat.s32(neg.s32(a),"),
     ],
 )
@@ -126,3 +134,50 @@ def test_a_miscompile_is_named(workspace, fault, case, actual):
     driver, env = faulty(f"miscompile-{fault}")
     [result] = workspace.run(f"compiler/{case}.test", *driver, env=env).record.cases
     assert result.findings[0].actual.startswith(actual)
+
+
+# The reference loads text, so this assembler only edits the PTX.
+PTXAS = """#!/bin/sh
+[ "$1" = --version ] && exec echo "ptxas: an assembler, release 12.9, V12.9.1"
+[ "$2" = -O0 ] && exec cp "$3" "$5"
+{action}
+"""
+
+
+def assembler(workspace, action):
+    (path := workspace.write("ptxas", PTXAS.format(action=action))).chmod(0o755)
+    return "--driver", "reference", "--ptxas", path
+
+
+def test_a_ptxas_is_the_compiler_of_batches_and_of_ptx_in_cases(workspace):
+    flags = assembler(
+        workspace, 'sed "s/vote.sync.uni/vote.sync.all/; s/neg.s16/not.b16/" "$3" > "$5"'
+    )
+    done = workspace.run("compiler/warp.test", "compiler/found/negate-16.test", *flags)
+    assert done.record.driver.ptxas == "12.9" and "compiling with ptxas 12.9" in done.stdout
+    found = {case.name: case.findings[0] for case in done.record.cases}
+    assert found["compiler/warp.test"].actual.startswith("wrong: vote.sync.uni.pred (")
+    assert found["compiler/found/negate-16.test"].example["load"] == "ptx"
+
+
+@pytest.mark.parametrize(
+    ("action", "said"),
+    [('echo "$3: no good" >&2; exit 255', "input: no good"), ("kill -KILL $$", "by signal 9")],
+)
+def test_a_ptxas_that_refuses_or_crashes_fails(workspace, action, said):
+    done = workspace.run("compiler/found/negate-16.test", *assembler(workspace, action))
+    assert done.returncode == 1 and said in done.stdout
+
+
+@pytest.mark.parametrize(("name", "cause"), [("absent", "not a program"), ("true", "is not ptxas")])
+def test_a_wrong_ptxas_is_named(workspace, name, cause):
+    done = workspace.cuconform("run", "--driver", "reference", "--ptxas", name)
+    assert done.returncode == 2 and cause in done.stdout
+
+
+def test_a_miscompile_goes_by_the_release_of_the_compiler_under_test():
+    defect = Defect("x", "wrong-data", seen=["580.1"], absent=["590.1"], ptxas_absent=["13.0"])
+    assert defect.may_show_with(Driver("", version="580.1"))
+    assert not defect.may_show_with(Driver("", version="580.1", ptxas="13.0"))
+    defect.ptxas_seen = ["12.8"]
+    assert defect.may_show_with(Driver("", version="590.1", ptxas="12.9"))

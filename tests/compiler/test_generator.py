@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 
-from cuconform.compiler import fixed, generator, known, pairs
+from cuconform.compiler import cures, fixed, generator, known, pairs
 from cuconform.compiler import kernel as k
 from cuconform.compiler.approximate import approximations
 from cuconform.compiler.liveness import inputs_of, pruned
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.compiler.table import all_forms, common_forms
+from cuconform.fuzz.kernel_case import cures_in
 from cuconform.fuzz.kernels import write_kernels
 from cuconform.support import layout
 from cuconform.support.dice import Dice
@@ -33,17 +34,35 @@ def test_nearly_every_draft_is_settled_and_all_constructs_occur():
 
 
 def test_a_kernel_depends_only_on_its_seed_and_number():
-    code = "from cuconform.fuzz.kernels import *; print(write_kernels(3, range(5, 25), (), 90))"
+    code = "from cuconform.fuzz.kernels import *; print(write_kernels(range(5, 25), 3, (), 90))"
     environment = {"PYTHONPATH": str(layout.PACKAGE.parent), "PYTHONHASHSEED": "7"}
     other = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert other.strip() == str(write_kernels(3, range(5, 25), (), 90))
+    assert other.strip() == str(write_kernels(range(5, 25), 3, (), 90))
 
 
 def test_known_causes_and_newer_instructions_are_left_out():
-    every = write_kernels(0, range(60), (), 90)
-    kept = write_kernels(0, range(60), [frozenset({"call"})], 75)
+    every = write_kernels(range(60), 0, (), 90)
+    kept = write_kernels(range(60), 0, [cures.leaving_out({"call"})], 75)
     assert any("call (" in each.text for each in every) and {e.target for e in every} != {75}
     assert kept == [each for each in every if "call (" not in each.text and each.target == 75]
+
+
+def test_the_shipped_cures_change_many_kernels_and_no_result():
+    shipped, changed = cures_in([layout.CASES / "compiler/found"]), 0
+    for kernel, results in kernels(100):
+        if treated := cures.cured(kernel, shipped):
+            changed += treated != kernel
+            assert defined_results(treated) == results
+    assert changed > 30
+
+
+def test_each_shipped_cure_names_instructions_of_the_table():
+    every = tuple(k.Op(form, (), ()) for form in all_forms().values())
+    for case in (layout.CASES / "compiler/found").glob("*.test"):
+        assert "It is right with" in case.read_text()
+        for cure in cures_in([case]):
+            without = cure._replace(how=cures.WITHOUT)
+            assert cures.cured((*every, k.Branch("%p0", ())), [without]) is None, cure
 
 
 def test_pruning_changes_no_result():
@@ -83,6 +102,7 @@ def labels_in(*names):
 
 def test_every_batch_has_a_case_and_every_form_is_in_one():
     cases = {path.stem: path.read_text() for path in (layout.CASES / "compiler").glob("*.test")}
+    cases = {name: text for name, text in cases.items() if "rounding" not in name}
     assert set(cases) == set(fixed.batches())
     assert all(f"compute batches/{name}.ptx" in text for name, text in cases.items())
     forms = {*all_forms(), *(form.name for form in approximations())}
@@ -96,7 +116,7 @@ def test_the_batches_are_those_that_a_gpu_has_run():
     for path in sorted(layout.batches().glob("*.ptx")):
         lines = path.read_text().splitlines(keepends=True)
         digest.update("".join(sorted(s for s in lines if not s.startswith("//: out"))).encode())
-    assert digest.hexdigest()[:16] == "84858993d286f1fd"
+    assert digest.hexdigest()[:16] == "29f9979b6ab7b4ab"
 
 
 def test_whatever_is_left_out_has_a_case_that_is_known_to_fail():

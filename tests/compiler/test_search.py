@@ -1,4 +1,6 @@
-"""`cuconform fuzz --kind kernels`."""
+"""`cuconform fuzz --kind kernels` and `--kind pipelines`."""
+
+import re
 
 import pytest
 
@@ -31,8 +33,8 @@ def test_a_miscompile_becomes_a_short_case_and_can_be_steered_round(workspace):
     fault = "miscompile-branch-signed"
     done = search(workspace, fault=fault)
     assert done.returncode == 1 and "level 0 is right" in done.stdout
-    found = {path.read_text().splitlines()[0].split(": ")[1]: path for path in findings(workspace)}
-    path = found["branch min.i32"]
+    [path] = findings(workspace)
+    assert "It is right with hidden operands of min.int" in path.read_text()
     assert path.read_text().count(";") < 16
     assert workspace.run(path, "--driver", library(), env=faulty(fault)).returncode == 1
     assert workspace.run(path, "--driver", "reference").returncode == 0
@@ -40,6 +42,22 @@ def test_a_miscompile_becomes_a_short_case_and_can_be_steered_round(workspace):
     assert exported.returncode == 0, exported.stdout
     again = search(workspace, "--avoid", "fuzz-findings", fault=fault)
     assert again.returncode == 0 and again.record.cases[0].variants > 200
+
+
+def test_a_search_starts_from_the_miscompiles_that_a_run_accepts(workspace):
+    assert "steer round" not in search(workspace, "--programs", 10).stdout
+    done = search(workspace, "--programs", 10, "--expect", "shipped-any")
+    assert re.search(r"steer round \d\d known miscompiles", done.stdout)
+
+
+def test_a_wrong_pipeline_becomes_one_plain_case(workspace):
+    fault, flags = "miscompile-copies-one-short", ("--kind", "pipelines", "--programs", 40)
+    done = search(workspace, *flags, fault=fault)
+    assert done.returncode == 1 and done.record.cases[0].variants == 40
+    [path] = [path for path in findings(workspace) if path.suffix == ".test"]
+    assert re.search(r"copy='async', live=0,.* ahead=3,", " ".join(done.stdout.split()))
+    assert workspace.run(path, "--driver", library(), env=faulty(fault)).returncode == 1
+    assert workspace.run(path, "--driver", "reference").returncode == 0
 
 
 def test_a_search_that_avoids_everything_is_no_pass(workspace):

@@ -23,8 +23,8 @@ from cuconform.support.pool import CORES, in_parallel
 
 
 def written(search: Search, count: int) -> Iterator[list[Entry]]:
-    limits = search.session.gpu.sm, search.avoided
-    tasks = ((0, range(at, at + kernels.TASK), (), *limits) for at in range(0, count, kernels.TASK))
+    limits = kernels.accepted_cures(search), search.session.gpu.sm, search.avoided
+    tasks = ((range(at, at + kernels.TASK), 0, *limits) for at in range(0, count, kernels.TASK))
     with closing(in_parallel(kernels.write_kernels, tasks, 2 * CORES)) as parts:
         while some := list(itertools.islice(parts, CORES)):
             yield [entry for part in some for entry in part]

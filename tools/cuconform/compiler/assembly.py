@@ -21,8 +21,16 @@ _NAMED = {
 BLOCK = 512  # threads, at most
 
 
-def header(target: int) -> str:
-    return f".version {'7.6' if target < 80 else '8.1'} .target sm_{target} .address_size 64"
+def header(target: int, code: str = "") -> str:
+    """Some instructions in `code` need a later version, or exist on one architecture alone."""
+    version, suffix = "7.6" if target < 80 else "8.1", ""
+    if "wgmma." in code or "cp.async.bulk.tensor" in code:
+        version, suffix = "8.4", "a"
+    elif ".row.col.f16.e4m3" in code:
+        version = "8.7"
+    elif "movmatrix." in code:
+        version = "7.8"
+    return f".version {version} .target sm_{target}{suffix} .address_size 64"
 
 
 def _negated(test: str) -> str:
@@ -58,7 +66,7 @@ class Assembly:
     def lines(self) -> list[str]:
         statements = [*self.setup, *self.body, "ret;"]
         head = f".visible .entry {self.name}(.param .u64 out, .param .u64 in) {{"
-        return [*self._functions, *_braced(head, statements)]
+        return [*self._functions, *braced(head, statements)]
 
     def _setup(self, body: str) -> list[str]:
         lines = [f"ld.param.u64 %{name}, [{name}];" for name in ("out", "in")]
@@ -180,9 +188,9 @@ class Assembly:
         statements += [*self._block(call.body), f"mov.b{width} %result, {call.result};", "ret;"]
         parameters = ", ".join(f".reg .b{bits} {parameter}" for parameter, bits, _ in given)
         head = f".func (.reg .b{width} %result) {name}({parameters}) {{"
-        self._functions += _braced(head, statements)
+        self._functions += braced(head, statements)
         return [f"call ({call.result}), {name}, ({', '.join(call.arguments)});"]
 
 
-def _braced(head: str, statements: Sequence[str]) -> list[str]:
+def braced(head: str, statements: Sequence[str]) -> list[str]:
     return [head, *(f"  {line}" for line in [*_declarations(statements), *statements]), "}"]

@@ -47,4 +47,5 @@ def of_kernel(name: str, kernel: k.Block, results: Sequence[Results]) -> str:
 
 
 def module(target: int, entries: Iterable[str]) -> str:
-    return "\n".join([header(target), *entries])
+    code = "\n".join(entries)
+    return f"{header(target, code)}\n{code}"

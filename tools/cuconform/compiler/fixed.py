@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
-from cuconform.compiler import batch, generator, pairs, sweep, values
+from cuconform.compiler import batch, generator, matrix, pairs, pipeline, sweep, values, warpgroup
 from cuconform.compiler import kernel as k
 from cuconform.compiler.approximate import approximations, spelt_bounds
 from cuconform.compiler.assembly import Assembly
@@ -143,8 +143,16 @@ def sweeps(*targets: int) -> Iterator[str]:
             yield sweep.entry(f"all{bits}_{number}", chunk)
 
 
-def pair_kernels() -> Iterator[str]:
-    chunks = _chunks(pairs.every_pair(), _PER_KERNEL)
+def pipelines(target: int, *, specific: bool = False) -> Iterator[str]:
+    """One for each way to copy and to multiply, at each depth, with and without spills."""
+    shapes = (pipeline.draw(f"fixed {number}", target, specific) for number in range(1000))
+    wanted = (s for s in shapes if (s.target, s.is_specific) == (target, specific) and s.live)
+    named = {f"{s.copy}_{s.multiply}_{s.ahead}" + "_spills" * s.spills: s for s in wanted}
+    return (pipeline.entry(name.replace("-", "_"), shape) for name, shape in named.items())
+
+
+def pair_kernels(width: int = 32) -> Iterator[str]:
+    chunks = _chunks(pairs.every_pair(width), _PER_KERNEL)
     kept = (
         tuple(s for pair in chunk if not is_known(_label(pair)) for s in pair) for chunk in chunks
     )
@@ -184,10 +192,20 @@ def batches() -> dict[str, tuple[int, Callable[[], Iterable[str]]]]:
     }
     base["every-input"] = partial(sweeps, BASE_TARGET)
     base["pairs"] = pair_kernels
+    base.update({f"pairs-{width}": partial(pair_kernels, width) for width in (16, 64)})
+    base["matrix"] = partial(matrix.kernels, BASE_TARGET)
     base["kernels"] = partial(random_kernels, range(RANDOM_KERNELS))
     base["sample"] = sample
     return {
         "every-input-sm-90": (90, partial(sweeps, *NEWER_TARGETS)),
+        **{
+            f"matrix-sm-{target}": (target, partial(matrix.kernels, target))
+            for target in (80, 89, 90)
+        },
+        "matrix-sm-90a": (90, warpgroup.kernels),
+        "pipelines-sm-80": (80, partial(pipelines, 80)),
+        "pipelines-sm-90": (90, partial(pipelines, 90)),
+        "pipelines-sm-90a": (90, partial(pipelines, 90, specific=True)),
         **{name: (BASE_TARGET, entries) for name, entries in base.items()},
         **{
             f"sm-{target}": (target, partial(instructions, _forms_for(target)))

@@ -66,6 +66,10 @@ class Form:
         return re.sub(r"^(setp?)\.(lo|ls|hi|hs)", r"\1", re.sub(r"\.[bus](?=\d)", ".i", name))
 
     @cached_property
+    def is_real(self) -> bool:
+        return any(kind.format for kind in (*self.inputs, *self.outputs))
+
+    @cached_property
     def instruction(self) -> str:
         return self.name.partition(".")[0]
 

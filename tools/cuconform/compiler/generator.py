@@ -27,11 +27,7 @@ def _widths(form: Form) -> set[int]:
 
 
 def _whole_numbers(*widths: int) -> Callable[[Form], bool]:
-    return lambda form: _widths(form) <= {1, *widths} and not _is_real(form)
-
-
-def _is_real(form: Form) -> bool:
-    return any(kind.format for kind in (*form.inputs, *form.outputs))
+    return lambda form: _widths(form) <= {1, *widths} and not form.is_real
 
 
 # Each kernel draws a few forms from one theme, so that they meet each other often.
@@ -40,8 +36,8 @@ _THEMES: dict[str, tuple[int, Callable[[Form], bool]]] = {
     "words": (4, _whole_numbers(32)),
     "wide": (3, _whole_numbers(32, 64)),
     "narrow": (1, _whole_numbers(16, 32)),
-    "single": (1, lambda form: _is_real(form) and _widths(form) <= {1, 32}),
-    "real": (1, _is_real),
+    "single": (1, lambda form: form.is_real and _widths(form) <= {1, 32}),
+    "real": (1, lambda form: form.is_real),
     "any": (1, lambda form: True),
 }
 

@@ -105,7 +105,7 @@ def target_of(kernel: Block) -> int:
     return max((each.form.target for each in walk(kernel) if isinstance(each, Op)), default=75)
 
 
-def _ingredient(statement: Statement) -> str:
+def ingredient(statement: Statement) -> str:
     if isinstance(statement, Op):
         return statement.form.family
     if isinstance(statement, Access):
@@ -115,4 +115,4 @@ def _ingredient(statement: Statement) -> str:
 
 def ingredients(kernel: Block) -> frozenset[str]:
     """Its families of instructions and kinds of control flow. Of a shrunk kernel, the cause."""
-    return frozenset(map(_ingredient, walk(kernel))) - {"", "mov.i16", "mov.i32", "mov.i64"}
+    return frozenset(map(ingredient, walk(kernel))) - {"", "mov.i16", "mov.i32", "mov.i64"}

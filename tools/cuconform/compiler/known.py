@@ -5,7 +5,11 @@ Each has a case of its own in cases/compiler/found. A batch then passes until so
 
 from __future__ import annotations
 
-# Labels of results, by the case that stands for them.
+import fnmatch
+import re
+
+_SIGNED = ("cvt.s??", "mul.wide", "setp.lt", "shr")  # what sees a 16-bit value's spare bits
+# Labels of results, by the case that stands for them. They are patterns, as a shell has.
 LEFT_OUT = {
     "saturate-after-add": [
         "add.sat.s32(add.s32(a,-3),-0x5ef0448f)",
@@ -25,14 +29,18 @@ LEFT_OUT = {
     ],
     "saturate-after-clz": ["add.sat.s32(clz.b32(a),0x7fffffff)"],
     "rem-after-abs": ["rem.s32(abs.s32(a),b)", "rem.s32(abs.s32(a),0x101)"],
-    "shift-16-constant": ["shl.b16(0xc9d,0x80000000)"],
+    "shift-16-constant": [
+        "shl.b16(0xc9d,0x80000000)",
+        "*(*shr.?16(*,0x80000000))",
+        "shr.s16(*(*),0x80000000)",
+    ],
     "convert-unflushed": ["cvt.rm.ftz.f16.f32", "cvt.rp.ftz.f16.f32", "cvt.rp.ftz.sat.f16.f32"],
     "subtract-tie": ["sub.ftz.f32(0f7f7fffff,0f7e994eff)"],
     "bfe-beyond": ["k278", "k337"],
-    "negate-16": ["k370"],
+    "negate-16": ["k370", *(f"{to}.s16(*{of}.s16(a)*" for to in _SIGNED for of in ("abs", "neg"))],
 }
-_LABELS = {label for labels in LEFT_OUT.values() for label in labels}
+_LABELS = re.compile("|".join(fnmatch.translate(s) for each in LEFT_OUT.values() for s in each))
 
 
 def is_known(label: str) -> bool:
-    return label in _LABELS
+    return bool(_LABELS.match(label))

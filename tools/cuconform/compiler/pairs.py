@@ -10,11 +10,10 @@ from cuconform.compiler import kernel as k
 from cuconform.compiler import values
 from cuconform.compiler.forms import Form
 from cuconform.compiler.operands import TYPES, Type
-from cuconform.compiler.table import common_forms
+from cuconform.compiler.table import common_forms, forms_around
 from cuconform.support.dice import Dice
 
 THREADS = 64
-_WORD = TYPES["b32"]
 
 
 @cache
@@ -28,12 +27,12 @@ def _column(kind: Type, position: int) -> tuple[int, ...]:
 
 
 def _is_word(kind: Type) -> bool:
-    return kind.width == 32 and not kind.restricted and kind.name != "count"
+    return kind.width > 1 and not kind.restricted and kind.name != "count"
 
 
 def _constant(dice: Dice, kind: Type) -> int:
     """Released drivers get constant fields beyond 31 wrong, whatever is beside them."""
-    return values.draw(dice, kind) % (32 if kind.name == "field" else 1 << 32)
+    return values.draw(dice, kind) % (32 if kind.name == "field" else 1 << kind.width)
 
 
 class _Pair:
@@ -42,7 +41,7 @@ class _Pair:
 
     def fresh(self, kind: Type) -> str:
         name = k.register(kind.width, len(self.fetches))
-        column = _column(_WORD if _is_word(kind) else kind, len(self.fetches))
+        column = _column(TYPES[f"b{kind.width}"] if _is_word(kind) else kind, len(self.fetches))
         self.fetches.append(k.Fetch(name, column))
         return name
 
@@ -63,12 +62,12 @@ def _pair(producer: Form, consumer: Form, place: int, others: str) -> k.Block:
         for i, kind in enumerate(producer.inputs)
     ]
     middle, result = (k.register(form.outputs[0].width, 8) for form in (producer, consumer))
-    words = [name for name, kind in zip(given, producer.inputs) if _is_word(kind)]
 
     def operand(kind: Type) -> k.Operand:
         if others == "constant" and kind.width > 1:
             return _constant(dice, kind)
-        if others == "shared" and _is_word(kind):
+        words = [v for v, t in zip(given, producer.inputs) if _is_word(t) and t.width == kind.width]
+        if others == "shared" and _is_word(kind) and words:
             return words[place - 1 if len(words) == 2 and place < 2 else -1]
         return pair.fresh(kind)
 
@@ -87,8 +86,15 @@ def places(producer: Form, consumer: Form) -> list[int]:
     ]
 
 
-def every_pair() -> Iterator[k.Block]:
-    for producer, consumer in itertools.product(common_forms(), repeat=2):
+def _partners(width: int) -> list[tuple[Form, Form]]:
+    """Those of 16 or 64 bits meet each other, and meet those of 32 through a change of width."""
+    own, bridges = (common_forms(), []) if width == 32 else forms_around(width)
+    sides = [(own + bridges, own + bridges), (common_forms(), bridges), (bridges, common_forms())]
+    return [pair for each in sides for pair in itertools.product(each[0], each[1])]
+
+
+def every_pair(width: int) -> Iterator[k.Block]:
+    for producer, consumer in _partners(width):
         for place in places(producer, consumer):
             pairs = (_pair(producer, consumer, place, o) for o in ("fresh", "shared", "constant"))
             yield from dict.fromkeys(pairs)

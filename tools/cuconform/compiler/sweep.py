@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 from cuconform.compiler import batch
 from cuconform.compiler import kernel as k
@@ -17,8 +16,9 @@ from cuconform.compiler.approximate import approximations, spelt_bounds
 from cuconform.compiler.assembly import Assembly
 from cuconform.compiler.forms import Form
 from cuconform.compiler.table import all_forms
+from cuconform.support import layout
 
-DIGESTS = Path(__file__).with_name("digests.txt")
+DIGESTS = layout.CASES / "compiler/every-input.digests"
 _RUN = 1 << 12  # inputs to a digest
 _GOLDEN, _MASK = 0x9E3779B97F4A7C15, (1 << 64) - 1
 

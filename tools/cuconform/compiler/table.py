@@ -375,6 +375,15 @@ _COMMON = """
     clz.b32 brev.b32 bfind.u32 bfe.u32 bfe.s32 bfi.b32 prmt.b32 selp.b32 setp.lt.s32 setp.lo.u32
     setp.eq.b32
 """
+_AT_ANY_WIDTH = """
+    add.s# sub.s# mul.lo.s# mul.hi.u# mad.lo.s# abs.s# neg.s# min.u# max.s# and.b# or.b# xor.b#
+    not.b# shl.b# shr.u# shr.s# selp.b# setp.lt.s# setp.lo.u# setp.eq.b#
+"""
+_BRIDGES = "cvt.u#.u32 cvt.s#.s32 cvt.u32.u# cvt.s32.s# "
+_MORE_BRIDGES = {
+    16: "mul.wide.s16 mul.wide.u16 mov.b32-pack cvt.s64.s16 cvt.u16.u64",
+    64: "mul.wide.s32 mad.wide.u32 mov.b64-pack clz.b64 popc.b64",
+}
 
 
 @cache
@@ -384,3 +393,9 @@ def all_forms() -> dict[str, Form]:
 
 def common_forms() -> list[Form]:
     return [all_forms()[name] for name in _COMMON.split()]
+
+
+def forms_around(width: int) -> list[list[Form]]:
+    """The common ones of 16 or 64 bits, and those that lead to that width or from it."""
+    texts = _AT_ANY_WIDTH, _BRIDGES + _MORE_BRIDGES[width]
+    return [[all_forms()[n] for n in each.replace("#", str(width)).split()] for each in texts]

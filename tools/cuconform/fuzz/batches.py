@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 from cuconform.compiler import batch
 from cuconform.fuzz.program import case_text
 from cuconform.fuzz.search import Search, Tally
 from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
+from cuconform.support.pool import CORES, in_parallel
+
+_AHEAD = 4 * CORES  # tasks; shrinking leaves most cores free to write them
 
 
 class Entry(NamedTuple):
@@ -38,6 +45,25 @@ class Batches:
         self._search, self._tally, self._options = search, tally, options
         self._case: Description | None = None
         self.checked = 0  # kernels
+
+    def rounds(
+        self, write: Callable[..., list[Entry]], size: int, arguments: Callable[[], tuple[Any, ...]]
+    ) -> Generator[dict[str, str], None, None]:
+        """Tries and counts the plan's kernels, and yields what is wrong in each batch.
+
+        Workers call `write` with `size` numbers at a time, and the `arguments` of that moment.
+        """
+        tally, last = self._tally, self._search.plan.programs or 1 << 62
+        tasks = ((range(at, min(at + size, last)), *arguments()) for at in range(0, last, size))
+        with closing(in_parallel(write, tasks, _AHEAD)) as written:
+            while parts := list(itertools.islice(written, CORES)):
+                before, began = self.checked, time.monotonic()
+                wrong = self.wrong([entry for part in parts for entry in part])
+                tally.seconds += time.monotonic() - began
+                tally.programs += (count := self.checked - before)
+                tally.variants += Counter({"pass": count - len(wrong), "fail": len(wrong)})
+                self._search.listener.counted(tally.programs)
+                yield wrong
 
     def wrong(self, entries: Sequence[Entry]) -> dict[str, str]:
         """What is wrong, by label. After a crash, the search goes only as far as its cause."""

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Callable, NamedTuple
 
 from cuconform import suite
-from cuconform.fuzz import kernels, signatures
+from cuconform.fuzz import kernels, pipelines, signatures
 from cuconform.fuzz.history import generator, policy
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.program import Program
@@ -85,6 +85,7 @@ KINDS = {
     "order": Kind(_one_by_one, turns=3),
     "history": Kind(_one_by_one),
     "kernels": Kind(kernels.run, max_findings=200),
+    "pipelines": Kind(pipelines.run),
 }
 
 

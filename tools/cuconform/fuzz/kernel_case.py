@@ -1,13 +1,14 @@
-"""A kernel as an ordinary case, whose first line names its cause."""
+"""A kernel as an ordinary case, whose first lines name its cause and its cure."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cuconform.compiler import batch
+from cuconform.compiler import batch, cures
 from cuconform.compiler import kernel as k
 from cuconform.compiler.assembly import Assembly, header
+from cuconform.compiler.cures import Cure
 from cuconform.compiler.oracle import defined_results
 from cuconform.fuzz.program import case_text
 from cuconform.support import reading
@@ -16,17 +17,21 @@ from cuconform.support.errors import CannotJudge
 Cause = frozenset[str]
 
 _OPENING = "A kernel computes what its PTX says, with: "
+_CURE = "It is right with "
 
 
 def named(cause: Cause) -> str:
     return " ".join(sorted(cause)) or "nothing"
 
 
-def _is_narrow(kernel: k.Block) -> bool:
-    """Whether a 16-bit integer is worked out, whose spare bits the ISA leaves to the machine."""
+def _rule(kernel: k.Block) -> str:
+    """The ISA leaves a 16-bit integer's spare bits, and some signed results, to the machine."""
     forms = [each.form for each in k.walk(kernel) if isinstance(each, k.Op)]
-    results = (kind for form in forms if form.instruction != "cvt" for kind in form.outputs)
-    return any(kind.width == 16 and not kind.format for kind in results)
+    worked = (form for form in forms if form.instruction not in ("cvt", "mov", "xor"))
+    if any(kind.width == 16 and not kind.format for form in worked for kind in form.outputs):
+        return "compiler.narrow"
+    signed = any(form.name.startswith(("abs.s", "div.s", "rem.s")) for form in forms)
+    return "compiler.signed" if signed else "compiler.program"
 
 
 def _shown(value: int, cell: int) -> str:
@@ -34,7 +39,9 @@ def _shown(value: int, cell: int) -> str:
     return "poison" if poisoned else f"0x{value:0{2 * cell}x}"
 
 
-def text_of(kernel: k.Block, loads: Sequence[str] = ("ptx", "jit-0")) -> str:
+def text_of(
+    kernel: k.Block, cause: Cause, cure: Cure | None, loads: Sequence[str] = ("ptx", "jit-0")
+) -> str:
     code = Assembly("k", kernel)
     results = [value or 0 for column in defined_results(kernel) or [] for value in column]
     inputs = [value for column in code.inputs for value in column] or [0]
@@ -52,20 +59,28 @@ def text_of(kernel: k.Block, loads: Sequence[str] = ("ptx", "jit-0")) -> str:
         "launch k(out, in)" + f" block {code.threads}" * (code.threads > 1),
         "print out",
     ]
-    rule = "compiler.narrow" if _is_narrow(kernel) else "compiler.program"
     check = f"out = {' '.join(_shown(value, code.cell) for value in results)}"
-    return case_text(_OPENING + named(k.ingredients(kernel)), [rule], body, [check])
+    purpose = _OPENING + named(cause) + f"\n#\n# {_CURE}{cure}." * bool(cure and cure.of)
+    return case_text(purpose, [_rule(kernel)], body, [check])
 
 
-def causes_in(paths: Iterable[Path]) -> list[Cause]:
+def _cures_of(case: Path) -> list[Cure]:
+    """A finding that names none is steered round by leaving out what holds all of its cause."""
+    lines = reading.read_text(case, "replace").splitlines()
+    spelt = [line.split(_CURE)[1].strip().removesuffix(".") for line in lines if _CURE in line]
+    if unknown := [each for each in spelt if not cures.parsed(each)]:
+        raise CannotJudge(f"{case}: '{unknown[0]}' is no cure; see docs/compiler.md")
+    causes = (line.split(_OPENING)[1].split() for line in lines if _OPENING in line)
+    return [*filter(None, map(cures.parsed, spelt))] or list(map(cures.leaving_out, causes))
+
+
+def cures_in(paths: Iterable[Path]) -> list[Cure]:
     """Those of the findings in some files and folders."""
-    causes = []
+    every = []
     for path in paths:
         files = reading.files_under(path) if path.is_dir() else [path]
         cases = (file for file in files if file == path or reading.has_suffix(file.name, ".test"))
-        lines = [line for case in cases for line in reading.read_text(case, "replace").splitlines()]
-        found = [frozenset(line.split(_OPENING)[1].split()) for line in lines if _OPENING in line]
-        if not found:
+        if not (found := [cure for case in cases for cure in _cures_of(case)]):
             raise CannotJudge(f"--avoid: {path} holds no finding of --kind kernels")
-        causes += found
-    return causes
+        every += found
+    return list(dict.fromkeys(every))

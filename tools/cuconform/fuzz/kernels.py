@@ -5,35 +5,39 @@ from __future__ import annotations
 import itertools
 import re
 import time
-from collections import Counter
-from collections.abc import Container, Generator, Iterator, Sequence
+from collections.abc import Container, Generator, Iterator
 from contextlib import closing, suppress
 
-from cuconform.compiler import batch, generator
+from cuconform.compiler import batch, cures, generator
 from cuconform.compiler import kernel as k
+from cuconform.compiler.cures import Cure
+from cuconform.compiler.forms import Results
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.fuzz import kernel_case
 from cuconform.fuzz.batches import Batches, Entry, Unjudged, failed
-from cuconform.fuzz.kernel_case import Cause
 from cuconform.fuzz.program import COMPUTED_ADDRESSES
 from cuconform.fuzz.search import Search
 from cuconform.fuzz.shrink import failures
 from cuconform.record import CaseResult
+from cuconform.support import layout
 from cuconform.support.dice import Dice
-from cuconform.support.pool import CORES, in_parallel
+from cuconform.support.errors import plural
 
 TASK = 100  # kernels that a worker writes at a time
-_AHEAD = 4 * CORES  # tasks; shrinking leaves most cores free to write them
 _CANDIDATES = 40  # tried together while shrinking
-# Nearly every kernel has these, so they tell nothing of a defect.
-_EVERYWHERE = re.compile(r"(mov|add|setp|selp|cvt)(\.i\d+)+|branch|loop|call")
-_FLOOD = 4  # findings that may share an instruction before it is tried less often
+_SHIPPED = "compiler/found"
 
 
-def _draft(seed: int, number: int) -> tuple[k.Block, Dice]:
-    dice = Dice(f"{seed} kernels {number}")
-    return generator.draft(dice), dice
+def _draft(seed: int, number: int) -> k.Block:
+    return generator.draft(Dice(f"{seed} kernels {number}"))
+
+
+def _entries(name: str, kernel: k.Block, results: list[Results], known: list[Cure]) -> list[Entry]:
+    """The kernel with these cures, unless one leaves it out."""
+    if not (treated := cures.cured(kernel, known)):
+        return []
+    return [Entry(name, k.target_of(kernel), batch.of_kernel(name, treated, results))]
 
 
 def _computes_addresses(kernel: k.Block) -> bool:
@@ -43,21 +47,14 @@ def _computes_addresses(kernel: k.Block) -> bool:
 
 
 def write_kernels(
-    seed: int, numbers: range, known: Sequence[Cause], sm: int, avoided: Container[str] = ()
+    numbers: range, seed: int, known: list[Cure], sm: int, avoided: Container[str] = ()
 ) -> list[Entry]:
-    """Leaves out those that hold a known cause, and some that hold a part of many."""
-    floods = Counter(name for cause in known for name in cause if not _EVERYWHERE.fullmatch(name))
     entries = []
     for number in numbers:
-        draft, dice = _draft(seed, number)
-        held, target = k.ingredients(draft), k.target_of(draft)
-        wanted = dice.chance(_FLOOD / max([_FLOOD, *(floods[name] for name in held)]))
-        if not wanted or target > sm or any(cause <= held for cause in known):
-            continue
-        if COMPUTED_ADDRESSES in avoided and _computes_addresses(draft):
-            continue
-        if found := generator.settled(draft):
-            entries.append(Entry(f"k{number}", target, batch.of_kernel(f"k{number}", *found)))
+        draft = _draft(seed, number)
+        risky = COMPUTED_ADDRESSES in avoided and _computes_addresses(draft)
+        if not risky and k.target_of(draft) <= sm and (found := generator.settled(draft)):
+            entries += _entries(f"k{number}", *found, known)
     return entries
 
 
@@ -67,10 +64,16 @@ def _thread_in(complaint: str) -> int:
 
 
 class _Shrinker:
-    """`kernel` is always one that came out wrong, so it can stop at any time."""
+    """`kernel` is always one that came out wrong, so it can stop at any time.
 
-    def __init__(self, batches: Batches, kernel: k.Block, complaint: str) -> None:
-        self._batches, self.kernel, self.complaint = batches, kernel, complaint
+    Each candidate has the known cures, or shrinking could stray to a known defect.
+    """
+
+    def __init__(
+        self, batches: Batches, known: list[Cure], kernel: k.Block, complaint: str
+    ) -> None:
+        self._batches, self._known = batches, known
+        self.kernel, self.complaint = kernel, complaint
         self._tried = {kernel}
         self.finished = False
 
@@ -79,9 +82,8 @@ class _Shrinker:
             if candidate not in self._tried:
                 self._tried.add(candidate)
                 if results := defined_results(candidate):
-                    name = f"s{len(self._tried)}"
-                    text = batch.of_kernel(name, candidate, results)
-                    yield candidate, Entry(name, k.target_of(candidate), text)
+                    for entry in _entries(f"s{len(self._tried)}", candidate, results, self._known):
+                        yield candidate, entry
 
     def run(self, seconds: float) -> None:
         deadline, untried = time.monotonic() + seconds, self._untried()
@@ -95,66 +97,86 @@ class _Shrinker:
                 return
         self.finished = True
 
-
-def _as_case(search: Search, kernel: k.Block) -> tuple[str, CaseResult, str] | None:
-    """The case that fails, its result, and what level 0 does."""
-    for load in ("ptx", "cubin"):  # a batch goes through the linker, which may compile differently
-        text = kernel_case.text_of(kernel, (load, "jit-0"))
-        if (result := search.trial(text, {})) and failures(result):
-            at_0 = next(s for axes, s in result.each_variant() if axes["load"] == "jit-0")
-            verdicts = {"pass": "is right", "fail": "is wrong too"}
-            return text, result, f"level 0 {verdicts.get(at_0, f'ends in: {at_0}')}"
-    return None
+    def cure(self) -> Cure:
+        kernel, results = self.kernel, defined_results(self.kernel) or []
+        working = [
+            cure
+            for cure in cures.candidates(kernel)
+            if not self._batches.wrong(_entries("k", kernel, results, [*self._known, cure]))
+        ]
+        return cures.chosen(working, kernel)
 
 
-def _follow_up(
-    search: Search, batches: Batches, number: int, kernel: k.Block, complaint: str
-) -> Cause:
-    shrinker, case = _Shrinker(batches, kernel, complaint), None
+def _follow_up(search: Search, shrinker: _Shrinker, known: list[Cure], label: str) -> Cure:
+    def text(load: str) -> str:
+        treated = cures.cured(shrinker.kernel, known) or ()
+        return kernel_case.text_of(treated, k.ingredients(shrinker.kernel), cure, (load, "jit-0"))
+
+    cure, case = None, None
     try:
         shrinker.run(search.shrink_seconds)
-        case = _as_case(search, shrinker.kernel)
+        cure = shrinker.cure()
+        # A batch goes through the linker, which may compile differently.
+        case = _failing(search, text("ptx")) or _failing(search, text("cubin"))
     finally:  # an interrupted run keeps what it has
-        text, result, note = case or (
-            kernel_case.text_of(shrinker.kernel),
+        written, result, note = case or (
+            text("ptx"),
             failed(shrinker.complaint),
             "it was wrong in a batch, and has not been seen to fail by itself",
         )
-        notes = [f"kernel {number} of seed {search.plan.seed}", note]
+        notes = [f"kernel {label[1:]} of seed {search.plan.seed}", note]
         notes += ["shrinking was cut short"] * (not shrinker.finished)
-        search.keep("kernels", text, result, "; ".join(notes))
-    return k.ingredients(shrinker.kernel)
+        search.keep("kernels", written, result, "; ".join(notes))
+    return cure
+
+
+def _failing(search: Search, text: str) -> tuple[str, CaseResult, str] | None:
+    """The case, its result, and what level 0 does."""
+    if not ((result := search.trial(text, {})) and failures(result)):
+        return None
+    at_0 = next(status for axes, status in result.each_variant() if axes["load"] == "jit-0")
+    verdicts = {"pass": "is right", "fail": "is wrong too"}
+    return text, result, f"level 0 {verdicts.get(at_0, f'ends in: {at_0}')}"
+
+
+def accepted_cures(search: Search) -> list[Cure]:
+    """Those of the shipped miscompiles that a run would accept of this compiler."""
+    driver = search.session.driver
+    entries = search.session.expected.entries(driver)
+    shipped = []
+    for path in sorted((layout.CASES / _SHIPPED).glob("*.test")):
+        case = CaseResult(f"{_SHIPPED}/{path.name}", "fail", [], 0)
+        shipped += [path] * any(entry.case and entry.concerns(driver, case) for entry in entries)
+    if shipped:
+        count = plural(len(shipped), "known miscompile")
+        search.listener.note(f"kernels steer round {count}; --expect none looks for those too")
+    return kernel_case.cures_in(shipped)
+
+
+def _explain(search: Search, batches: Batches, known: list[Cure], label: str, said: str) -> str:
+    """A wrong kernel that no known cure helps is a finding."""
+    found = generator.settled(_draft(search.plan.seed, int(label[1:])))
+    assert found
+    # It may have been written before the latest findings.
+    if search.found and not batches.wrong(_entries(label, *found, known)):
+        return "is right with the cure of an earlier finding"
+    if search.found and search.is_over():
+        return "was not shrunk"
+    known.append(_follow_up(search, _Shrinker(batches, known, found[0], said), known, label))
+    return f"is right with {known[-1]}"
 
 
 def run(search: Search, kind: str) -> Generator[None, None, None]:
-    plan, tally = search.plan, search.tallies[kind]
+    plan, tally, sm = search.plan, search.tallies[kind], search.session.gpu.sm
     tally.rules.add("compiler.program")
-    known, batches = kernel_case.causes_in(plan.avoid), Batches(search, tally)
-    last = plan.programs or 1 << 62
-    sm = search.session.gpu.sm
-    tasks = (
-        (plan.seed, range(first, min(first + TASK, last)), tuple(known), sm, search.avoided)
-        for first in range(0, last, TASK)
-    )
-    with closing(in_parallel(write_kernels, tasks, _AHEAD)) as written, suppress(Unjudged):
-        while frozenset() not in known and (parts := list(itertools.islice(written, CORES))):
-            before, began = batches.checked, time.monotonic()
-            wrong = batches.wrong([entry for part in parts for entry in part])
-            tally.seconds += time.monotonic() - began
-            tally.programs += batches.checked - before
-            tally.variants += Counter(
-                {"pass": batches.checked - before - len(wrong), "fail": len(wrong)}
-            )
+    known = [*kernel_case.cures_in(plan.avoid), *accepted_cures(search)]
+    batches = Batches(search, tally)
+    rounds = batches.rounds(write_kernels, TASK, lambda: (plan.seed, [*known], sm, search.avoided))
+    with closing(rounds), suppress(Unjudged):
+        for wrong in rounds:
             for label, complaint in wrong.items():
-                found = generator.settled(_draft(plan.seed, int(label[1:]))[0])
-                assert found
-                cause = next((each for each in known if each <= k.ingredients(found[0])), None)
-                # Once time is up, only the first finding is still worth the wait.
-                if cause is None and not (search.is_over() and search.found):
-                    known.append(
-                        cause := _follow_up(search, batches, int(label[1:]), found[0], complaint)
-                    )
-                why = "was not shrunk" if cause is None else f"has {kernel_case.named(cause)}"
+                why = _explain(search, batches, known, label, complaint)
                 tally.causes["fail", f"a wrong kernel {why}"] += 1
-            search.listener.counted(tally.programs)
             yield
+            if cures.leaving_out(()) in known:
+                return

@@ -26,7 +26,6 @@ def _start(function: Callable[..., Any]) -> None:
     global _function
     _function = function
     die_with_parent()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 

@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH",
-        help="with --kind kernels, steer round the causes of these findings; repeatable",
+        help="with --kind kernels, steer round the defects of these findings too; repeatable",
     )
     add(
         "--findings",
@@ -73,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_expect_argument(parser)
     flags.add_driver_argument(parser)
+    flags.add_ptxas_argument(parser)
     flags.add_record_arguments(parser)
     flags.add_device_arguments(parser, seed=False)
 

@@ -1,0 +1,146 @@
+"""Changes that keep a kernel's meaning and make a compiler get it right.
+
+A defect is known by its cure. A kernel that is wrong with every known cure applied has a new one.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from cuconform.compiler import kernel as k
+from cuconform.compiler.table import all_forms
+
+# A hidden value passes through an xor with a zero from memory, so the optimizer cannot know it.
+GUARDS, RESULTS, OPERANDS = "branches for guards of", "hidden results of", "hidden operands of"
+WITHOUT = "no"
+_SPELLING = re.compile(rf"({GUARDS}|{RESULTS}|{OPERANDS}|{WITHOUT}) (\S+)(?: beside (.+))?")
+# Hiding every use of one of these would leave the optimizer little to get wrong.
+_COMMON = re.compile(
+    r"(add|sub|mul|mad|and|or|xor|not|sh[lr]|min|max|setp|selp)\.int|(cvt|mov)\.i.*"
+)
+_FIRST_SPARE = 20  # above the registers of the generator and the shrinker
+
+
+class Cure(NamedTuple):
+    """`of` and `beside` name instructions by some of their words, as sub.sat or max.int does."""
+
+    how: str
+    of: str
+    beside: tuple[str, ...] = ()  # it is only for kernels that hold these too
+
+    def __str__(self) -> str:
+        return f"{self.how} {self.of}" + f" beside {' '.join(self.beside)}" * bool(self.beside)
+
+
+def parsed(text: str) -> Cure | None:
+    found = _SPELLING.fullmatch(text)
+    return Cure(found[1], found[2], tuple((found[3] or "").split())) if found else None
+
+
+def leaving_out(cause: Iterable[str]) -> Cure:
+    """For a kernel that nothing else cures."""
+    first, *others = sorted(cause) or [""]
+    return Cure(WITHOUT, first, tuple(others))
+
+
+def _described(statement: k.Statement) -> str:
+    if not isinstance(statement, k.Op):
+        return k.ingredient(statement)
+    form = statement.form
+    return f"{form.family}.{'float' if form.is_real else 'int'}.{form.group}"
+
+
+@cache
+def _names(name: str, described: str) -> bool:
+    words = iter(re.split("[.-]", described))
+    return all(word in words for word in re.findall(r"\w+", name))
+
+
+def _kin(op: k.Op) -> str:
+    """Forms that are alike to an optimizer."""
+    first, *words, number, group = _described(op).split(".")
+    if group == "carry":
+        return group
+    if first in ("cvt", "mov"):
+        return ".".join([first, *(word for word in words if re.search(r"\d", word))])
+    return ".".join([first, *(word for word in words if word in ("sat", "xorsign")), number])
+
+
+class _Treatment:
+    def __init__(self, cures: Iterable[Cure], threads: int) -> None:
+        self._cures, self._zeros = list(cures), (0,) * threads
+        self._numbers = itertools.count(_FIRST_SPARE)
+        self.fetches: list[k.Fetch] = []
+
+    def _hiding(self, target: str, value: k.Operand, guard: str = "") -> k.Op:
+        width = k.width_of(target)
+        self.fetches.append(k.Fetch(k.register(width, next(self._numbers)), self._zeros))
+        return k.Op(
+            all_forms()[f"xor.b{width}"], (target,), (self.fetches[-1].target, value), guard
+        )
+
+    def _op(self, op: k.Op) -> Iterator[k.Statement]:
+        described = _described(op)
+        hows = {cure.how for cure in self._cures if _names(cure.of, described)}
+        ins = list(op.ins)
+        for place, kind in enumerate(op.form.inputs if OPERANDS in hows else ()):
+            if kind.width > 1:
+                ins[place] = spare = k.register(kind.width, next(self._numbers))
+                yield self._hiding(spare, op.ins[place], op.guard)
+        op = replace(op, ins=tuple(ins)) if hows else op
+        branches = op.guard and GUARDS in hows
+        yield k.Branch(op.guard, (replace(op, guard=""),)) if branches else op
+        for name in op.outs if RESULTS in hows else ():
+            if k.width_of(name) > 1:
+                yield self._hiding(name, name, op.guard)
+
+    def block(self, block: k.Block) -> k.Block:
+        done: list[k.Statement] = []
+        for each in block:
+            before = len(self.fetches)
+            if isinstance(each, k.Nesting):
+                each = replace(each, body=self.block(each.body))
+            if isinstance(each, k.Branch):
+                each = replace(each, otherwise=self.block(each.otherwise))
+            if isinstance(each, k.Call):
+                zeros = (fetch.target for fetch in self.fetches[before:])
+                each = replace(each, arguments=(*each.arguments, *zeros))
+            done += self._op(each) if isinstance(each, k.Op) else [each]
+        return tuple(done)
+
+
+def cured(kernel: k.Block, cures: Iterable[Cure]) -> k.Block | None:
+    """A kernel with the same results, or None if a cure leaves it out."""
+    held = set(map(_described, k.walk(kernel)))
+    due = [
+        cure
+        for cure in cures
+        if all(any(_names(name, each) for each in held) for name in (cure.of, *cure.beside))
+    ]
+    if any(cure.how == WITHOUT for cure in due):
+        return None
+    treatment = _Treatment(due, k.threads_of(kernel))
+    body = treatment.block(kernel) if due else kernel
+    return (*treatment.fetches, *body)
+
+
+def candidates(kernel: k.Block) -> list[Cure]:
+    """For a shrunk kernel. Its rarest and last instructions are the likeliest to be at fault."""
+    ops = [each for each in k.walk(kernel) if isinstance(each, k.Op)][::-1]
+    kins = sorted(dict.fromkeys(map(_kin, ops)), key=lambda kin: bool(_COMMON.fullmatch(kin)))
+    guards = dict.fromkeys(Cure(GUARDS, op.form.instruction) for op in ops if op.guard)
+    return [*guards, *(Cure(how, kin) for kin in kins for how in (OPERANDS, RESULTS))]
+
+
+def chosen(working: list[Cure], kernel: k.Block) -> Cure:
+    """Of the candidates that make the kernel right."""
+    if not working:
+        return leaving_out(k.ingredients(kernel))
+    best = working[0]
+    partners = sorted({cure.of for cure in working} - {best.of})
+    return best._replace(beside=tuple(partners[:1])) if _COMMON.fullmatch(best.of) else best
