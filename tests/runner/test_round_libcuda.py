@@ -162,3 +162,8 @@ def test_an_xid_fails_the_case_that_ran_unless_that_asked_for_it(
     says(f"run {SMALL} {case} --driver {FAULTY} --out r.json", code, *[f"Xid {xid}"] * code)
     failed = [each.name for each in record.read(workspace.folder / "r.json").cases if each.failed]
     assert failed == ["a.test"] * code
+
+
+def test_no_exported_program_checkpoints_the_process_that_had_the_runner_s_id(says):
+    case = layout.CASES / "node/checkpoint.test"
+    says(f"export {case} --driver reference --out a.cpp", 2, "another process than itself")

@@ -43,6 +43,11 @@ std::uint64_t host_node(Frame& /*frame*/) {
   return 0;  // the kernel has no NUMA
 }
 
+std::uint64_t own_process(Frame& /*frame*/) {
+  log::note(Op::Refuse, "the program would act on another process than itself");
+  return getpid();
+}
+
 void increment(void* word) {
   __atomic_add_fetch(static_cast<std::uint32_t*>(word), 1, __ATOMIC_SEQ_CST);
 }
@@ -66,7 +71,7 @@ std::size_t shared_64_each(int threads) { return 64 * static_cast<std::size_t>(t
 constexpr BuiltIn table[]{
     {"device", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.device().handle; }},
     {"peer", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.peer().handle; }},
-    {"own-process", "s32", [](Frame&) -> std::uint64_t { return getpid(); }},
+    {"own-process", "s32", own_process},
     {"host-node", "s32", host_node},
     {"context", "CUcontext", [](Frame& frame) { return bits(frame.context().handle); }},
     {"own-context", "CUcontext", [](Frame& frame) { return context_named(frame, "own"); }},

@@ -24,7 +24,7 @@ def why_unjudged(record: Record, *, allow_inconclusive: bool = False) -> str:
     if record.incomplete or record.not_reached:
         return f"the run is incomplete: {record.incomplete or 'cases were not reached'}"
     if record.gave_up:  # even if every failure was expected
-        return f"the run gave up, as {record.gave_up}"
+        return f"the run gave up, as {record.gave_up}".partition("\n")[0]
     if mistaken := [case for case in record.cases if case.mistake]:
         first, more = mistaken[0], f" (and {len(mistaken) - 1} more)" if mistaken[1:] else ""
         return f"not the driver's failure: {first.name}, {first.mistake}{more}"
