@@ -7,7 +7,7 @@ import json
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,18 +136,9 @@ class _SharingDecoder(record.Decoder):
         if key not in self._distinct:
             case.matrix = grid[1]
             case.answers, case.samples = [], []
-            case.findings = [
-                replace(
-                    finding,
-                    checks=[],
-                    transcript=[],
-                    trace=[],
-                    arguments=[],
-                    command="",
-                    repeat=None,
-                )
-                for finding in case.findings
-            ]
+            for each in case.findings:
+                each.checks, each.transcript, each.trace, each.arguments = [], [], [], []
+                each.command, each.repeat = "", None
             self._distinct[key] = case
         return self._distinct[key]
 
