@@ -66,6 +66,29 @@ void reload_modules(const Change& change) {
   }
 }
 
+// Where the old value undoes it, that saves compiling the runner's library again.
+void put_back_kernel_attribute(const Change& change) {
+  const driver::Api& cu = change.frame.plumbing();
+  const auto attribute = argument<CUfunction_attribute>(change.arguments, 0);
+  auto* const kernel = argument<CUkernel>(change.arguments, 2);
+  const auto device = argument<CUdevice>(change.arguments, 3);
+  const bool is_plain = attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+                        attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ||
+                        attribute == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+  CUlibrary library = nullptr;
+  int old = 0;
+  if (!is_plain || kernel == nullptr ||
+      change.frame.session().library.version() < api::function(Id::KernelGetLibrary).version ||
+      cu.attempt<Id::KernelGetLibrary>(&library, kernel) != CUDA_SUCCESS ||
+      change.frame.ledger().owns(reinterpret_cast<std::uint64_t>(library)) ||
+      cu.attempt<Id::KernelGetAttribute>(&old, attribute, kernel, device) != CUDA_SUCCESS) {
+    return reload_modules(change);
+  }
+  change.frame.ledger().restore(change.frame.context_or_null(), [=, &cu] {
+    cu.call<Id::KernelSetAttribute>(attribute, old, kernel, device);
+  });
+}
+
 void renew_buffers(const Change& change) { change.frame.case_state().buffers.wear_out(); }
 
 void renew_process(const Change& change) {
@@ -89,7 +112,8 @@ constexpr Lasting lasting[]{
     {"cuDeviceSetMemPool", put_back<Id::DeviceGetMemPool, Id::DeviceSetMemPool, CUmemoryPool, 0>,
      1},
     {"cuFuncSet", reload_modules},
-    {"cuKernelSet", reload_modules},
+    {"cuKernelSetAttribute", put_back_kernel_attribute, 4},
+    {"cuKernelSetCacheConfig", reload_modules},
     {"cuMemAdvise", renew_buffers},
     {"cuMemDiscard", renew_buffers},
     {"cuMemPoolSetAccess", unless_made<renew_process>, 1},
