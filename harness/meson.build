@@ -134,7 +134,7 @@ exec = declare_dependency(
 
 runner = executable(
   'cuconform-runner',
-  files('runner/backtrace.cpp', 'runner/events.cpp', 'runner/main.cpp', 'runner/print.cpp', 'runner/second.cpp', 'runner/serve.cpp'),
+  files('runner/backtrace.cpp', 'runner/calls.cpp', 'runner/events.cpp', 'runner/main.cpp', 'runner/print.cpp', 'runner/second.cpp', 'runner/serve.cpp'),
   dependencies: exec,
   link_args: portable,
   install: true,

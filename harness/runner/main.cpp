@@ -20,6 +20,7 @@ constexpr const char* usage =
     "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--peer N] [--ptx DIR]...\n"
     "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
     "       cuconform-runner --verbs | --functions | --header | --kernels PTX | --answers LOG\n"
+    "       cuconform-runner --parameters | --calls LOG\n"
     "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
 
 struct CommandLine {
@@ -28,12 +29,14 @@ struct CommandLine {
   Words cases;
   std::string kernels_of;
   std::string answers_of;
+  std::string calls_of;
   int socket = -1;
   int first_process = -1;  // the socket that leads to it
   bool trace = false;
   bool verbs = false;
   bool functions = false;
   bool header = false;
+  bool parameters = false;
   bool help = false;
 };
 
@@ -47,8 +50,9 @@ double positive_number(const char* option, const char* value) {
 }
 
 CommandLine read_command_line(int count, char** words) {
-  constexpr std::array<option, 18> known{{
+  constexpr std::array<option, 20> known{{
       {"answers", required_argument, nullptr, 'a'},
+      {"calls", required_argument, nullptr, 'c'},
       {"device", required_argument, nullptr, 'g'},
       {"driver", required_argument, nullptr, 'd'},
       {"functions", no_argument, nullptr, 'F'},
@@ -57,6 +61,7 @@ CommandLine read_command_line(int count, char** words) {
       {"kernels", required_argument, nullptr, 'k'},
       {"linked", no_argument, nullptr, 'l'},
       {"only", required_argument, nullptr, 'o'},
+      {"parameters", no_argument, nullptr, 'P'},
       {"peer", required_argument, nullptr, 'e'},
       {"ptx", required_argument, nullptr, 'p'},
       {"second", required_argument, nullptr, '2'},
@@ -73,8 +78,10 @@ CommandLine read_command_line(int count, char** words) {
       // clang-format off
       case 'F': line.functions = true; break;
       case 'H': line.header = true; break;
+      case 'P': line.parameters = true; break;
       case '2': line.first_process = static_cast<int>(script::Token{optarg, {}}.number(INT_MAX)); break;
       case 'a': line.answers_of = optarg; break;
+      case 'c': line.calls_of = optarg; break;
       case 'd': line.options.driver = optarg; break;
       case 'e': line.options.peer = static_cast<int>(script::Token{optarg, {}}.number(1023)); break;
       case 'f': driver::publish_activity(optarg); break;
@@ -133,6 +140,8 @@ int run_command_line(const CommandLine& line) {
   if (line.verbs) return print_verbs();
   if (line.header) return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
   if (line.functions) return print_functions();
+  if (line.parameters) return print_parameters();
+  if (!line.calls_of.empty()) return print_calls(line.calls_of);
   if (!line.answers_of.empty()) return print_answers(line.answers_of);
   if (!line.kernels_of.empty()) return print_kernels(line.kernels_of);
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);

@@ -19,6 +19,12 @@ int print_functions();
 // What the driver answered in a log that the watcher wrote.
 int print_answers(const std::string& path);
 
+// A line of JSON for each call of a log, with no text, code or kernel's argument. 1 if it was cut.
+int print_calls(const std::string& path);
+
+// A line for each function: its name as a case spells it, then its parameters' names.
+int print_parameters();
+
 // A line for each kernel in a PTX file: its name, then each parameter's type as a case spells it.
 int print_kernels(const std::string& path);
 

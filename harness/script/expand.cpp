@@ -91,7 +91,7 @@ Vary read_vary(Lines lines, std::size_t& at, const Sets& sets) {
   Cursor cursor(lines[at]);
   Vary vary{cursor.take("vary").location, {take_variable(cursor)}, {}};
   while (!cursor.accept("in")) {
-    if (cursor.at_end() || vary.names.size() == limits::nesting) cursor.fail_expecting("'in'");
+    if (cursor.at_end() || vary.names.size() == limits::programs) cursor.fail_expecting("'in'");
     vary.names.push_back(take_variable(cursor));
   }
   if (!cursor.at_end()) {

@@ -21,6 +21,7 @@ PYTHON = [
     "console",
     "litformat litmus upgrade compiler",
     "export fuzz mutation report node packing",
+    "skeleton",
     "cli",
     "__main__",
 ]

@@ -27,6 +27,7 @@ COMMANDS = {
     "expect": "write a file of known failures from a record",
     "export": "write one variant of a case as a C++ program, to send to a vendor",
     "fuzz": "run generated cases, and shrink each failure to a small case",
+    "shrink": "shrink a program's skeleton that fails to a few lines",
     "mutate": "measure which faults of a driver the suite catches",
     "choose": "renew the choice of --quick and --thin, by what each variant catches",
     "litmus": "run memory-model tests from .litmus files",

@@ -72,6 +72,7 @@ REPORT = Kind("a report that cuconform wrote", _starting(b"|".join(_REPORTS)))
 METRICS = Kind("a file of cuconform's metrics", _starting(rb"((# \w+ )?cuconform_\w.*\n)+\Z"))
 PROGRAM = Kind("a program that 'export' wrote", _starting(rb"(//.*\n)*// From cuconform's "))
 LITMUS_CASE = Kind("a generated case", _starting(rb"(#.*\n)*# COM: written by `cuconform litmus`"))
+SKELETON = Kind("a skeleton", _starting(rb"# The driver keeps .* calls of a real program"))
 KNOWN_FAILURES = Kind(
     "a file of known failures",
     _starting(rb"(?s).*(\[\[failure\]\]|# Known failures, for cuconform)"),

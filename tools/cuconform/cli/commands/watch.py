@@ -11,6 +11,7 @@ from cuconform.cli import flags
 from cuconform.console import terminal, usage
 from cuconform.profiles import model
 from cuconform.runner import drivers
+from cuconform.skeleton import program as skeleton
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
@@ -30,12 +31,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="(default profile.json)",
     )
     add("-v", "--verbose", action="store_true", help="shorten no list of the summary")
-    add("--logs", type=Path, metavar="FOLDER", help=argparse.SUPPRESS)
+    add("--case", type=Path, metavar="FILE.test", help="also write the program's skeleton")
+    add(
+        "--steps",
+        type=flags.whole_number(500, skeleton.EFFORT),
+        default=skeleton.EFFORT,
+        metavar="N",
+        help=f"about how many calls its variants make together (default {skeleton.EFFORT})",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
     program.require(args.program)
     outputs.PROFILE.check(args.out)
+    if args.case:
+        if args.case.suffix != ".test" or args.case.resolve() == args.out.resolve():
+            raise CannotJudge(f"--case {args.case}: name a file of its own that ends in .test")
+        outputs.SKELETON.check(args.case)
 
     def save(profile: model.Profile) -> None:
         with suppress(CannotJudge):  # the program goes on, and the last try says why
@@ -45,25 +57,25 @@ def main(args: argparse.Namespace) -> int:
     with scratch_folder() as scratch:
         given = drivers.launch_for(flags.options_from(args), scratch).users_environment()
         driver = drivers.library_of(args.driver) or system_driver()
-        run = program.Run(args.program, Watcher(driver, scratch, WHOLE if args.logs else ""))
+        run = program.Run(args.program, Watcher(driver, scratch, WHOLE if args.case else ""))
         run.in_foreground(given, save)
         profile = run.profile()
         for library in run.watcher.gone_round():
             terminal.note(
                 f"a process loaded {library} without the watcher, so its calls are missing"
             )
-        if args.logs:
-            args.logs.mkdir(parents=True, exist_ok=True)
-            for log in run.watcher.logs():
-                (args.logs / log.name).write_bytes(log.read_bytes())
-    code = run.code or 0
-    if not profile.functions:
-        terminal.note(
-            f"the program {profile.ended} and never called the driver; there is no profile"
-        )
-        code = code or 2
-    else:
-        outputs.PROFILE.write(args.out, model.dumps(profile))
-        with redirect_stdout(sys.stderr):  # the program's output stays its own
-            terminal.show(usage.summary(profile, args.out, verbose=args.verbose))
+        code = run.code or 0
+        if not profile.functions:
+            terminal.note(
+                f"the program {profile.ended} and never called the driver; there is no profile"
+            )
+            code = code or 2
+        else:
+            outputs.PROFILE.write(args.out, model.dumps(profile))
+            with redirect_stdout(sys.stderr):  # the program's output stays its own
+                terminal.show(usage.summary(profile, args.out, verbose=args.verbose))
+            if args.case:
+                text = skeleton.from_logs(run.watcher.logs(), args.steps).text()
+                outputs.SKELETON.write(args.case, text)
+                terminal.note(f"wrote the skeleton {args.case}; its top says what is not kept")
     return code if code >= 0 else 128 - code

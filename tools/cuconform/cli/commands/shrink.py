@@ -1,0 +1,53 @@
+"""`cuconform shrink`"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from cuconform.cli import flags
+from cuconform.console import display, terminal
+from cuconform.console.display import Line
+from cuconform.fuzz.search import Plan
+from cuconform.fuzz.shrink import Shrinker
+from cuconform.skeleton.shrinking import shrink
+from cuconform.support import outputs, reading
+from cuconform.support.errors import CannotJudge, plural
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", type=Path, metavar="SKELETON", help="a case that 'watch --case' wrote")
+    add("--out", type=Path, metavar="FILE.test", help="(default NAME-shrunk.test, beside it)")
+    add(
+        "--seconds",
+        type=flags.whole_number(1),
+        default=300,
+        metavar="T",
+        help="keep the shortest so far after this long (default 300)",
+    )
+    flags.add_driver_argument(parser, "the libcuda on which it fails")
+    flags.add_device_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.device == "all":
+        raise CannotJudge("shrink takes one device; give --device an ordinal or a UUID")
+    text = reading.read_text(args.case)
+    out = args.out or args.case.with_name(f"{args.case.stem}-shrunk.test")
+    if out.exists() and out.samefile(args.case):
+        raise CannotJudge(f"--out {out} would replace the skeleton; name another file")
+    outputs.SKELETON.check(out)
+
+    def keep(shrinker: Shrinker) -> None:
+        outputs.SKELETON.write(out, shrinker.text)
+        lines = display.case_details(replace(shrinker.result, purpose=""), {}, full=False)
+        sizes = f"{plural(len(shrinker.text.splitlines()), 'line')} of {len(text.splitlines()):,}"
+        terminal.show(
+            [*lines, Line("; ".join(filter(None, [f"{out}: {sizes}", shrinker.caveat])), "bold")]
+        )
+
+    plan = Plan(seconds=args.seconds, kinds=(), findings=out.parent)
+    shrink(text, flags.options_from(args), plan, keep)
+    return 1

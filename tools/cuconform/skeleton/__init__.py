@@ -1,0 +1,1 @@
+"""Makes a case of the calls that a real program made."""
