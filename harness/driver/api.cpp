@@ -28,7 +28,9 @@ CUresult Api::invoke(Id id, const void* const* arguments) const {
   CUresult result = CUDA_SUCCESS;
   {
     const Activity activity = begin(id, arguments);
+    const Clock::time_point start = Clock::now();
     result = api::call_through(id, function, arguments);
+    spent += (Clock::now() - start).count();
   }
   logged.returned(result);
   if (id == Id::GraphInstantiateWithFlags || id == Id::GraphInstantiateWithParams)

@@ -51,6 +51,8 @@ class Api {
   }
 
   void check(Id id, CUresult result) const;
+  // Announces a call, for whoever makes it without `invoke`.
+  [[nodiscard]] Activity begin(Id id, const void* const* arguments) const;
 
   [[nodiscard]] const Library& library() const { return library_; }
   [[nodiscard]] Family family() const { return family_; }
@@ -59,6 +61,7 @@ class Api {
   // Its calls are the case's own, so an exported program keeps them even if nothing uses a result.
   bool is_under_test = false;
   mutable std::atomic<std::size_t> executables_made = 0;
+  mutable std::atomic<Clock::rep> spent = 0;  // in the driver, by all threads
 
  private:
   template <class... Types>
@@ -67,8 +70,6 @@ class Api {
     const std::array<const void*, sizeof...(Types)> arguments{&values...};
     return invoke(id, arguments.data());
   }
-
-  [[nodiscard]] Activity begin(Id id, const void* const* arguments) const;
 
   const Library& library_;
   Family family_;

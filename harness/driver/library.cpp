@@ -20,7 +20,9 @@ bool uses_twin(const api::Function& function, Family family) {
 
 Library::Library(const std::string& name, bool linked) {
   const Activity loading("dlopen", "dlopen ");
+  const Clock::time_point start = Clock::now();
   void* handle = dlopen(name.c_str(), RTLD_LAZY | (linked ? RTLD_GLOBAL : RTLD_LOCAL));
+  loading_time = Clock::now() - start;
   if (handle == nullptr) {
     throw Unusable("missing",
                    text("cannot load the driver ({}). Install NVIDIA's driver, name a library with "

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <string>
 
 #include "api/functions.hpp"
@@ -40,6 +41,8 @@ class Library {
   // After NOT_SUPPORTED from the reference driver: what it lacks, if that is the cause. Else null.
   [[nodiscard]] const char* last_lack() const;
   void expect_lacks() { is_reference_ = true; }
+
+  std::chrono::nanoseconds loading_time{};
 
  private:
   void* scope_;

@@ -1,5 +1,6 @@
 #include "runner/events.hpp"
 
+#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -172,6 +173,15 @@ json variant_event(std::size_t index, const exec::VariantResult& outcome) {
   for (const exec::Observation& seen : outcome.observations) {
     const std::string value = join({seen.values.begin(), seen.values.end()}, " | ");
     event["observations"].push_back({{"name", seen.name}, {"value", value}, {"racy", seen.racy}});
+  }
+  for (const auto& [name, kind, value, unit, better, calls, pace] : outcome.figures) {
+    event["figures"].push_back({{"name", name},
+                                {"kind", kind},
+                                {"samples", json::array({std::round(value * 10) / 10})},
+                                {"paces", json::array({std::lround(pace)})},
+                                {"unit", unit},
+                                {"better", better},
+                                {"calls", calls}});
   }
   if (const auto& error = outcome.error) {
     event["error"] = *error;

@@ -20,6 +20,8 @@ void put_outcome(const exec::VariantResult& outcome) {
   for (const exec::Observation& seen : outcome.observations) {
     for (const std::string& value : seen.values) put(text("# {}: {}", seen.name, value));
   }
+  for (const exec::Figure& figure : outcome.figures)
+    put(text("# {} {}: {} {}", figure.name, figure.kind, figure.value, figure.unit));
   if (outcome.error) put(text("error at line {}: {}", outcome.error->line, outcome.error->message));
   if (const auto& mistake = outcome.mistake) {
     put(text("mistake at line {}: {}", mistake->line, mistake->message));
@@ -50,7 +52,7 @@ int print_transcripts(const std::string& path, const exec::Options& options, con
     if (!std::ranges::all_of(only, has)) continue;
     put("== " + join(axes, " "));
     const exec::VariantResult outcome =
-        exec::Run(session, test, state, {index, 0, trace, options.peer}).execute();
+        exec::Run(session, test, state, {index, 0, trace, options.peer, "", true}).execute();
     put_outcome(outcome);
     if (outcome.mistake) return 2;
     status = outcome.error || status == 1 ? 1 : 0;

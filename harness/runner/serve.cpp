@@ -120,7 +120,7 @@ class Server {
         exec::Run variant(
             opened, test, state,
             {index, std::clamp(request.value("patience", 0), 0, 2), request.value("trace", false),
-             request.value("peer", -1), request.value("log", "")});
+             request.value("peer", -1), request.value("log", ""), request.value("measure", false)});
         const exec::VariantResult outcome = variant.execute();
         if (!outcome.restart && !test.isolated) variant.clean_up();
         json event = variant_event(index, outcome);

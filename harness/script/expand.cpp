@@ -27,7 +27,9 @@ bool opens_block(const Line& line) {
   if (word == "repeat" || word == "ptx") return true;
   const std::string_view code = std::string_view(line.text).substr(0, line.text.find('#'));
   if (word == "watch") return split(code) == Words{"watch", "calls"};
-  return contains({"thread", "threads", "batch", "process", "in", "loop"}, word) &&
+  return contains({"thread", "threads", "batch", "process", "in", "loop", "measure", "untimed",
+                   "weigh", "leaks"},
+                  word) &&
          code.find(':') == std::string_view::npos;
 }
 

@@ -73,6 +73,8 @@ constexpr BuiltIn table[]{
     {"peer", "CUdevice", [](Frame& frame) -> std::uint64_t { return frame.peer().handle; }},
     {"own-process", "s32", own_process},
     {"host-node", "s32", host_node},
+    {"loading-time", "u64",
+     [](Frame& frame) -> std::uint64_t { return frame.session().library.loading_time.count(); }},
     {"context", "CUcontext", [](Frame& frame) { return bits(frame.context().handle); }},
     {"own-context", "CUcontext", [](Frame& frame) { return context_named(frame, "own"); }},
     {"other-context", "CUcontext", [](Frame& frame) { return context_named(frame, "other"); }},

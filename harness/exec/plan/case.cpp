@@ -27,6 +27,18 @@ Narrowing narrow(const Statement& only, std::vector<std::size_t>& settings) {
   return narrowing;
 }
 
+// Measuring is slow, and the variants seldom cost differently unless the case is about them.
+bool measures_one_way(const Program& program) {
+  bool measures = false;
+  bool names_default = false;
+  script::walk(program.statements, [&](const Statement& each) {
+    measures |= contains({"measure", "weigh", "figure", "leaks"}, each.verb);
+    names_default |= each.word("stream") == "default";
+    script::walk_terms(each, [&](const auto& term) { names_default |= term.name == "default"; });
+  });
+  return measures && !names_default;
+}
+
 void check_program(const Language& language, const Program& program) {
   if (program.statements.empty()) throw script::Error({}, "the case has no statements");
   script::walk(program.statements, [&](const Statement& statement) {
@@ -84,6 +96,7 @@ Case::Case(const Language& in, const std::string& file, const Words& ptx_folders
       ends_process = ends_process || each.has("process");
     });
     if (ends_process && settings.size() > 2) settings = {settings.front(), settings.back()};
+    if (measures_one_way(program)) settings.resize(1);
     std::set<script::Bindings> taken;
     for (const std::size_t setting : settings) {
       if (alike.empty() || taken.insert(plainest(matrix()[setting].axes)).second)

@@ -41,6 +41,7 @@ struct Request {
   bool trace = false;
   int peer = -1;         // the ordinal of a second device, if the run has one
   std::string log = {};  // the file to write for export; nothing may have run in this process
+  bool measure = false;  // otherwise measured lines run once, and give no figure
 };
 
 // What one variant is to do.

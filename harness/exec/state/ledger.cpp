@@ -27,6 +27,12 @@ std::uint64_t pick(Id id, const void* const* arguments, const std::string& which
   return pointer == nullptr ? 0 : type.element->load(pointer);
 }
 
+bool is_open(const driver::Api& cu, CUstream capturing) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  (void)cu.attempt<Id::StreamIsCapturing>(capturing, &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 void quietly(const std::function<void()>& step) {
   try {
     step();
@@ -69,6 +75,18 @@ bool Ledger::owns(std::uint64_t handle) const {
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(
       entries_, [&](const Entry& entry) { return !entry.action && entry.arguments[0] == handle; });
+}
+
+std::size_t Ledger::objects() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::count_if(entries_, [](const Entry& entry) { return !entry.action; });
+}
+
+bool Ledger::is_capturing(const driver::Api& cu) const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(capturing_, [&](const auto& each) {
+    return !each.second.is_over() && is_open(cu, each.first);
+  });
 }
 
 void Ledger::restore(const Context* context, std::function<void()> action, bool last) {
@@ -159,10 +177,7 @@ void Ledger::own_captured(CUgraph graph) {
 void Ledger::end_captures(const driver::Api& cu) {
   const std::lock_guard lock(mutex_);
   for (const auto& [stream, lifetime] : std::exchange(capturing_, {})) {
-    if (lifetime.is_over()) continue;
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    (void)cu.attempt<Id::StreamIsCapturing>(stream, &status);
-    if (status == CU_STREAM_CAPTURE_STATUS_NONE) continue;
+    if (lifetime.is_over() || !is_open(cu, stream)) continue;
     log::note(log::Op::EndCapture, stream);
     CUgraph graph = nullptr;
     if (cu.attempt<Id::StreamEndCapture>(stream, &graph) == CUDA_SUCCESS) {

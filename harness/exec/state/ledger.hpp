@@ -20,6 +20,7 @@ class Ledger {
   // Takes in what a plain call made or undid. `context` was current, and may be null.
   void note(api::Id id, const void* const* arguments, const Context* context);
   [[nodiscard]] bool owns(std::uint64_t handle) const;
+  [[nodiscard]] std::size_t objects() const;
   // For a setting that would last. With `last`, it waits until the variant's objects have gone.
   void restore(const Context* context, std::function<void()> action, bool last = false);
   // True once for each setting, since only the value that it had first is put back.
@@ -27,6 +28,7 @@ class Ledger {
 
   // `into` is null unless the capture adds to a graph that has an owner already.
   void begin_capture(CUstream stream, CUgraph into);
+  [[nodiscard]] bool is_capturing(const driver::Api& cu) const;
   void own_captured(CUgraph graph);
   // A capture that is still open would make every wait for the device fail.
   void end_captures(const driver::Api& cu);

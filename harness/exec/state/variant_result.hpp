@@ -25,6 +25,16 @@ struct Observation {
   bool racy = false;
 };
 
+struct Figure {
+  std::string name;
+  std::string kind;  // what it is an amount of, unless the case has stated it
+  double value;
+  std::string unit;
+  std::string better;
+  Words calls = {};  // the functions whose time it is
+  double pace = 0;
+};
+
 struct PackedLaunch {
   struct Field {
     std::string name;
@@ -58,6 +68,7 @@ struct VariantResult {
 
   Transcript transcript;
   std::vector<Observation> observations;
+  std::vector<Figure> figures;
   std::optional<Error> error;
   std::optional<Mistake> mistake;
   std::string unsupported;

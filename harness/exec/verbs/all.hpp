@@ -12,6 +12,7 @@ void add_capture_verbs(Language& language);
 void add_computation_verbs(Language& language);
 void add_contention_verbs(Language& language);
 void add_copy_verbs(Language& language);
+void add_cost_verbs(Language& language);
 void add_flow_verbs(Language& language);
 void add_graph_verbs(Language& language);
 void add_launch_verbs(Language& language);

@@ -72,6 +72,7 @@ Language assemble() {
   add_wait_verbs(made);
   add_call_verbs(made);
   add_process_verbs(made);
+  add_cost_verbs(made);
   return made;
 }
 

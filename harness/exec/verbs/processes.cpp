@@ -163,7 +163,7 @@ void check_processes(const script::Program& program) {
       statement.fail("a case with a second process leaves cuInit to the runner");
     }
     if (!statement.has("body") || statement.verb == "loop" || statement.verb == "observe" ||
-        statement.verb == "watch")
+        statement.verb == "watch" || (statement.verb == "measure" && statement.has("how")))
       return;
     script::walk(statement.get<script::Block>("body"), [&](const Statement& inner) {
       if (inner.verb == "process" || inner.has("process"))
