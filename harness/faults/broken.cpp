@@ -86,6 +86,11 @@ std::optional<Fault> broken_driver(const std::string& name) {
     };
     return fault;
   }
+  if (kind.starts_with("slower-by-")) {  // so many percent
+    fault.calls = functions_like(patterns.c_str());
+    fault.act = slower_by(std::strtod(kind.c_str() + kind.rfind('-') + 1, nullptr) / 100);
+    return fault;
+  }
   Act behave;
   for (const auto& [known, behaviour] : behaviours) {
     if (known == kind) behave = behaviour;

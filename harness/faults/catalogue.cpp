@@ -36,7 +36,7 @@ constexpr const char* also_rare =
     "twin-is-legacy:cuLaunchKernel twin-is-legacy:cuMemcpyDtoH_v2 does-nothing:cuLaunchKernel "
     "does-nothing:cuMemsetD32Async does-nothing:cuStreamWaitEvent does-nothing:cuGraphLaunch "
     "does-nothing:cuLaunchHostFunc returns-early:cu*Synchronize returns-early:cu*Query "
-    "async-copy-unordered";
+    "async-copy-unordered slow:cuLaunchKernel leaks-descriptor:cuLaunchKernel";
 
 [[noreturn]] void refuse(const std::string& reason) {
   (void)std::fprintf(stderr, "cuconform faults: %s\n", reason.c_str());
@@ -65,7 +65,8 @@ Faults make_every_fault() {
                          history::add_memory_faults,
                          history::add_stream_faults,
                          add_miscompiling_faults,
-                         add_entry_point_faults}) {
+                         add_entry_point_faults,
+                         add_cost_faults}) {
     add(faults);
   }
   for (std::size_t index = 0, common = faults.size(); index < common; ++index) {
@@ -97,7 +98,7 @@ const char* personality_for(const Fault& fault) {
 
 // A line of the functions and occasions in the order of their counts, then a line for each fault.
 void write_list(const char* path) {
-  constexpr std::array effects{"violation", "fatal", "legal", "unknown"};
+  constexpr std::array effects{"violation", "fatal", "legal", "costly", "unknown"};
   const auto names = [](const Ids& ids) {
     std::string line;
     for (const Id id : ids) line.append(symbol(id, false)).append(" ");

@@ -14,7 +14,8 @@ enum class Effect {
   Violation,  // a case must fail
   Fatal,      // a case must fail or crash
   Legal,      // `diff --strict` must show it
-  Unknown,    // any of those will do
+  Costly,     // a figure must be worse, by enough to be felt
+  Unknown,    // any of the first three will do
 };
 
 // A row names its functions as a user would, by symbols or patterns.
@@ -56,6 +57,8 @@ Act changing(std::function<bool(Call&)> change);  // forwards the changed call i
 Act answering(CUresult result, std::function<bool(Call&)> when);
 // Forwards the call, and then does `more` if it succeeded.
 Act after_success(std::function<void(Call&)> more);
+// Spins for that share of the call's own time.
+Act slower_by(double share);
 // These change the number that is parameter `index`.
 Act at_most(std::size_t index, std::uint64_t most);
 Act masking(std::size_t index, std::uint64_t kept_bits);
@@ -94,6 +97,7 @@ void add_allocator_faults(Faults& faults);
 void add_argument_faults(Faults& faults);
 void add_attribute_faults(Faults& faults);
 void add_batch_faults(Faults& faults);
+void add_cost_faults(Faults& faults);
 void add_entry_point_faults(Faults& faults);
 void add_graph_faults(Faults& faults);
 void add_jit_faults(Faults& faults);

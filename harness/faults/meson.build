@@ -9,6 +9,7 @@ fault_driver = shared_library(
     'broken.cpp',
     'call.cpp',
     'catalogue.cpp',
+    'costs.cpp',
     'entry_points.cpp',
     'graphs.cpp',
     'history/calls.cpp',

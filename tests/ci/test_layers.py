@@ -14,7 +14,7 @@ PYTHON = [
     "support",
     "record",
     "order options progress checking diagnosis profiles",
-    "runner",
+    "runner costs",
     "cases watching",
     "judging",
     "suite",

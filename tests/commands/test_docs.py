@@ -62,7 +62,7 @@ def test_the_upgrade_in_the_manual_is_the_one_in_the_baselines(workspace):
 def test_every_verb_is_in_the_language_reference():
     forms = subprocess.check_output([layout.runner(), "--verbs"], text=True).splitlines()
     verbs = {form.split()[0] for form in forms if form[0].isalpha()}
-    pages = ("case-language.md", "plain-calls.md", "compiler.md")
+    pages = ("case-language.md", "plain-calls.md", "compiler.md", "costs.md")
     reference = "".join((ROOT / "docs" / page).read_text() for page in pages)
     assert len(verbs) > 30
     assert [verb for verb in verbs if not re.search(rf"`{verb}[ `]", reference)] == []

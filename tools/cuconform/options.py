@@ -34,6 +34,7 @@ class Selection:
     names: set[str] = field(default_factory=set)  # of the cases chosen, only these
     quick: bool = False
     thin: bool = False
+    seconds: float = 0.0  # to spend at most; 0 for no limit
     for_health: bool = False  # only the cases whose failure should drain a node
 
 
@@ -79,7 +80,6 @@ class RunOptions(Target, Selection):
     trace: bool = False
     trace_failures: bool = True  # by running the first failing variant once more
     keep_transcripts: bool = False
-    seconds: float = 0.0  # to spend at most; 0 for no limit
 
     def say_how_to_repeat(self, finding: Finding, case: str, axes: Axes) -> None:
         finding.repeat = self.repeat(case, axes)

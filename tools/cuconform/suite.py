@@ -8,11 +8,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from itertools import chain
 
 from cuconform import __version__
 from cuconform.cases import selection
 from cuconform.cases.loader import Loader
-from cuconform.judging import schedule, timed
+from cuconform.judging import measuring, schedule, timed
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.progress import Listener
@@ -40,6 +41,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     names = selection.find(options, listener.note)
     wanted = list(names.values())
     done: dict[str, CaseResult] = {}
+    busy: list[str] = []
     incomplete = INTERRUPTED
     with stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
         loader = Loader(scratch, stop, listener.note)
@@ -58,12 +60,15 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             if sum(each.case.starts_process for each in chosen) > 1:
                 stack.enter_context(session.keeping_driver_open())
             pairs = listener.before_pairs if options.peers else None
+            last = [each for each in chosen if each.case.measures and not options.seconds]
+            others = [each for each in chosen if not each.case.measures]
             judging = (
                 timed.judge_within(session, chosen, options.seconds, began + options.seconds, stop)
                 if options.seconds
-                else schedule.judge_all(session, pool, chosen, stop, pairs)
+                else schedule.judge_all(session, pool, others, stop, pairs)
             )
-            for result in stack.enter_context(closing(judging)):
+            measured = measuring.judge_all(session, last, busy)
+            for result in chain(*(stack.enter_context(closing(g)) for g in (judging, measured))):
                 if result.name not in done:
                     listener.finished(result)
                 done[result.name] = result
@@ -76,6 +81,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             driver.sha256 = digest.result()
     results = [done[name] for name in sorted(done)]
     record = record_of(session, loader, options, results, time.monotonic() - began)
+    record.busy = max(busy, default="")
     record.not_reached = sorted(set(wanted) - set(done))
     record.incomplete = incomplete if record.not_reached else ""
     return record
@@ -98,7 +104,8 @@ def record_of(
     return Record(
         session.driver,
         summarize(results, seconds),
-        [replace(result, passing_calls=[]) for result in results],
+        [replace(result, passing_calls=[], figures=[]) for result in results],
+        figures=[figure for result in results for figure in result.figures],
         passing_calls=dict(sorted(passing.items())),
         gave_up=gave_up,
         suite_version=__version__,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -48,6 +49,18 @@ class Case:
         """Even on a machine with one device."""
         described = self.description
         return not (self.directives.stock and described and not described.isolated)
+
+    @property
+    def has_second_process(self) -> bool:
+        return bool(re.search(r"^\s*process\b", self.directives.text, re.MULTILINE))
+
+    @property
+    def measures(self) -> bool:
+        return any(c.pattern.startswith(("measured ", "leaks: ")) for c in self.directives.checks)
+
+    @property
+    def gives_figures(self) -> bool:
+        return any(check.pattern.startswith("measured ") for check in self.directives.checks)
 
     @property
     def needs_own_process(self) -> bool:

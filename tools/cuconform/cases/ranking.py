@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -38,8 +37,7 @@ def suits_quick(case: Case) -> bool:
     """It must run on a GPU and not make it fault, and a further process would take too long."""
     required = " ".join(case.directives.conditions["REQUIRES"])
     unfit = features.GPU_FAULTS in required or required == "reference"
-    second = re.search(r"^\s*process\b", case.directives.text, re.MULTILINE)
-    return not (unfit or case.starts_process or second)
+    return not (unfit or case.starts_process or case.has_second_process)
 
 
 def suits_health(path: Path, name: str) -> bool:

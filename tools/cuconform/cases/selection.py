@@ -13,6 +13,7 @@ from cuconform.cases.loader import Case, Chosen, require_cases
 from cuconform.options import Selection
 from cuconform.record import area_of
 from cuconform.runner.description import PEER
+from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 
 _NO_AXES = "; the axes of a case that makes its own PTX are not known in advance"
@@ -27,6 +28,9 @@ def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dic
             hint = suggest(area, known) or f"; the areas are {', '.join(known)}"
             raise CannotJudge(f"no case was selected by --area {area}{hint}")
     names = {path: name for path, name in names.items() if area_of(name) in (wanted.areas or known)}
+    short = wanted.quick or wanted.thin or wanted.seconds
+    if wanted.for_health or (short and not (wanted.paths or wanted.areas or wanted.rules)):
+        names = {path: name for path, name in names.items() if path.parent != layout.CASES / "cost"}
     if wanted.for_health:
         names = {path: name for path, name in names.items() if ranking.suits_health(path, name)}
     if wanted.quick and not (wanted.paths or wanted.areas or wanted.rules or wanted.only):

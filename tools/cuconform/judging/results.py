@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+from cuconform.costs import reported
 from cuconform.judging.verdict import Judged
 from cuconform.record import (
     ABSENT,
@@ -149,6 +150,10 @@ def fill_in(result: CaseResult, cells: Mapping[int, Judged]) -> None:
     result.findings = _findings(result, grid, cells)
     result.observations = _observations(grid, cells)
     result.answers = _answers(cells)
+    for cell, judged in cells.items():
+        if judged.event.figures and judged.status == "pass":
+            variant = reported.variant_name(result.axes(cell), result.matrix[0])
+            result.figures += reported.as_samples(judged.event.figures, result.name, variant)
     reasons = (judged.outcome.reason for judged in cells.values())
     if wrong := next((reason for reason in reasons if reason and reason.mistake), None):
         result.mistake = f"line {wrong.line}: {wrong.cause}" if wrong.line else wrong.cause

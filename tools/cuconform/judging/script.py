@@ -18,6 +18,7 @@ from cuconform.cases.directives import read_directives
 from cuconform.cases.loader import Case
 from cuconform.cases.runlines import RunLines, split_off_compiling
 from cuconform.checking.filecheck import Mismatch
+from cuconform.costs import reported
 from cuconform.judging import blame, results
 from cuconform.judging.bench import Bench
 from cuconform.judging.judge import Checker, Given
@@ -225,9 +226,13 @@ class Script:
         if call.prefixes and "CHECK" not in call.prefixes:  # as in FileCheck, they replace it
             checks = [check for check in checks if check.prefix != "CHECK"]
         transcripts = read_transcripts(call.text)
-        if call.observe:
-            for transcript in transcripts:
-                _observe(transcript.outcome.event, call.observe)
+        for transcript in transcripts:
+            event = transcript.outcome.event
+            if any(re.fullmatch(r"measured [^:]+", check.pattern) for check in checks):
+                event.lines, numbers = reported.take_from(event.lines)
+                event.figures += numbers
+            if call.observe:
+                _observe(event, call.observe)
         given = [Given(t.outcome, call.prefixes + t.prefixes, t.defines) for t in transcripts]
         judged = Checker(self._bench.filecheck, call.case, checks).judge(given)
         censored = (_censored(each, self._censor) for each in judged)

@@ -85,7 +85,7 @@ class Session:
     def keeping_driver_open(self) -> Iterator[None]:
         """NVIDIA's driver starts and ends faster beside a process that has called cuInit."""
         # Another kind may admit only one, and after a fault MPS waits for its clients to leave.
-        if not self.driver.version or self.gpu.mps:
+        if not self.driver.release or self.gpu.mps:
             yield
             return
         with Runner(self.supervisor.launch, self._scratch, self.devices.stop) as keeper:

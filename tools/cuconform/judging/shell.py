@@ -48,6 +48,7 @@ def _run(args: argparse.Namespace) -> int:
     folders = [word for folder in args.ptx for word in ("--ptx", str(folder.absolute()))]
     launch = replace(settings.launch, arguments=settings.launch.arguments + folders)
     supervisor = Supervisor(launch, settings.scratch, stop)
+    supervisor.measuring = True
     supervisor.pair_launch = replace(launch, environment=settings.pair_variables)
     with stopping_on_signals(stop), closing(supervisor):
         with Runner(Launch(folders), settings.scratch, stop) as reader:

@@ -41,7 +41,7 @@ class Statements:
                 description, variants = description.paired(self.devices.take_peers(), variants)
         checker = Checker(self.filecheck, case.path, case.directives.checks)
         # To run an isolated variant again for its trace would take another process.
-        trace = self.trace or (explain and description.isolated)
+        trace = self.trace or (explain and description.isolated and not supervisor.measuring)
         earlier.update(run_variants(supervisor, checker, description, variants, trace))
         width, places = len(description.matrix), description.variants
         index_of = {places[index][0] * width + places[index][1]: index for index in sorted(earlier)}

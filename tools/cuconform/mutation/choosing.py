@@ -208,7 +208,7 @@ def _needs(case: Case, entry: Entry) -> dict[str, set[int]]:
 def rank(chosen: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> float:
     """Makes the ranked list anew, and returns the seconds that --quick's part should take."""
     chosen.ranked, chosen.quick = [], 0
-    return _Ranker(chosen, cases, faults).rank()
+    return _Ranker(chosen, [case for case in cases if not case.measures], faults).rank()
 
 
 def caught_by_quick(chosen: Choice) -> set[str]:

@@ -29,7 +29,7 @@ class Fault:
     summary: str
     rules: tuple[str, ...]  # globs, the most direct first
     calls: frozenset[str]  # functions, or kinds of call; a case with none of them cannot meet it
-    effect: str  # violation, fatal, legal or unknown
+    effect: str  # violation, fatal, legal, costly or unknown
     personality: str  # which the reference needs in order to show it
     lasts: bool  # its effect outlives a case
 

@@ -16,15 +16,18 @@ from typing import TypeVar
 
 from cuconform.cases import ranking
 from cuconform.cases.loader import Chosen
+from cuconform.costs import verdict
+from cuconform.judging import measuring
 from cuconform.judging.session import Session
 from cuconform.mutation import unobservable
 from cuconform.mutation.library import Fault, FaultLibrary
 from cuconform.mutation.scores import CAUGHT, SURVIVED, UNOBSERVABLE, UNTRIGGERED, Catch, Score
 from cuconform.options import RunOptions
-from cuconform.record import FAILING, LETTER, Axes, CaseResult
+from cuconform.record import FAILING, LETTER, Axes, CaseResult, Figure, function_of
+from cuconform.record.model import ALONE
 from cuconform.support.errors import Stopped
 from cuconform.support.pool import in_parallel
-from cuconform.upgrade import wording
+from cuconform.upgrade import costs, wording
 from cuconform.upgrade.changes import NOT_RUN, Kind, case_changes
 
 Item = TypeVar("Item")
@@ -91,6 +94,7 @@ class Trials:
         self._scratch, self._stop, self._costly = scratch, stop, costly
         self._process = os.getpid()
         self._other_controls: dict[tuple[str, str], CaseResult] = {}
+        self._figures: dict[str, list[Figure]] = {}  # of each case, with no fault
         # For each part of a systematic fault's name, the cases that have caught one.
         self._catchers: dict[str, set[str]] = defaultdict(set)
         self.controls: list[Control] = []
@@ -153,7 +157,14 @@ class Trials:
                 result.seconds,
             )
 
-        return sorted((each for each in self.controls if each.calls & fault.calls), key=order)
+        def suits(control: Control) -> bool:
+            case = control.chosen.case
+            if any(rule.startswith("cost.") for rule in fault.rules):
+                return case.measures and case.gives_figures == (fault.effect == "costly")
+            return control.result.area != "cost" or not case.gives_figures
+
+        meeting = (each for each in self.controls if each.calls & fault.calls)
+        return sorted(filter(suits, meeting), key=order)
 
     def _would_add(self, fault: Fault, result: CaseResult) -> bool:
         broken = set(filter(fault.breaks, result.rules))
@@ -194,7 +205,9 @@ class Trials:
                 if score.catches and until == NEW and not self._would_add(fault, control.result):
                     continue
                 score.cases_run += 1
-                if fault.lasts or not self._settled_warm(fault, control, own, score):
+                if fault.effect == "costly":
+                    self._try_figures(fault, control, own, score)
+                elif fault.lasts or not self._settled_warm(fault, control, own, score):
                     self._clean.supervisor.close()  # one process uses the GPU at a time
                     self._try_apart(fault, control, own, personality, score)
         hardware = None if self._clean.driver.reference else self._clean.gpu.sm
@@ -267,6 +280,25 @@ class Trials:
             if how:
                 self._note_catch(fault, result, how, score)
                 return
+
+    def _try_figures(self, fault: Fault, control: Control, own: Session, score: Score) -> None:
+        """One sample a side will do, since these faults are gross."""
+        case, function = control.chosen.case, function_of(fault.function, revised=False)
+        self._clean.supervisor.close()
+        if case.name not in self._figures:
+            with closing(self._session("", self._options.personality)) as clean:
+                clean.supervisor.measuring = True
+                self._figures[case.name] = clean.judge(*control.chosen).figures
+        wanted = [each for each in self._figures[case.name] if function in ("", *each.calls)]
+        strikes = self._library.counts().strikes
+        for figure, new in measuring.sample(own, [case], wanted):
+            found = verdict.judge(
+                figure, figure.readings(ALONE), new.readings(ALONE), verdict.APART
+            )
+            if found.felt and self._library.counts().strikes > strikes:
+                how = f"diff shows {costs.line(found)}"
+                return self._note_catch(fault, control.result, how, score)
+        return None
 
     def _note_catch(self, fault: Fault, result: CaseResult, how: str, score: Score) -> None:
         score.catches.append(Catch(result.name, how, _enough(fault, result)))

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from typing import Optional
 
 # Gravest first: a case has the first status that any of its variants has.
@@ -95,6 +96,8 @@ class Host:
     name: str = ""
     system: str = ""
     gpus: list[str] = field(default_factory=list)  # the UUIDs that a run of all GPUs saw
+    processor: str = ""
+    cores: int = 0  # that the run could use
 
 
 @dataclass
@@ -204,6 +207,46 @@ class Observation:
     racy: bool = False
 
 
+ALONE, BUSY, IN_TURN = "a", "b", "t"  # how a sample was taken
+Reading = tuple[float, int]  # a sample and its pace
+_MOST_READINGS = 100  # since each is held against each of the other side
+
+
+@dataclass
+class Figure:
+    """A number that one variant measured, with a value from each process that ran it."""
+
+    name: str
+    unit: str = ""
+    kind: str = ""  # time, or what `weigh` found kept; empty if the case or a program stated it
+    better: str = ""  # lower, higher or equal
+    tolerance: float = 0.0  # as a fraction, if a program stated one
+    calls: list[str] = field(default_factory=list)  # the functions whose time it is
+    case: str = ""
+    variant: str = ""  # its axis values, apart from the first of each usual axis
+    samples: list[float] = field(default_factory=list)
+    paces: list[int] = field(default_factory=list)  # for each, the ns of a fixed loop, or 0
+    taken: str = ""  # for each, one of the letters above
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.case, self.variant, self.name, self.kind, self.unit
+
+    @property
+    def label(self) -> str:
+        kind = f": {self.kind}" * (self.kind not in ("", "time"))
+        return self.name + kind + f" ({self.variant})" * bool(self.variant)
+
+    def readings(self, taken: str) -> list[Reading]:
+        each = zip(self.samples, chain(self.paces, repeat(0)), chain(self.taken, repeat(ALONE)))
+        return [(value, pace) for value, pace, how in each if how in taken][-_MOST_READINGS:]
+
+    def add(self, other: Figure, taken: str) -> None:
+        self.samples += other.samples
+        self.paces += other.paces
+        self.taken += taken * len(other.samples)
+
+
 @dataclass
 class Narrowed:
     axis: str
@@ -240,6 +283,7 @@ class CaseResult:
     findings: list[Finding] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     answers: list[Observed] = field(default_factory=list)  # each line that settles an order
+    figures: list[Figure] = field(default_factory=list)  # only until the record has them
     samples: list[Sample] = field(default_factory=list)
     passing_calls: list[str] = field(default_factory=list)  # only until the record has counted them
     expected_failure: str = ""  # why this case's failure does not count against the run
@@ -309,6 +353,9 @@ class Record:
     functions: list[str] = field(default_factory=list)  # the symbols that its cases called
     # If a case failed: for each function, the cases in which a variant that calls it passed.
     passing_calls: dict[str, int] = field(default_factory=dict)
+    figures: list[Figure] = field(default_factory=list)
+    busy: str = ""  # what disturbed some samples
+    sitting: str = ""  # equal in the records of one `compare`, whose turns belong together
 
 
 def summarize(cases: list[CaseResult], seconds: float) -> Summary:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import groupby
@@ -163,3 +164,8 @@ def byte_map(block: Arguments) -> list[ByteRow]:
         follows = rows[-1].offset + _BYTES_IN_ROW if rows else 0
         rows.append(ByteRow(start, start != follows, fields, values))
     return rows
+
+
+def place(ratio: float) -> float:
+    """In percent of a logarithmic scale from 1/32 to 32. What lies beyond it goes at its end."""
+    return round(50 + 10 * math.log2(min(max(ratio, 1 / 32), 32)), 1)

@@ -11,7 +11,7 @@ from cuconform.record import FAILING, CaseResult, Record, area_of, exits
 from cuconform.record.axes import format_axes, format_when
 from cuconform.report.overview import Overview
 from cuconform.support.errors import one_line, printable
-from cuconform.upgrade import wording
+from cuconform.upgrade import costs, wording
 from cuconform.upgrade.diff import Diff
 from cuconform.upgrade.survey import Survey
 
@@ -72,6 +72,9 @@ def _diff(parent: Element, diff: Diff, strict: bool) -> None:
             _add(test, "failure", text, type=own.changes[0].kind.noun, message=message)
         else:
             _add(test, "system-out", text)
+    if listed := costs.lines(diff.costs, verbose=False):
+        test = _add(parent, "testcase", classname="diff.cost", name="other costs")
+        _add(test, "system-out", "\n".join(one_line(line.text) for line in listed).strip())
     if diff.unjudged:
         _no_verdict(parent, "; ".join(diff.unjudged))
     _wrong_driver(parent, diff.wrong_driver)

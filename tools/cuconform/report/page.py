@@ -18,7 +18,7 @@ from cuconform.record import ABSENT, FAILING, CaseResult, area_of, axes
 from cuconform.report import figures, uncalled
 from cuconform.report.overview import Overview
 from cuconform.support.errors import plural, printable
-from cuconform.upgrade import wording
+from cuconform.upgrade import costs, wording
 from cuconform.upgrade.changes import Kind, background_of
 
 T = TypeVar("T")
@@ -96,6 +96,7 @@ def fill(template: str, **values: object) -> str:
         axes=axes,
         figures=figures,
         wording=wording,
+        costs=costs,
         plural=plural,
         cells=_cells,
         Kind=Kind,

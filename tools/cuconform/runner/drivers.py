@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cuconform.options import PTXAS, Target
 from cuconform.record import Driver, Gpu, Host
-from cuconform.runner import machine
+from cuconform.runner import company, machine
 from cuconform.runner.events import Identity
 from cuconform.runner.process import Launch
 from cuconform.support import layout, privacy
@@ -196,7 +196,8 @@ def this_host() -> Host:
     uname = platform.uname()
     # A scheduler's name for a node need not be the host name, and a container has its own.
     name = os.environ.get("CUCONFORM_NODE") or os.environ.get("SLURMD_NODENAME") or uname.node
-    return Host(name, f"{uname.system} {uname.release} {uname.machine}")
+    system = f"{uname.system} {uname.release} {uname.machine}"
+    return Host(name, system, [], company.processor(), len(os.sched_getaffinity(0)))
 
 
 def recorded_environment(launch: Launch) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Optional, Union
 
-from cuconform.record import Arguments, Axes, Gpu, Narrowed
+from cuconform.record import Arguments, Axes, Figure, Gpu, Narrowed
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support.errors import CannotJudge
 
@@ -133,6 +133,7 @@ class Variant:
     undecided: list[Undecided] = field(default_factory=list)
     patient: list[int] = field(default_factory=list)
     observations: list[Seen] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
     avoided: str = ""
     restart: bool = False
     first_calls: list[str] = field(default_factory=list)

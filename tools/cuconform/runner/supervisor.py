@@ -107,6 +107,7 @@ class Supervisor:
         self.gave_up: Died | None = None
         self.ends_at_gpu_fault = False
         self.running: Path | None = None  # the case that has the GPU, or had it last
+        self.measuring = False  # otherwise measured lines run once, and give no figure
         self.deaths_at_start: list[Died] = []
         self.seconds: defaultdict[Path, float] = defaultdict(float)  # that each case ran for
 
@@ -212,6 +213,7 @@ class Supervisor:
                 "variants": variants,
                 "patience": request.patience,
                 "trace": request.trace,
+                "measure": self.measuring,
                 "avoid": list(self._hazards.avoided(str(request.case.path))),
                 **({} if peer is None else {"peer": peer}),
             }

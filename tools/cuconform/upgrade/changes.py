@@ -38,6 +38,7 @@ class Kind(Enum):
 
     REGRESSION = ("regression", "Regressions")
     LOST = ("loss of coverage", "Lost coverage")
+    COST = ("higher cost", "Costs that a user would feel")
     KNOWN = ("new known failure", "New but known failures")
     CHANGED = ("changed failure", "Changed failures")
     OBSERVATION = ("changed observation", "Changed observations")
@@ -70,7 +71,8 @@ class Change:
     @property
     def identity(self) -> tuple[str, str, str, str]:
         """Leaves the variants out, as a race strikes different ones in each run."""
-        return self.case, self.observation, self.before, self.after
+        amounts = ("", "") if self.kind is Kind.COST else (self.before, self.after)
+        return self.case, self.observation, *amounts
 
 
 def background_of(case: CaseResult, rules: Mapping[str, Rule]) -> list[str]:

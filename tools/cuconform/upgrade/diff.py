@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
+from cuconform.costs.verdict import Verdict
 from cuconform.record import FAILING, CaseResult, Driver, Record, exits, symptoms
 from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.support.errors import plural
@@ -35,12 +36,14 @@ class Diff:
     failing_in_both: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # of the new run, as they may fault the GPU
     surface: SurfaceChanges = field(default_factory=dict)  # never part of the verdict
+    costs: list[Verdict] = field(default_factory=list)  # those that are felt are changes too
 
     def of_kind(self, kind: Kind) -> list[Change]:
         return [change for change in self.changes if change.kind is kind]
 
     def exit_code(self, *, strict: bool = False) -> int:
-        counted = [Kind.REGRESSION, Kind.LOST] + [Kind.CHANGED, Kind.OBSERVATION] * strict
+        counted = [Kind.REGRESSION, Kind.LOST, Kind.COST]
+        counted += [Kind.CHANGED, Kind.OBSERVATION] * strict
         if self.wrong_driver or any(change.kind in counted for change in self.changes):
             return 1
         return 2 if self.unjudged else 0

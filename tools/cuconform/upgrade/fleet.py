@@ -11,7 +11,7 @@ from cuconform.judging import accepted
 from cuconform.record import FAILING, exits
 from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import plural
-from cuconform.upgrade import absences, relevance, survey
+from cuconform.upgrade import absences, relevance, slow, survey
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
 from cuconform.upgrade.nodelist import NodeList
@@ -61,6 +61,8 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache
 
 def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     yield from survey.driver_notes(folder.members, terms)
+    yield from slow.notes(folder.members)
+    yield from slow.busy_notes(folder.members)
     failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
     yield from map(Note, accepted.advice(failures))
     yield from map(Note, accepted.left_out(member.run for member in folder.members))
@@ -93,6 +95,7 @@ def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
     stragglers = survey.off_driver(folder.members, terms)
     counts = f"{failing:,} failing, {odd:,} odd, {len(folder.unreadable):,} unreadable"
     counts += f"; {len(stragglers):,} not on {terms.want_driver}" if terms.want_driver else ""
+    counts += "; some cost more than their like" * any(n.text.startswith("costs") for n in notes)
     counts += absent.tally
     return Survey(
         code,

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
+import pickle
 import re
+import zlib
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from cuconform import record
 from cuconform.judging.accepted import Expected
-from cuconform.record import FAILING, Axes, CaseResult, Driver, Record, Rule
+from cuconform.record import FAILING, Axes, CaseResult, Driver, Figure, Record, Rule
 from cuconform.support.errors import CannotJudge
 from cuconform.upgrade.changes import failures_of
 from cuconform.upgrade.listing import Listing, list_folder
@@ -58,6 +61,16 @@ def _without_racy_values(observation: Any) -> Any:
     return {**observation, "values": []} if racy else observation
 
 
+class _Packed:
+    """Figures differ in each record. This stands in for their list, in a tenth of the memory."""
+
+    def __init__(self, figures: list[Figure]) -> None:
+        self._packed = zlib.compress(pickle.dumps(figures), 1)
+
+    def __iter__(self) -> Iterator[Figure]:
+        yield from pickle.loads(zlib.decompress(self._packed))
+
+
 class _SharingDecoder(record.Decoder):
     """Parsing and checking all of every record would take minutes, and nearly all of it repeats."""
 
@@ -90,7 +103,7 @@ class _SharingDecoder(record.Decoder):
         else:
             run, self._matrices = super().head({**data, **common})
             self._common, self._rules = common, run.rules
-        run.rules = self._rules
+        run.rules, run.figures = self._rules, cast(Any, _Packed(run.figures))
         driver = run.driver
         driver.served_by = {}
         driver.libraries = [path for path in driver.libraries if "/libcuda.so." in path]

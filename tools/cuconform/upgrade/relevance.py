@@ -78,7 +78,9 @@ def rank(diff: Diff, old: Record, new: Record, programs: Programs) -> None:
             # What was fixed is told by how it failed.
             if case.name in names and (case.name not in marks or case.status != "pass"):
                 marks[case.name] = marker.mark(case)
-    diff.changes = [replace(change, mark=marks[change.case].text) for change in diff.changes]
+    diff.changes = [
+        replace(c, mark=marks[c.case].text) if c.kind is not Kind.COST else c for c in diff.changes
+    ]
     diff.changes.sort(key=lambda change: (list(Kind).index(change.kind), marks[change.case][:2]))
 
 

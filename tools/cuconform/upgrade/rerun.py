@@ -9,6 +9,7 @@ from cuconform import suite
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import OWN_CASE
 from cuconform.record import Record
+from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import Diff, diff_records
 
 
@@ -23,9 +24,10 @@ def count_recurrences(
     baseline: RunOptions, candidates: Sequence[tuple[RunOptions, Diff]], times: int
 ) -> None:
     """Fills in `reruns` and `recurred`. The first run's verdict stands whatever these show."""
-    # The user's program has been run again already.
+    # The user's program has been run again already, and the costs measured again.
     own = (
-        (options, [c for c in diff.changes if c.case != OWN_CASE]) for options, diff in candidates
+        (options, [c for c in diff.changes if c.case != OWN_CASE and c.kind is not Kind.COST])
+        for options, diff in candidates
     )
     differing = [(options, Diff(changes)) for options, changes in own if changes]
     everywhere = {change.case for _, diff in differing for change in diff.changes}

@@ -11,7 +11,7 @@ from cuconform.judging import accepted
 from cuconform.record import exits
 from cuconform.record.exits import worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
-from cuconform.upgrade import absences, pairing, relevance, survey, wording
+from cuconform.upgrade import absences, pairing, relevance, slow, survey, wording
 from cuconform.upgrade.diff import ChangeCache, Diff
 from cuconform.upgrade.folders import Folder, Member, read_folder
 from cuconform.upgrade.pairing import Pairing
@@ -88,6 +88,7 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
         *map(Note, accepted.advice(failures)),
         *map(Note, accepted.left_out(member.run for member in after.members)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
+        *slow.busy_notes(after.members),
         *absent.notes,
         *survey.skipped_notes(before, after),
     ]

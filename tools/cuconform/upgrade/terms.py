@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuconform import record
+from cuconform.costs import records
+from cuconform.costs.verdict import Verdict
 from cuconform.judging import accepted, known
 from cuconform.profiles.marks import Programs
 from cuconform.record import CaseResult, Driver, Record
-from cuconform.upgrade import relevance, wording
+from cuconform.upgrade import costs, relevance, wording
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 
@@ -47,12 +49,21 @@ class Terms:
         version = run.driver.version or f"{wording.driver_name(run)}, of no known version"
         return f"{gpu} is on {version}{other_module(run)}, not {self.want_driver}"
 
+    def _costs(self, old: Record, new: Record, *, only_worse: bool) -> list[Verdict]:
+        profiles = self.programs.profiles.values()
+        found = records.verdicts(old, new, only_worse=only_worse)
+        return [records.weighed(each, profiles) for each in found]
+
     def changes(self, old: Record, new: Record, cache: ChangeCache | None = None) -> Diff:
-        """Leaves out what a fleet says once for all its GPUs."""
+        """Leaves out what a fleet says once for all its GPUs, and the costs that nobody feels."""
         diff = diff_records(
             old, new, cache, allow_inconclusive=self.allow_inconclusive, excuse=self.expected.reason
         )
         diff.warnings += _sameness(old, new)
+        diff.changes += costs.changes(found := self._costs(old, new, only_worse=True))
+        if any(each.alarming for each in found) and not self.allow_inconclusive:
+            diff.unjudged.append(costs.ALARMING)
+        diff.changes.sort(key=lambda change: list(Kind).index(change.kind))
         return diff
 
     def diff(self, old: Record, new: Record) -> Diff:
@@ -61,6 +72,8 @@ class Terms:
             [new], old.driver
         )
         diff.wrong_driver = self.wrong_driver(new)
+        diff.costs = self._costs(old, new, only_worse=False)
+        diff.warnings += costs.caveats(diff.costs)
         relevance.rank(diff, old, new, self.programs)
         return diff
 

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from cuconform.console import display
 from cuconform.console.display import Line
+from cuconform.costs.verdict import BETTER, WORSE
 from cuconform.record import FAILING, Finding, Record
 from cuconform.record.axes import format_when
 from cuconform.support.errors import one_line, plural
+from cuconform.upgrade import costs
 from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.diff import Diff
 
@@ -20,6 +22,7 @@ VERDICT_STYLES = {0: "bold green", 1: "bold red", 2: "bold yellow"}
 _STYLES = {
     Kind.REGRESSION: "red",
     Kind.LOST: "red",
+    Kind.COST: "red",
     Kind.CHANGED: "yellow",
     Kind.OBSERVATION: "yellow",
     Kind.FIX: "green",
@@ -112,6 +115,8 @@ def headline(diff: Diff, *, strict: bool = False) -> str:
         return "Regression"
     if diff.of_kind(Kind.LOST):
         return "Coverage was lost"
+    if diff.of_kind(Kind.COST):
+        return "Regression in cost"
     if diff.wrong_driver:
         return "Wrong driver"
     return "Failures changed" if diff.of_kind(Kind.CHANGED) else "Observations changed"
@@ -125,7 +130,10 @@ def tally(diff: Diff) -> str:
     ]
     if diff.surface:
         counts.append(f"changes to the surface: {sum(map(len, diff.surface.values())):,}")
-    counts = counts or ["no difference"]
+    if not counts and not any(each.word in (BETTER, WORSE) for each in diff.costs):
+        counts.append("no difference")
+    if diff.costs:
+        counts.append(costs.tally(diff.costs))
     if diff.failing_in_both:
         counts.append(f"failing in both: {len(diff.failing_in_both):,}")
     if diff.left_out:
@@ -164,7 +172,7 @@ def change_lines(diff: Diff, *, verbose: bool = False) -> list[Line]:
                 lines.append(Line(f"    and {plural(more, 'more change')}; see them with -v"))
         if not verbose and (more := len(cases[_MOST_CASES:])):
             lines.append(Line(f"  and {plural(more, 'more case')}; see them with -v"))
-    return lines + _surface_lines(diff, verbose)
+    return lines + costs.lines(diff.costs, verbose=verbose) + _surface_lines(diff, verbose)
 
 
 def _surface_lines(diff: Diff, verbose: bool) -> list[Line]:

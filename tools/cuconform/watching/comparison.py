@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cuconform.costs.verdict import IN_TURN, SAME, judge
 from cuconform.profiles.marks import OWN_CASE
 from cuconform.profiles.model import Profile
-from cuconform.record import CaseResult, Driver, Finding, api_version
+from cuconform.record import CaseResult, Driver, Figure, Finding, api_version
+from cuconform.record.model import ALONE
 from cuconform.support.errors import plural
 from cuconform.watching import answers
 from cuconform.watching.output import Baseline, Measurement
@@ -57,7 +59,7 @@ class Comparison:
                 self.trials[number].append(attempt(number, later))
             # More runs of the first may show that a difference was chance. A hang is too slow.
             ended = (n for n in pending if self.trials[n][-1].code is not None)
-            pending = [n for n in ended if self._is_sound and self._findings(n)]
+            pending = [n for n in ended if self._is_sound and self._may_differ(n)]
         results = [self._judged(number) for number in range(len(self.sides))]
         if results[0].status == "pass":  # or else a run that tested nothing would be a regression
             results[0] = next((each for each in results if each.mistake), results[0])
@@ -66,6 +68,19 @@ class Comparison:
     @property
     def _is_sound(self) -> bool:
         return all(trial.code == 0 for trial in self.trials[0])
+
+    def figures(self, number: int) -> list[Figure]:
+        """Those that it reports, with a sample from each run that ended well."""
+        found: dict[tuple[str, ...], Figure] = {}
+        for each in (f for t in self.trials[number] if t.code == 0 for f in t.figures):
+            found.setdefault(each.identity, replace(each, samples=[], paces=[])).add(each, ALONE)
+        return list(found.values())
+
+    def _may_differ(self, number: int) -> bool:
+        old = {each.identity: each.readings(ALONE) for each in self.figures(0)}
+        both = (each for each in self.figures(number) if each.identity in old)
+        words = {judge(f, old[f.identity], f.readings(ALONE), IN_TURN).word for f in both}
+        return bool(words - {SAME} or self._findings(number))
 
     def _differences(self, number: int, trial: Trial) -> Iterator[Finding]:
         same = set(zip(_versions(self.sides[0][0]), _versions(self.sides[number][0])))

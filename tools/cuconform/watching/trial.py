@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from cuconform.costs import reported
+from cuconform.profiles.marks import OWN_CASE
 from cuconform.record import Driver
 from cuconform.support.children import Group
 from cuconform.support.privacy import Censor
@@ -41,6 +43,8 @@ class Trial:
             printed = [os.pread(file.fileno(), _MOST_OUTPUT + 1, 0) for file in (out, err)]
         self._is_cut = max(map(len, printed)) > _MOST_OUTPUT
         self.texts = [each.decode(errors="backslashreplace") for each in printed]
+        lines, numbers = reported.take_from(self.texts[0].split("\n"))
+        self.texts[0], self.figures = "\n".join(lines), reported.as_samples(numbers, OWN_CASE)
         self.code, self.censor = run.code, Censor(given, [" ".join(command)])
         self.ending = f"it {self.profile.ended or f'had not ended after {limit:.0f} s'}"
         last = (self.texts[1].strip() or self.texts[0].strip()).rpartition("\n")[2]

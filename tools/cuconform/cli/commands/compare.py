@@ -6,6 +6,7 @@ import argparse
 import os
 import re
 import threading
+import uuid
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,16 +17,19 @@ from cuconform.cli.commands import report as report_command
 from cuconform.cli.commands.run import keep
 from cuconform.console import display, terminal, usage
 from cuconform.console.display import Line
+from cuconform.judging import measuring
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import Record, summarize
 from cuconform.record.exits import worst_exit_code
+from cuconform.record.model import BUSY, IN_TURN
 from cuconform.report.overview import Overview
 from cuconform.runner import drivers, gpulock
+from cuconform.runner.company import Company
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
-from cuconform.upgrade import relevance, rerun, wording
+from cuconform.upgrade import relevance, rerun, turns, wording
 from cuconform.upgrade.listing import RECORD_NAME
 from cuconform.upgrade.terms import SAME_MODULE
 from cuconform.watching import program
@@ -97,9 +101,9 @@ def _keep(run: Record, number: int, out: Path) -> Line:
     return keep(run, out / f"{number}-{name[:100]}.json")
 
 
-def _run(options: RunOptions, number: int, out: Path | None) -> Record:
+def _run(options: RunOptions, number: int, out: Path | None, sitting: str) -> Record:
     with closing(terminal.RunProgress()) as progress:
-        run = suite.run_suite(options, progress)
+        run = replace(suite.run_suite(options, progress), sitting=sitting)
     lines = [Line(f"JIT     {path}") for path in drivers.loaded_jit(run.driver)]
     if out:
         lines.append(_keep(run, number, out))
@@ -137,9 +141,14 @@ def _try_program(
             chosen = ",".join(dict.fromkeys(names.get(gpu, gpu) for gpu in gpus))
             given = [{**each, drivers.VISIBLE: chosen} for each in given]
         trying = Comparison(args.program, [(r.driver, g) for r, g in zip(runs, given)], scratch)
+        company = Company(runs[0].driver, runs[0].gpu)
         results = trying.run(args.reruns, args.time_limit, args.timeout_scale)
+        company.look()
         for number, (run, result) in enumerate(zip(runs, results), 1):
             run.cases.append(result)
+            for each in trying.figures(number - 1):
+                how = BUSY if measuring.is_disturbed(each, company) else IN_TURN
+                run.figures.append(replace(each, taken=how * len(each.samples)))
             run.summary = summarize(run.cases, run.summary.seconds)
             if args.out:
                 _keep(run, number, args.out)
@@ -161,7 +170,11 @@ def main(args: argparse.Namespace) -> int:
         files.check_writable(args.out / "record.json")
     if args.report:
         outputs.REPORT.check(args.report)
-    runs = [_run(options, number, args.out) for number, options in enumerate(sides, 1)]
+    sitting = uuid.uuid4().hex
+    runs = [_run(options, number, args.out, sitting) for number, options in enumerate(sides, 1)]
+    if args.reruns and turns.take_turns(sides, runs) and args.out:
+        for number, run in enumerate(runs, 1):
+            _keep(run, number, args.out)
     figures = (
         _try_program(args, sides, runs, held_to.programs) if args.program else [[]] * len(runs)
     )

@@ -1,0 +1,1 @@
+"""What a driver costs: verdicts on the figures of two records."""

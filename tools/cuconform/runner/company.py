@@ -1,0 +1,62 @@
+"""What this machine is, and whether anything else is using it."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from cuconform.record import Driver, Gpu
+
+_MOST_OF_THE_CORES = 0.35  # that other processes may use
+_MOST_MEBIBYTES = 128  # in use on a GPU that has no context
+_LEAST_TICKS = 5  # the kernel's accounts are no finer
+_ON_GPU, _ON_CORES = "another process had the GPU", "other processes kept the cores busy"
+
+
+def processor() -> str:
+    with suppress(OSError):
+        text = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0]
+        fields = "model name|cpu family|model|CPU implementer|CPU part"
+        return ", ".join(re.findall(rf"^(?:{fields})\s*: (.*)", text, re.MULTILINE))
+    return ""
+
+
+def _ticks() -> tuple[float, float]:
+    """On the cores that this process may use: all, and those that went to others."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    total = idle = 0
+    with suppress(OSError):
+        for name, *counts in map(str.split, Path("/proc/stat").read_text().splitlines()):
+            if name in cores:
+                total += sum(map(int, counts[:8]))
+                idle += sum(map(int, counts[3:5]))
+    return total, total - idle - sum(os.times()[:4]) * os.sysconf("SC_CLK_TCK")
+
+
+def _gpu_is_used(uuid: str) -> bool:
+    """By its memory, which also shows the processes of other containers."""
+    ask = ["nvidia-smi", f"--id={uuid}", "--query-gpu=memory.used", "--format=csv,noheader"]
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        said = subprocess.check_output(ask, stderr=subprocess.DEVNULL, timeout=5) if uuid else b""
+        return int(said.partition(b" ")[0]) > _MOST_MEBIBYTES
+    return False
+
+
+class Company:
+    """What else ran between one look and the next. No runner may be alive at either."""
+
+    def __init__(self, driver: Driver, gpu: Gpu) -> None:
+        self._uuid = "" if driver.reference else gpu.uuid
+        self._gpu_is_used, self._ticks = _gpu_is_used(self._uuid), _ticks()
+        self.on_gpu, self.busy = False, ""
+
+    def look(self) -> None:
+        before, self._ticks = self._ticks, _ticks()
+        total, others = (now - then for now, then in zip(self._ticks, before))
+        was_used, self._gpu_is_used = self._gpu_is_used, _gpu_is_used(self._uuid)
+        self.on_gpu = was_used or self._gpu_is_used
+        on_cores = others > max(_MOST_OF_THE_CORES * total, _LEAST_TICKS)
+        self.busy = _ON_GPU if self.on_gpu else _ON_CORES if on_cores else ""
