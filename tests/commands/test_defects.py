@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from cuconform import record
-from cuconform.judging import accepted, known
+from cuconform.cases import known
+from cuconform.judging import accepted
 from cuconform.record import CaseResult, Driver
 from cuconform.upgrade import wording
 from cuconform.upgrade.terms import Terms

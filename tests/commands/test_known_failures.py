@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cuconform.judging import accepted, known
+from cuconform.cases import known
+from cuconform.judging import accepted
 from cuconform.record import Settings
 from cuconform.support.errors import CannotJudge
 from records import a_case, a_record, save

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from cuconform import record
-from cuconform.judging import known
+from cuconform.cases import known
 from cuconform.node import health, metrics
 from cuconform.node.gpus import GpuRun
 from cuconform.support import layout

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cuconform.cases import functions
-from cuconform.judging import known
+from cuconform.cases import functions, known
 from cuconform.profiles import model, triggers
 from cuconform.record import function_of
 from cuconform.support import layout

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from cuconform.cases.known import Defect
 from cuconform.compiler import batch, sweep
 from cuconform.fuzz.batches import compute_case
-from cuconform.judging.known import Defect
 from cuconform.record import Driver
 from cuconform.support import layout
 

@@ -18,10 +18,10 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from cuconform.cases import known
 from cuconform.cases.discovery import find_cases, is_case, misnamed
 from cuconform.cases.loader import Loader
 from cuconform.console import display
-from cuconform.judging import known
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions, timeout_scale
 from cuconform.record import exits

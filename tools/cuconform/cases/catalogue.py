@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,10 @@ def read_rules(path: Path) -> dict[str, Rule]:
 @functools.cache
 def shipped_rules() -> dict[str, Rule]:
     return read_rules(layout.CASES / "rules.toml")
+
+
+def names_rule(pattern: str, rules: Collection[str]) -> bool:
+    return any(fnmatchcase(rule, pattern) or rule.startswith(f"{pattern}.") for rule in rules)
 
 
 class Catalogue:

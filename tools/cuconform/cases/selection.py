@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cuconform.cases import ranking
+from cuconform.cases.catalogue import names_rule
 from cuconform.cases.discovery import locate
 from cuconform.cases.loader import Case, Chosen, require_cases
 from cuconform.options import Selection
@@ -36,10 +36,6 @@ def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dic
     if wanted.quick and not (wanted.paths or wanted.areas or wanted.rules or wanted.only):
         return ranking.may_be_quick(names) or names  # reading all would take much of its time
     return names
-
-
-def names_rule(pattern: str, rules: Collection[str]) -> bool:
-    return any(fnmatchcase(rule, pattern) or rule.startswith(f"{pattern}.") for rule in rules)
 
 
 def with_rules(cases: list[Case], patterns: Sequence[str]) -> list[Case]:

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Callable
 
-from cuconform.judging import known
+from cuconform.cases import known
 from cuconform.options import (
     PERSONALITIES,
     PTXAS,

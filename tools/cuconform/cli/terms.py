@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from cuconform.cases import known
 from cuconform.cli import flags
-from cuconform.judging import accepted, known
+from cuconform.judging import accepted
 from cuconform.profiles.marks import Programs
 from cuconform.record.schema import Misshapen
 from cuconform.upgrade.terms import Terms

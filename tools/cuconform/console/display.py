@@ -6,9 +6,10 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from cuconform.cases import known
 from cuconform.console.exporting import export_command
 from cuconform.diagnosis import causes, leads
-from cuconform.judging import accepted, known
+from cuconform.judging import accepted
 from cuconform.options import program_name
 from cuconform.record import (
     FAILING,

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cuconform.cases import known
 from cuconform.console.display import Line
-from cuconform.judging import accepted, known
+from cuconform.judging import accepted
 from cuconform.profiles import triggers
 from cuconform.profiles.marks import SEEN, UNSEEN, Mark, Programs
 from cuconform.profiles.model import Profile

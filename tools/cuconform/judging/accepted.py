@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from cuconform.judging.known import HARMS, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
+from cuconform.cases.known import HARMS, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
 from cuconform.options import EXPECT_NONE
 from cuconform.record import (
     ABSENT,

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuconform import record
+from cuconform.cases import known
 from cuconform.costs import records
 from cuconform.costs.verdict import Verdict
-from cuconform.judging import accepted, known
+from cuconform.judging import accepted
 from cuconform.profiles.marks import Programs
 from cuconform.record import CaseResult, Driver, Record
 from cuconform.upgrade import costs, relevance, wording

@@ -11,8 +11,8 @@ from pathlib import Path
 import tomli_w
 
 from cuconform import record
-from cuconform.judging import known
-from cuconform.judging.known import KnownFailure
+from cuconform.cases import known
+from cuconform.cases.known import KnownFailure
 from cuconform.record import (
     ABSENT,
     FAILING,

@@ -9,8 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Optional
 
-from cuconform.cases.catalogue import read_toml
-from cuconform.cases.selection import names_rule
+from cuconform.cases.catalogue import names_rule, read_toml
 from cuconform.options import EXPECT_NONE
 from cuconform.profiles import triggers
 from cuconform.record import (
