@@ -13,14 +13,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
-from cuconform.cases.catalogue import read_toml
+from cuconform.cases import known
 from cuconform.cases.loader import Case
 from cuconform.record import Axes
 from cuconform.record.schema import Misshapen, from_json, to_json
 from cuconform.support import layout
-from cuconform.support.errors import CannotJudge
 
 PATH = layout.CASES / "choice.json"
 _UNTIMED = 0.015, 0.002
@@ -106,33 +104,16 @@ def shipped() -> Choice:
     return read(PATH)
 
 
-@functools.cache
-def _violations() -> list[dict[str, Any]]:
-    try:
-        defects = read_toml(layout.KNOWN_FAILURES, "the known failures").get("defect", [])
-        return [failure for defect in defects for failure in defect.get("failure", [])]
-    except CannotJudge:  # --expect says what is wrong with it
-        return []
-
-
-def known_failures(path: Path, name: str) -> list[dict[str, Any]]:
+def known_failures(path: Path, name: str) -> list[known.KnownFailure]:
     """The shipped entries that name this case."""
-    if path != layout.CASES / name:
-        return []
-    return [each for each in _violations() if fnmatchcase(name, each.get("case", ""))]
+    entries = known.shipped() if path == layout.CASES / name else []
+    return [entry for entry in entries if fnmatchcase(name, entry.case)]
 
 
 def known_variants(case: Case) -> list[list[int]]:
     """For each known failure of the case, the variants that it covers."""
-
-    def listed(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value]
-
-    def covered(clause: dict[str, Any]) -> list[int]:
-        only = {axis: list(map(str, listed(values))) for axis, values in clause.items()}
-        return case.description.matching(only) if case.description else [0]
-
+    matching = case.description.matching if case.description else lambda _: [0]
     return [
-        sorted({index for clause in listed(each.get("when", {})) for index in covered(clause)})
-        for each in known_failures(case.path, case.name)
+        sorted({index for clause in entry.when or [{}] for index in matching(clause)})
+        for entry in known_failures(case.path, case.name)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
 from dataclasses import dataclass, field, fields, replace
@@ -272,3 +273,8 @@ def read(path: Path) -> list[KnownFailure]:
         key = f": '{error.where.lstrip('.')}'" if error.where else ""
         raise CannotJudge(f"{path}: {place}{key} {error.problem}") from error
     return entries
+
+
+@functools.cache
+def shipped() -> list[KnownFailure]:
+    return read(SHIPPED)

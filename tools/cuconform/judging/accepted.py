@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from cuconform.cases import known
 from cuconform.cases.known import HARMS, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
 from cuconform.options import EXPECT_NONE
 from cuconform.record import (
@@ -25,12 +25,10 @@ from cuconform.record import (
 from cuconform.record.symptoms import each_failure, failures_by_cell
 from cuconform.support.errors import plural
 
-_shipped = functools.cache(read)
-
 
 def _nvidias(driver: Driver) -> list[KnownFailure]:
     """What is accepted unasked: nothing, unless the driver is NVIDIA's or a layer over it."""
-    return _shipped(SHIPPED) if driver.release else []
+    return known.shipped() if driver.release else []
 
 
 def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
@@ -46,7 +44,7 @@ def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
 
 def defects_of(release: str) -> list[Defect]:
     """All that a release of NVIDIA's may have."""
-    found = {each.defect.title: each.defect for each in _shipped(SHIPPED) if each.defect}
+    found = {each.defect.title: each.defect for each in known.shipped() if each.defect}
     return [defect for defect in found.values() if release and defect.may_be_in(release)]
 
 
@@ -174,7 +172,7 @@ def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
     if not (failures := [(driver, case) for driver, case in failures if driver.release]):
         return []
     shipped, any_release = Expected([SHIPPED]), Expected([SHIPPED_ANY])
-    names = {entry.case for entry in _shipped(SHIPPED)}
+    names = {entry.case for entry in known.shipped()}
     found: dict[str, set[str]] = {}
     for driver, case in failures:
         if shipped.reason(driver, case):
