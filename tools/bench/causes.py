@@ -58,7 +58,7 @@ def stacked(faults: Sequence[Fault], scratch: Path) -> RunOptions:
 class Bench:
     def __init__(self, scratch: Path, limit: float) -> None:
         self.limit, self.clean = limit, Results()
-        self.faults = FaultLibrary(scratch, threading.Event()).faults
+        self.faults = FaultLibrary(scratch).faults
         self._loader = Loader(scratch)
         cases = self._loader.load_all(require_cases([]))
         plain = selection.choose([case for case in cases if case.directives.stock], RunOptions())

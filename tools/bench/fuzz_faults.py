@@ -11,7 +11,6 @@ FAULT, it takes the faults that break a rule of the kind's subject most directly
 from __future__ import annotations
 
 import argparse
-import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -55,7 +54,7 @@ class Watch(Listener):
 
 def search(args: argparse.Namespace, fault: Fault) -> tuple[bool, str]:
     with scratch_folder() as scratch:
-        library = FaultLibrary(scratch, threading.Event())
+        library = FaultLibrary(scratch)
         faulty = library.wrap(replace(REFERENCE, personality=fault.personality or None), fault.name)
         plan = Plan(args.seed, args.seconds, kinds=(args.kind,), findings=scratch, max_findings=1)
         watch, began = Watch(args.shrink), time.monotonic()
@@ -87,7 +86,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="faults to search at once")
     args = parser.parse_args()
     with scratch_folder() as scratch:
-        every = FaultLibrary(scratch, threading.Event()).faults
+        every = FaultLibrary(scratch).faults
     faults = FaultSelection(every, args.faults, None, 0).faults()
     if not args.faults:
         subject = SUBJECTS.get(args.kind, ())

@@ -13,7 +13,6 @@ import argparse
 import random
 import subprocess
 import sys
-import threading
 from contextlib import suppress
 from dataclasses import replace
 
@@ -42,7 +41,7 @@ def main() -> int:
     args = parser.parse_args()
     with scratch_folder() as scratch:
         sound = RunOptions(driver="reference", paths=[scratch / "skeleton.test"], fail_fast=True)
-        library = FaultLibrary(scratch, threading.Event())
+        library = FaultLibrary(scratch)
         watcher = Watcher(layout.built("reference/libcuda.so.1"), scratch, WHOLE)
         given = drivers.launch_for(sound, scratch).users_environment()
         subprocess.run(args.command, env=watcher.environment(given), check=True)

@@ -67,10 +67,10 @@ class Counts(NamedTuple):
 
 
 class FaultLibrary:
-    def __init__(self, scratch: Path, stop: threading.Event) -> None:
+    def __init__(self, scratch: Path) -> None:
         self._path = layout.built("faults/libcuda-faults.so")
         self._scratch, self._counts = scratch, scratch / "fault-counts"
-        head, *rows = self._ask_for_list(stop).splitlines()
+        head, *rows = self._ask_for_list().splitlines()
         self._functions = head.split()
         self.faults = [_fault(*row.split("\t")) for row in rows]
         self.count_in(scratch)
@@ -79,12 +79,13 @@ class FaultLibrary:
         self._scratch, self._counts = scratch, scratch / "fault-counts"
         self._counts.write_bytes(bytes(8 * (3 + len(self._functions))))
 
-    def _ask_for_list(self, stop: threading.Event) -> str:
+    def _ask_for_list(self) -> str:
         # The runner loads it, since a sanitized build would not load into Python.
         listed = self._scratch / "fault-list"
         options = self.wrap(RunOptions(driver="reference"), "")
         options.environment["CUCONFORM_FAULT_LIST"] = str(listed)
-        with Runner(drivers.launch_for(options, self._scratch), self._scratch, stop) as runner:
+        launch = drivers.launch_for(options, self._scratch)
+        with Runner(launch, self._scratch, threading.Event()) as runner:
             runner.ask({"op": "identify"}, "cannot list the faults")
         if not listed.exists():
             raise CannotJudge(f"{self._path} does not load; build it again")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import threading
 from pathlib import Path
 
 from cuconform import record
@@ -108,7 +107,7 @@ def main(args: argparse.Namespace) -> int:
     given = [score for path in args.results for score in _scores_in(path)]
     records = [_timed(path) for path in args.times]
     with scratch_folder() as scratch:
-        wrapper = library.FaultLibrary(scratch, threading.Event())
+        wrapper = library.FaultLibrary(scratch)
         cases = Loader(scratch).load_all(require_cases([]))
         if args.check:
             return _verdict(choice.read(args.file), cases, wrapper.faults)

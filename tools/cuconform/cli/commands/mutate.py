@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -65,7 +64,7 @@ def main(args: argparse.Namespace) -> int:
     if out:
         outputs.SCORES.check(out)
     with scratch_folder() as scratch:
-        wrapper = library.FaultLibrary(scratch, threading.Event())
+        wrapper = library.FaultLibrary(scratch)
         wanted = library.FaultSelection(wrapper.faults, args.fault, args.sample, args.sample_seed)
         faults = wanted.faults()
         if not faults:
