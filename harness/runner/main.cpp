@@ -1,10 +1,10 @@
 #include <getopt.h>
 #include <unistd.h>
 
-#include <array>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 
 #include "exec/state/gates.hpp"
 #include "runner/backtrace.hpp"
@@ -27,17 +27,15 @@ struct CommandLine {
   exec::Options options;
   Words only;
   Words cases;
-  std::string kernels_of;
-  std::string answers_of;
-  std::string calls_of;
   int socket = -1;
-  int first_process = -1;  // the socket that leads to it
   bool trace = false;
-  bool verbs = false;
-  bool functions = false;
-  bool header = false;
-  bool parameters = false;
-  bool help = false;
+  std::function<int()> task;  // in place of running cases; it gives the exit status
+};
+
+struct Flag {
+  const char* name;
+  int has_value;
+  std::function<void()> take;  // the value is in `optarg`
 };
 
 double positive_number(const char* option, const char* value) {
@@ -47,63 +45,6 @@ double positive_number(const char* option, const char* value) {
     throw std::runtime_error(text("{} takes a positive number, not '{}'", option, value));
   }
   return number;
-}
-
-CommandLine read_command_line(int count, char** words) {
-  constexpr std::array<option, 20> known{{
-      {"answers", required_argument, nullptr, 'a'},
-      {"calls", required_argument, nullptr, 'c'},
-      {"device", required_argument, nullptr, 'g'},
-      {"driver", required_argument, nullptr, 'd'},
-      {"functions", no_argument, nullptr, 'F'},
-      {"header", no_argument, nullptr, 'H'},
-      {"help", no_argument, nullptr, 'h'},
-      {"kernels", required_argument, nullptr, 'k'},
-      {"linked", no_argument, nullptr, 'l'},
-      {"only", required_argument, nullptr, 'o'},
-      {"parameters", no_argument, nullptr, 'P'},
-      {"peer", required_argument, nullptr, 'e'},
-      {"ptx", required_argument, nullptr, 'p'},
-      {"second", required_argument, nullptr, '2'},
-      {"serve", required_argument, nullptr, 's'},
-      {"status", required_argument, nullptr, 'f'},
-      {"timeout-scale", required_argument, nullptr, 'x'},
-      {"trace", no_argument, nullptr, 't'},
-      {"verbs", no_argument, nullptr, 'v'},
-      {},
-  }};
-  CommandLine line;
-  for (int key = 0; (key = getopt_long(count, words, "h", known.data(), nullptr)) != -1;) {
-    switch (key) {
-      // clang-format off
-      case 'F': line.functions = true; break;
-      case 'H': line.header = true; break;
-      case 'P': line.parameters = true; break;
-      case '2': line.first_process = static_cast<int>(script::Token{optarg, {}}.number(INT_MAX)); break;
-      case 'a': line.answers_of = optarg; break;
-      case 'c': line.calls_of = optarg; break;
-      case 'd': line.options.driver = optarg; break;
-      case 'e': line.options.peer = static_cast<int>(script::Token{optarg, {}}.number(1023)); break;
-      case 'f': driver::publish_activity(optarg); break;
-      case 'g': line.options.device = optarg; break;
-      case 'h': line.help = true; break;
-      case 'k': line.kernels_of = optarg; break;
-      case 'l': line.options.linked = true; break;
-      case 'o': line.only.emplace_back(optarg); break;
-      case 'p': line.options.ptx_folders.emplace_back(optarg); break;
-      case 's': line.socket = static_cast<int>(positive_number("--serve", optarg)); break;
-      case 't': line.trace = true; break;
-      case 'v': line.verbs = true; break;
-      case 'x': line.options.time_scale = positive_number("--timeout-scale", optarg); break;
-      default: throw std::runtime_error(usage);
-        // clang-format on
-    }
-  }
-  line.cases.assign(words + optind, words + count);
-  for (const std::string& folder : folders_above("/proc/self/exe")) {
-    line.options.ptx_folders.push_back(folder + "/ptx");
-  }
-  return line;
 }
 
 // For an exception that nothing caught, on any thread. It must not allocate.
@@ -133,17 +74,62 @@ int owning_up(const Serve& serve) {
   }
 }
 
+int whole_number(const char* value, int most) {
+  return static_cast<int>(script::Token{value, {}}.number(most));
+}
+
+int print_usage() { return std::puts(usage) < 0 ? 2 : 0; }
+int print_header() {
+  return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
+}
+int be_second(int socket) {
+  return owning_up([&] { return serve_as_second(socket); });
+}
+
+CommandLine read_command_line(int count, char** words) {
+  CommandLine line;
+  exec::Options& options = line.options;
+  const std::vector<Flag> flags{
+      {"help", no_argument, [&] { line.task = print_usage; }},
+      {"answers", required_argument, [&] { line.task = std::bind_front(print_answers, optarg); }},
+      {"calls", required_argument, [&] { line.task = std::bind_front(print_calls, optarg); }},
+      {"device", required_argument, [&] { options.device = optarg; }},
+      {"driver", required_argument, [&] { options.driver = optarg; }},
+      {"functions", no_argument, [&] { line.task = print_functions; }},
+      {"header", no_argument, [&] { line.task = print_header; }},
+      {"kernels", required_argument, [&] { line.task = std::bind_front(print_kernels, optarg); }},
+      {"linked", no_argument, [&] { options.linked = true; }},
+      {"only", required_argument, [&] { line.only.emplace_back(optarg); }},
+      {"parameters", no_argument, [&] { line.task = print_parameters; }},
+      {"peer", required_argument, [&] { options.peer = whole_number(optarg, 1023); }},
+      {"ptx", required_argument, [&] { options.ptx_folders.emplace_back(optarg); }},
+      {"second", required_argument,
+       [&] { line.task = std::bind_front(be_second, whole_number(optarg, INT_MAX)); }},
+      {"serve", required_argument,
+       [&] { line.socket = static_cast<int>(positive_number("--serve", optarg)); }},
+      {"status", required_argument, [] { driver::publish_activity(optarg); }},
+      {"timeout-scale", required_argument,
+       [&] { options.time_scale = positive_number("--timeout-scale", optarg); }},
+      {"trace", no_argument, [&] { line.trace = true; }},
+      {"verbs", no_argument, [&] { line.task = print_verbs; }},
+  };
+  // The keys count up from 'h', so that -h is the first.
+  std::vector<option> known(flags.size() + 1);
+  for (int n = 0; n < std::ssize(flags); ++n)
+    known[n] = {flags[n].name, flags[n].has_value, nullptr, 'h' + n};
+  for (int key = 0; (key = getopt_long(count, words, "h", known.data(), nullptr)) != -1;) {
+    if (key < 'h') throw std::runtime_error(usage);
+    flags[key - 'h'].take();
+  }
+  line.cases.assign(words + optind, words + count);
+  for (const std::string& folder : folders_above("/proc/self/exe")) {
+    line.options.ptx_folders.push_back(folder + "/ptx");
+  }
+  return line;
+}
+
 int run_command_line(const CommandLine& line) {
-  if (line.help) return std::puts(usage) < 0 ? 2 : 0;
-  if (line.first_process >= 0)
-    return owning_up([&] { return serve_as_second(line.first_process); });
-  if (line.verbs) return print_verbs();
-  if (line.header) return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
-  if (line.functions) return print_functions();
-  if (line.parameters) return print_parameters();
-  if (!line.calls_of.empty()) return print_calls(line.calls_of);
-  if (!line.answers_of.empty()) return print_answers(line.answers_of);
-  if (!line.kernels_of.empty()) return print_kernels(line.kernels_of);
+  if (line.task) return line.task();
   if (line.cases.size() != (line.socket < 0 ? 1U : 0U)) throw std::runtime_error(usage);
   exec::Gates::end_on_signals();
   print_backtrace_on_crash();
