@@ -31,14 +31,22 @@ def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Ele
     return child
 
 
-def _no_verdict(parent: Element, why: str) -> None:
-    test = _add(parent, "testcase", classname="cuconform", name="verdict")
-    _add(test, "error", message=why)
+def _test(parent: Element, area: str, name: str, code: int, message: str, text: str = "") -> None:
+    """One that stands for no case. `code` is an exit code."""
+    test = _add(parent, "testcase", classname=area, name=name)
+    if code:
+        _add(test, "failure" if code == 1 else "error", text, message=message)
+    else:
+        _add(test, "system-out", text)
 
 
-def _wrong_driver(parent: Element, how: str) -> None:
-    if how:
-        _add(_add(parent, "testcase", classname="cuconform", name="driver"), "failure", message=how)
+def _caveats(parent: Element, unjudged: str, wrong_driver: str, said: list[str]) -> None:
+    if unjudged:
+        _test(parent, "cuconform", "verdict", 2, unjudged)
+    if wrong_driver:
+        _test(parent, "cuconform", "driver", 1, wrong_driver)
+    if said:
+        _add(parent, "system-out", "\n".join(map(one_line, said)))
 
 
 def _case(parent: Element, case: CaseResult, run: Record) -> None:
@@ -75,17 +83,7 @@ def _diff(parent: Element, diff: Diff, strict: bool) -> None:
     if listed := costs.lines(diff.costs, verbose=False):
         test = _add(parent, "testcase", classname="diff.cost", name="other costs")
         _add(test, "system-out", "\n".join(one_line(line.text) for line in listed).strip())
-    if diff.unjudged:
-        _no_verdict(parent, "; ".join(diff.unjudged))
-    _wrong_driver(parent, diff.wrong_driver)
-    if said := diff.warnings + diff.advice:
-        _add(parent, "system-out", "\n".join(map(one_line, said)))
-
-
-def _relevance(root: Element, lines: list[display.Line]) -> None:
-    if lines:
-        suite = _add(root, "testsuite", name="your program")
-        _add(suite, "system-out", display.plain(lines).strip())
+    _caveats(parent, "; ".join(diff.unjudged), diff.wrong_driver, diff.warnings + diff.advice)
 
 
 def render(overview: Overview) -> str:
@@ -101,44 +99,35 @@ def render(overview: Overview) -> str:
             _add(properties, "property", name="Note", value=display.REFERENCE_NOTICE)
         for case in run.cases:
             _case(tests, case, run)
-        if why := exits.why_unjudged(run, allow_inconclusive=overview.terms.allow_inconclusive):
-            _no_verdict(tests, why)
-        _wrong_driver(tests, overview.wrong_driver)
-        if overview.advice:
-            _add(tests, "system-out", "\n".join(map(one_line, overview.advice)))
-    _relevance(root, overview.relevance())
-    return _document(root)
+        why = exits.why_unjudged(run, allow_inconclusive=overview.terms.allow_inconclusive)
+        _caveats(tests, why, overview.wrong_driver, overview.advice)
+    return _document(root, overview.relevance())
 
 
 def render_survey(survey: Survey) -> str:
     """A test for each group of GPUs, and for each note."""
     root = Element("testsuites", name="cuconform")
-
-    def add_test(parent: Element, name: str, code: int, message: str, text: str) -> None:
-        test = _add(parent, "testcase", classname="fleet", name=name)
-        if code:
-            _add(test, "failure" if code == 1 else "error", text, message=message)
-        else:
-            _add(test, "system-out", text)
-
     for section in survey.sections:
         tests = _add(root, "testsuite", name=section.title or "rollout")
         for number, group in enumerate(section.groups, 1):
             text = display.plain(group.lines(verbose=True))
-            add_test(tests, f"group {number}, {group.title}", group.code, group.summary, text)
+            name = f"group {number}, {group.title}"
+            _test(tests, "fleet", name, group.code, group.summary, text)
     tests = _add(root, "testsuite", name="fleet")
     for note in survey.notes:
         text = one_line(note.line(verbose=True).text)
-        add_test(tests, note.text, note.code, note.text, text)
+        _test(tests, "fleet", note.text, note.code, note.text, text)
     for problem in survey.unreadable:
-        _no_verdict(tests, f"unreadable: {problem}")
+        _test(tests, "cuconform", "verdict", 2, f"unreadable: {problem}")
     notice = f"\n{display.REFERENCE_NOTICE}" if survey.on_reference else ""
-    add_test(tests, "verdict", survey.code, survey.headline, survey.detail + notice)
-    _relevance(root, survey.relevance())
-    return _document(root)
+    _test(tests, "fleet", "verdict", survey.code, survey.headline, survey.detail + notice)
+    return _document(root, survey.relevance())
 
 
-def _document(root: Element) -> str:
+def _document(root: Element, relevance: list[display.Line]) -> str:
+    if relevance:
+        suite = _add(root, "testsuite", name="your program")
+        _add(suite, "system-out", display.plain(relevance).strip())
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(list(element.iter(tag)))))
