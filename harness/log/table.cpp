@@ -48,7 +48,9 @@ void Table::learn_scalar(Id function, const Value& result, const std::string& na
   if (type.is_address()) {
     const bool is_made = making != nullptr || result.shape == api::Shape::Code ||
                          (is_memory && std::ranges::count(node_allocators, function) != 0);
-    if (!api::can_follow(result.bits)) return;
+    // A kernel's arguments are only lent, even in a struct that the call may write.
+    const bool is_lent = result.shape == api::Shape::Arguments || result.shape == api::Shape::Extra;
+    if (is_lent || !api::can_follow(result.bits)) return;
     if (is_made || memory(result.bits) == nullptr) add({name, result.bits, end, type.is_integer()});
     if (result.shape == api::Shape::Code) linked_ = result.bits;
   } else if (is_handle(type) && (result.bits != 0 || type.name == "CUdevice")) {
