@@ -78,7 +78,24 @@ def test_a_run_line_keeps_its_secrets(workspace):
     assert f"{workspace.folder}/p.py" in done.stdout
 
 
-@pytest.mark.parametrize("text", ["1 of /usr failed", "https://host/path", "resnet50 is slow"])
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("db -p sesame1", "unknown: -p sesame1"),
+        ("curl --user 'ann:sesame1'", "ann:sesame1"),
+        ("env GH_PAT=sesame1 train", "sesame1"),
+        ("train ghp_7sesame9Qw3rT8yU1iO5pA", "ghp_7sesame9Qw3rT8yU1iO5pA"),
+        ("train", "s3://ann:open/sesame@bucket/a"),
+        ("train --token 'sesame\\1'", repr("sesame\\1")),
+    ],
+)
+def test_a_secret_that_a_program_repeats_is_withheld(command, printed):
+    assert "sesame" not in Censor({}, [command])(printed)
+
+
+@pytest.mark.parametrize(
+    "text", ["1 of /usr failed", "https://host/path", "http://host:80/a@b", "resnet50 is slow"]
+)
 def test_ordinary_words_are_left_alone(text):
     censor = Censor({"CUDA_DEBUG": "1", "CUDA_ROOT": "/usr"}, ["env MODEL=resnet50 train"])
     assert censor(text) == text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -29,13 +30,19 @@ _PUBLIC = re.compile(
     ) | LD_(PRELOAD | LIBRARY_PATH)""",
     re.VERBOSE,
 )
-_TELLING = r"token|secret|passw|passphrase|pass\b|pwd\b|key|credential|auth|cookie|bearer"
+_TELLING = r"token|secret|passw|passphrase|pass\b|pwd\b|_pat\b|key|credential|auth|cookie|bearer"
 _SUSPECT = re.compile(rf"^(CUDA|CUCONFORM)_|{_TELLING}", re.IGNORECASE)
 # The word after `--token`, `password=` or `Authorization: Bearer`.
 _ANNOUNCED = re.compile(
     rf"""(?=(?:{_TELLING})[\w-]{{0,40}}[=:\s]+(?:"([^"]+)|'([^']+)|([^\s'"|;&]+)))""", re.IGNORECASE
 )
-_URL_LOGIN = re.compile(r"(?<=://)[^\s/]+(?=@)")
+# After `-p`, after `-u NAME:`, and any long jumble of letters and digits but a C++ name.
+_UNNAMED = re.compile(
+    r"""(?<!\S)(?:-p\s+|(?:-u|--user)[=\s]+['"]?[^\s:]+:)['"]?([^\s'"|;&]+)"""
+    r"|\b(?!_Z)((?=\w*\d[a-z]+\d)\w{20,})",
+    re.IGNORECASE,
+)
+_URL_LOGIN = re.compile(r"(?<=://)(?:[^\s/]+|[^\s/:]*:(?!\d+/)[^\s@]{1,200})(?=@)")
 _URL_QUERY = re.compile(r"(://[^\s?:]*(?::\d[^\s?:]*)?\?)[^\s'\"]+")
 _SHORTEST = 6  # a value such as 1 or true is all over any output
 
@@ -69,11 +76,12 @@ class Censor:
         settings = re.findall(r"""\b(\w+)=(?:"([^"]+)|'([^']+)|([^\s'"|;&]+))""", text)
         given = [*environment.items(), *((name, "".join(value)) for name, *value in settings)]
         secrets = {v for name, v in given if _SUSPECT.search(name) and not _PUBLIC.fullmatch(name)}
-        secrets.update(map("".join, _ANNOUNCED.findall(text)))
+        secrets.update(map("".join, _ANNOUNCED.findall(text) + _UNNAMED.findall(text)))
         for login in _URL_LOGIN.findall(" ".join([text, *environment.values()])):
             secrets.add(login.rpartition(":")[2])
         hidden = [each for each in secrets if len(each) >= _SHORTEST and not is_path(each)]
-        self._secrets = sorted(hidden, key=len, reverse=True)
+        escaped = {how(each)[1:-1] for each in hidden for how in (repr, json.dumps)}
+        self._secrets = sorted({*hidden, *escaped}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
