@@ -36,7 +36,7 @@ def no_verdict(put, says):
 
 
 @pytest.mark.parametrize(
-    "sizes", ["8 8 7", "8 7", "8 7 7", "2 2 1", "8 8 4", "4 3", "8 8 6 6", "8 8 4 4 3"]
+    "sizes", ["8 8 7", "8 7", "8 7 7", "2 2 1", "8 8 4", "4 3", "2 1", "8 8 6 6", "8 8 4 4 3"]
 )
 def test_a_node_that_has_lost_a_gpu(workspace, put, says, no_verdict, sizes):
     for number, size in enumerate(sizes.split()):
@@ -52,6 +52,10 @@ def test_a_fleet_of_mixed_sizes_is_well(put, says, sizes):
         put(f"n{number}", int(size))
     put("other", 1, model="Another")
     says("fleet new", 0)
+
+
+def test_a_record_that_has_its_own_entry_stands_for_no_other():
+    assert nodelist.match(["n1.west", "n1"], ["n1"]) == {"n1": "n1"}
 
 
 def test_slices_and_second_models_make_no_node_short(put, says):

@@ -112,7 +112,7 @@ def _short_of_usual(nodes: dict[str, list[Member]], settled: Collection[str]) ->
             larger = [(often, other) for other, often in counts.items() if other > size]
             if larger and name not in settled:
                 often, usual = max(larger)
-                alone = counts[size] == 1 < often
+                alone = counts[size] == 1 and (often > 1 or len(counts) == 2)
                 uneven = size & (size - 1) and (often >= counts[size] or size + 1 == usual > 4)
                 if alone or uneven:
                     lost[name] = f"{name} ({size} of {usual})"

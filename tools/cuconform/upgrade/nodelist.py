@@ -105,6 +105,8 @@ def match(nodes: list[str], hosts: list[str]) -> dict[str, str]:
     whole = {host.lower(): host for host in hosts}
     short = {name.partition(".")[0]: host for name, host in whole.items()}
     found = {node: whole[node.lower()] for node in nodes if node.lower() in whole}
+    for host in found.values():
+        whole.pop(host.lower(), None)
     for node in (node for node in nodes if node not in found):
         # Each host stands for one node: gpu1 is not both gpu1.east and gpu1.west.
         if host := short.get(node.lower()) or whole.pop(node.lower().partition(".")[0], ""):
