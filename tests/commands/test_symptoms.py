@@ -83,6 +83,7 @@ def test_how_a_program_ends_is_part_of_its_failure(workspace, printed):
         (1, (0, 0), "no difference"),
         (3, (1, 0), "Changed failures"),
         (-11, (1, 1), "SIGSEGV"),
+        (139, (1, 1), "Regression"),
     ):
         ran = run(code, "--expect", "known.toml")
         diff = workspace.cuconform("diff", "old.json", "record.json")

@@ -71,7 +71,9 @@ def not_the_drivers(ran: RanLine, work: Path, environment: Mapping[str, str]) ->
 
 
 def has_crash(ran: RanLine) -> bool:
-    return any(command.code < 0 and command.code != -signal.SIGPIPE for command in ran.failed)
+    """A shell script or a launcher gives its child's signal as 128 more."""
+    codes = {command.code for command in ran.failed} - {-signal.SIGPIPE}
+    return any(code < 0 or signal.SIGILL <= code - 128 <= signal.SIGSEGV for code in codes)
 
 
 def with_ending(symptom: Symptom, ran: RanLine) -> Symptom:
