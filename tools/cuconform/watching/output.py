@@ -22,13 +22,16 @@ _TOKEN = re.compile(
     rf"{_UUID}|\d+(?:\.\d+){{2,}}|{_NUMBER}(?=(?:[mnuµ]?s|[kmg]i?b)?\b)|\w+|\S", re.I
 )
 _IS_VALUE = re.compile(r"\d|^-?(nan|inf)$", re.I)
-# Straight after a number, or at the end of the name before it.
+# Straight after a number, unless it names the next one, or at the end of the name before it.
 _UNIT = r"[mnuµ]?s|secs?|(milli|micro|nano)?seconds|[kmgt]i?b|[gt]flops|\w+ ?/ ?s(ec)?"
-_AFTER = re.compile(rf"({_UNIT})\b(?! [:=])", re.I)
+_AFTER = re.compile(rf"({_UNIT})\b(?! [:=#])", re.I)
 _TIMES = "time|elapsed|took|dt|wall|runtime|duration|latency|throughput"
 _BEFORE = re.compile(rf"([_(\[] ?({_UNIT})|(\b|_)({_TIMES}))[ )\]:=]*$", re.I)
 _MOST_UNSTEADY = 200  # forms that are tried against each other
 _FAR = 100  # times the spread of a varying number
+_BLOWN_UP = 1e6  # times the largest of a column that varies wildly
+_PRECISE = re.compile(r"[1-9](\.?\d){4}")  # no clock gives five digits twice
+_MEMORY = re.compile(r"(\b|_)[kmgt]i?b\b", re.I)
 
 
 class Row(NamedTuple):
@@ -78,6 +81,14 @@ def _is_measurement(form: Form, column: int) -> bool:
     return bool(_AFTER.match(after) or _BEFORE.search(before))
 
 
+def _is_result(form: Form, column: int, cells: list[set[str]]) -> bool:
+    """Even one with a unit is a result if it is as steady as a simulated time or speed."""
+    is_memory = _MEMORY.search(" ".join(form[max(0, column - 3) : column + 2]))
+    is_steady = all(len(cell) == 1 for cell in cells)
+    is_exact = is_steady and any("." in min(cell) and _PRECISE.search(min(cell)) for cell in cells)
+    return not _is_measurement(form, column) or (is_exact and not is_memory)
+
+
 def _fits(template: Form, form: Form) -> bool:
     return len(template) == len(form) and all(a in (b, _VALUE) for a, b in zip(template, form))
 
@@ -106,6 +117,7 @@ class _Noise:
         self._is_wild = len(spans) < len(varying) or any(b - a > abs(b) / 100 for a, b in spans)
         # Lines that are bare numbers may be about different things.
         sizes = [abs(number) for span in spans for number in span]
+        self._most = _BLOWN_UP * max([1, *sizes]) if len(spans) == len(varying) else math.inf
         self._near = None if is_named else (min(sizes, default=1) / 2, 2 * max(sizes, default=0))
 
     def allows(self, cell: set[str], token: str) -> bool:
@@ -115,6 +127,8 @@ class _Noise:
         if len(cell) == 1 and self._near and not self._near[0] <= abs(old) <= self._near[1]:
             return False
         bound = max(_FAR * self._spread, abs(old) / 4) if len(cell) > 1 else 10 * self._spread
+        if "." in token and abs(new) > self._most:  # a whole number may be a random id
+            return False
         return self._is_wild or (bound > 0 and abs(new - old) <= bound)
 
 
@@ -155,12 +169,10 @@ class Baseline:
     ) -> Iterator[Difference]:
         old = [run[form] for run in self._runs]
         columns = [n for n, token in enumerate(form) if token == _VALUE]
-        columns = [n for n in columns if not _is_measurement(form, n)]
 
         def steady_cells(runs: list[list[Row]]) -> int:
-            return sum(
-                len({r.tokens[n] for r in rows}) == 1 for rows in zip(*runs) for n in columns
-            )
+            plain = [n for n in columns if not _is_measurement(form, n)]
+            return sum(len({r.tokens[n] for r in rows}) == 1 for rows in zip(*runs) for n in plain)
 
         # Threads and processes print in any order.
         *in_order, ordered = (sorted(rows, key=lambda row: row.tokens) for rows in (*old, new))
@@ -169,8 +181,11 @@ class Baseline:
         for column in columns:
             cells = [{row.tokens[column] for row in rows} for rows in zip(*old)]
             noise = _Noise(cells, is_named=any(map(str.isidentifier, form)))
+            is_result = _is_result(form, column, cells)
             for cell, was, row in zip(cells, old[0], new):
                 now = row.tokens[column]
+                if not is_result and "nan" not in now.lower():
+                    continue
                 if (was.tokens[column], now) not in same and not noise.allows(cell, now):
                     yield Difference(row.number, was.text, row.text)
 
