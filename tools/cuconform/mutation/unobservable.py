@@ -4,19 +4,7 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
-_DESTROYERS = (
-    "cuStreamDestroy_v2",
-    "cuEventDestroy_v2",
-    "cuLibraryUnload",
-    "cuLinkDestroy",
-    "cuArrayDestroy",
-    "cuMipmappedArrayDestroy",
-    "cuTexObjectDestroy",
-    "cuSurfObjectDestroy",
-)
-_ONLY_LEAKS = "using a destroyed handle is undefined, and other processes change what is free"
 _REASONS = {
-    **{f"does-nothing:{symbol}": _ONLY_LEAKS for symbol in _DESTROYERS},
     "does-nothing:cuInit": "the run finds no device, and ends before any case",
     "does-nothing:cuDeviceGetCount": "the run finds no device, and ends before any case",
     "twin-is-legacy:cuStreamGetFlags": "both default streams have the same flags",
