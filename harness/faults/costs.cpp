@@ -53,7 +53,7 @@ constexpr Leak leaks[]{
      [] { lasting<std::atomic<void*>>() = std::malloc(1024); }},
     {"device-memory", "1 MiB of device memory", [] { take(1); }},
     {"address-space", "64 KiB of address space",
-     [] { (void)mmap(nullptr, 1 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }},
+     [] { (void)!mmap(nullptr, 1 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }},
     {"descriptor", "a file descriptor", [] { (void)open("/dev/null", O_RDONLY | O_CLOEXEC); }},
     {"thread", "a thread", [] { std::thread(pause).detach(); }},
 };

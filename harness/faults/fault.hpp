@@ -66,7 +66,7 @@ Act masking(std::size_t index, std::uint64_t kept_bits);
 // Changes a copy of what parameter `index` points to. `change` says whether it changed anything.
 template <class Value>
 Act changing_pointee(std::size_t index, std::function<bool(Value&)> change) {
-  return [=](Call& call) {
+  return [index, change = std::move(change)](Call& call) {
     if (call.words[index] == 0) return call.forward();
     Value copy = *call.get<const Value*>(index);
     if (change(copy) && strike()) call.set(index, &copy);

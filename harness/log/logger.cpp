@@ -66,6 +66,7 @@ OpenCall::OpenCall(const Callee& callee, const void* const* arguments) : argumen
   });
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a call that succeeded has its parts read
 OpenCall::~OpenCall() {
   if (!call_ || call_->result) return;
   returned(CUDA_ERROR_NOT_FOUND);

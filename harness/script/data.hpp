@@ -89,7 +89,7 @@ class DataParser {
     std::function<Words()> buffer_names;
     // Null, with nothing read, unless a variable, a bracket or a sum comes next.
     std::function<std::shared_ptr<const Term>(Cursor&)> term;
-    std::function<std::shared_ptr<const Bytes>(const Token& name, Shape)> file;
+    std::function<std::shared_ptr<const Bytes>(const Token& name, Shape)> file = {};
   };
 
   explicit DataParser(Context context) : context_(std::move(context)) {}

@@ -39,7 +39,8 @@ def check_package(workspace, package, program):
     for folder in (layout.CASES, layout.PTX):
         assert files_below(folder) == files_below(package / "data" / folder.name)
     libraries = [path for path in layout.binaries().glob("*/lib*.so*") if path.is_file()]
-    for library in (path for path in libraries if not path.is_symlink()):
+    # The stand-in for the watched driver serves only to link the watcher.
+    for library in (p for p in libraries if not p.is_symlink() and "-watched" not in p.name):
         assert Path("data") / library.relative_to(layout.binaries()) in installed
 
     for name in ("PYTHONPATH", "CUCONFORM_BUILD"):

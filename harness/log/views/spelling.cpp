@@ -124,7 +124,7 @@ std::string Spelling::value(const Value& value) {
   if (const auto found = meanings_.find(value.bits); found != meanings_.end()) return found->second;
   if (const Value* variable = value.variable()) return into_variable(value.bits, *variable);
   if (const Value* origin = value.origin()) {
-    const std::string code = from_driver(*origin);
+    std::string code = from_driver(*origin);
     if (!code.empty() && origin->op == Op::Read && (*origin)[0].type == &type) return code;
     if (!code.empty())
       return type.kind == Kind::Pointer ? text("at({})", code) : text("({}){}", type.name, code);

@@ -36,7 +36,7 @@ std::string show(const Value& value) {
     std::string characters;
     for (const Value& each : (*value.variable())[2].parts)
       characters += static_cast<char>(each.bits);
-    return quote(characters.c_str());
+    return quote(characters.substr(0, characters.find('\0')));
   }
   if (const Value* variable = value.variable())
     return (variable->type->kind == Kind::Array ? "" : "&") + show((*variable)[2]);
