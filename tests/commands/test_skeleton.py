@@ -97,7 +97,7 @@ def test_a_failure_among_many_calls_shrinks(says, skeleton, with_fault, tmp_path
     assert skeleton("hidden 100").count("\n") > 100
     says("shrink --driver reference a.test", 2, "nothing to shrink")
     flag = with_fault("does-nothing:cuGraphNodeSetEnabled")
-    says(f"shrink {flag} a.test", 1, "a-shrunk.test")
+    says(f"shrink {flag} a.test", 1, f"run {tmp_path}/a-shrunk.test")
     shrunk = (tmp_path / "a-shrunk.test").read_text()
     assert shrunk.count("\n") < 30
     assert "cuGraphNodeSetEnabled" in shrunk

@@ -39,9 +39,12 @@ def main(args: argparse.Namespace) -> int:
     if out.exists() and out.samefile(args.case):
         raise CannotJudge(f"--out {out} would replace the skeleton; name another file")
     outputs.SKELETON.check(out)
+    options = flags.options_from(args)
 
     def keep(shrinker: Shrinker) -> None:
         outputs.SKELETON.write(out, shrinker.text)
+        for finding in shrinker.result.failures:
+            options.say_how_to_repeat(finding, str(out.absolute()), finding.example)
         lines = display.case_details(replace(shrinker.result, purpose=""), {}, full=False)
         sizes = f"{plural(len(shrinker.text.splitlines()), 'line')} of {len(text.splitlines()):,}"
         terminal.show(
@@ -49,5 +52,5 @@ def main(args: argparse.Namespace) -> int:
         )
 
     plan = Plan(seconds=args.seconds, kinds=(), findings=out.parent)
-    shrink(text, flags.options_from(args), plan, keep)
+    shrink(text, options, plan, keep)
     return 1
