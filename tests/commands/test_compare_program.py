@@ -33,6 +33,13 @@ def test_logs_and_timings_need_no_filter(workspace):
     assert "which no case here checks: " in done.stdout
 
 
+def test_falling_back_to_the_cpu_is_a_regression(workspace):
+    program = python("cuda.cuCtxSetLimit(0, c_size_t(64)) or store(7); print(7)")
+    done = compare(workspace, program, fault="not-supported:cuCtxSetLimit")
+    assert done.returncode == 1 and "no longer gives the GPU any work" in done.stdout, done.stdout
+    assert "first call whose answer differs: cuCtxSetLimit" in done.stdout
+
+
 def test_a_wrong_result_of_a_child_is_a_regression_in_the_records_too(workspace):
     child = python(NOISE + "store(7); print('word', load(), os.environ['MY_TOKEN'])")
     command = ["sh", "-c", '"$@"; true', "sh", *child]
@@ -78,6 +85,10 @@ def test_the_verdict_names_the_call(workspace, body, words):
     [
         (python("sys.exit('no data')"), "fails on the first driver too"),
         (["echo", "hello"], "never used the driver"),
+        (
+            [sys.executable, "-Sc", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(1)"],
+            "never used the driver",
+        ),
         (
             [sys.executable, "-Sc", f"import ctypes; ctypes.CDLL({str(layout.reference())!r})"],
             "without the watcher",

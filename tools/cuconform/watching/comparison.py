@@ -18,6 +18,7 @@ from cuconform.watching.trial import STREAMS, Trial
 
 _FIRST_LIMIT = 3600.0  # seconds
 _MOST_DIFFERENCES = 3
+_WORK = ("cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset")
 _MEASURES: dict[str, Callable[[Profile], float]] = {
     "seconds in all": lambda profile: profile.seconds,
     "seconds in the driver": lambda profile: profile.driver_seconds,
@@ -103,6 +104,11 @@ class Comparison:
         failed = [trial for trial in trials if trial.code != 0]
         odd = failed or [t for t in trials if is_compared and any(self._differences(number, t))]
         if not odd:
+            # A program that falls back to the CPU prints what it always does.
+            idle = [trial for trial in trials if not trial.called(*_WORK)]
+            if is_compared and idle and all(trial.called(*_WORK) for trial in self.trials[0]):
+                cause = "it no longer gives the GPU any work"
+                return [Finding("fail", cause, cause), *self._calls(idle[0])]
             return []
         how_often = f" ({len(odd)} of {plural(len(trials), 'run')})"
         findings = [_ending(odd[0], how_often)]
@@ -117,8 +123,8 @@ class Comparison:
         trials, first, findings = self.trials[number], self.trials[0], self._findings(number)
         doubts = [trial.why_untested() for trial in trials]
         # If it uses the first driver and fails before it calls this one, this one is at fault.
-        if not (findings and first[0].profile.functions):
-            idle = (trial for trial in trials if not trial.profile.functions)
+        if not (findings and first[0].called("cuInit")):
+            idle = (trial for trial in trials if not trial.called("cuInit"))
             doubts += [f"{t.ending} and never used the driver{t.last_words}" for t in idle]
         if number and not self._is_sound and (findings or any(t.code == 0 for t in first)):
             doubts.append(f"it fails on the first driver too: {self._findings(0)[0].message}")

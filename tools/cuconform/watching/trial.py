@@ -54,6 +54,13 @@ class Trial:
     def answers(self) -> list[answers.Answer]:
         return answers.answers_in(self._watcher)
 
+    def called(self, *prefixes: str) -> bool:
+        """With success."""
+        functions = self.profile.functions.items()
+        return any(
+            n.startswith(prefixes) and f.calls > sum(f.errors.values()) for n, f in functions
+        )
+
     def why_untested(self) -> str:
         own = [os.path.realpath(each) for each in (self._driver.path, *self._driver.libraries)]
         if strangers := self._watcher.gone_round(own):
