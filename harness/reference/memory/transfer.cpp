@@ -1,8 +1,9 @@
 #include "reference/memory/transfer.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
+#include <set>
+#include <tuple>
 
 #include "reference/core/handles.hpp"
 #include "reference/core/mirror.hpp"
@@ -38,13 +39,45 @@ void move_bytes(std::byte* to, const std::byte* from, size_t size, bool host_may
 
 bool mapped(const Place& place) { return place.allocation && !place.on_device(); }
 
-void move_box(const Place& to, const Place& from, const Extent& extent) {
+// A byte by its memory and its place there, whatever address it is mapped at.
+using Identity = std::pair<const Physical*, uint64_t>;
+
+// Also cuts `size` to what lies in the same mapping.
+Identity identify(const Place& place, uint64_t address, size_t& size) {
+  const Mapping* mapping = place.allocation && place.allocation->reservation
+                               ? place.allocation->reservation->find(address)
+                               : nullptr;
+  if (mapping == nullptr) return {nullptr, address};
+  size = std::min(size, mapping->address + mapping->size - address);
+  return {mapping->memory.get(), address - mapping->address};
+}
+
+// Calls `work(x, y, z, size)` for the stretches of a box. Where one block is mapped many times, a
+// stretch that would only repeat an earlier one is left out, so gigabytes cost little.
+template <class Work>
+void each_stretch(const Place& to, const Place& from, const Extent& extent, const Work& work) {
+  constexpr size_t kWorthLooking = size_t{64} << 10;
+  std::set<std::tuple<Identity, Identity, size_t>> done;
   for (size_t z = 0; z < extent.depth; ++z) {
     for (size_t y = 0; y < extent.height; ++y) {
-      move_bytes(to.row(y, z), from.row(y, z), extent.width, mapped(to) || mapped(from));
-      if (mapped(to)) deliver_download(to.row(y, z), extent.width);
+      for (size_t x = 0, size = 0; x < extent.width; x += size) {
+        size = extent.width - x;
+        if (extent.width >= kWorthLooking) {
+          const Identity target = identify(to, to.start_of(y, z) + x, size);
+          const Identity source = identify(from, from.start_of(y, z) + x, size);
+          if (target.first != nullptr && !done.emplace(target, source, size).second) continue;
+        }
+        work(x, y, z, size);
+      }
     }
   }
+}
+
+void move_box(const Place& to, const Place& from, const Extent& extent) {
+  each_stretch(to, from, extent, [&](size_t x, size_t y, size_t z, size_t size) {
+    move_bytes(to.row(y, z) + x, from.row(y, z) + x, size, mapped(to) || mapped(from));
+    if (mapped(to)) deliver_download(to.row(y, z) + x, size);
+  });
 }
 
 }  // namespace
@@ -85,9 +118,8 @@ Place::Place(const Operand& operand, const Extent& extent)
 }
 
 std::byte* Place::row(size_t y, size_t z) const {
-  const uint64_t address = first + y * pitch + z * layer_pitch;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return allocation ? allocation->at(address) : reinterpret_cast<std::byte*>(address);
+  return allocation ? allocation->at(start_of(y, z)) : reinterpret_cast<std::byte*>(start_of(y, z));
 }
 
 // A device that uses the host's page tables does not lock the memory that is registered with it.
@@ -119,16 +151,17 @@ void Transfer::stage() {
 void Transfer::run() const { move_box(to, from, extent); }
 
 void fill(const Place& place, const Extent& extent, uint32_t value, size_t element_bytes) {
-  alignas(uint64_t) std::array<std::byte, 256> pattern{};
+  constexpr size_t kMostAtOnce = 4096;
+  std::vector<std::byte> pattern(std::min(extent.width, kMostAtOnce));
   for (size_t index = 0; index < pattern.size(); ++index) {
     pattern[index] = static_cast<std::byte>(value >> 8 * (index % element_bytes));
   }
-  for (size_t y = 0; y < extent.height; ++y) {
-    for (size_t x = 0; x < extent.width; x += pattern.size()) {
-      const size_t size = std::min(pattern.size(), extent.width - x);
-      move_bytes(place.row(y, 0) + x, pattern.data(), size, mapped(place));
+  each_stretch(place, place, extent, [&](size_t start, size_t y, size_t /*z*/, size_t size) {
+    for (size_t x = 0; x < size; x += pattern.size()) {
+      move_bytes(place.row(y, 0) + start + x, pattern.data(), std::min(pattern.size(), size - x),
+                 mapped(place));
     }
-  }
+  });
 }
 
 }  // namespace reference

@@ -40,6 +40,7 @@ struct Place {
   bool on_host() const { return !allocation || allocation->on_host(); }
   bool on_device() const { return allocation && allocation->kind == MemoryKind::Device; }
   bool sync_memops() const { return allocation && allocation->sync_memops; }
+  uint64_t start_of(size_t y, size_t z) const { return first + y * pitch + z * layer_pitch; }
   std::byte* row(size_t y, size_t z) const;
 };
 
