@@ -41,9 +41,12 @@ def suits_quick(case: Case) -> bool:
 
 
 def suits_health(path: Path, name: str) -> bool:
-    """A miscompile, or a flaw in a case that no GPU has run, would drain every node at once."""
+    """A miscompile, or a flaw in a case that no GPU has run, would drain every node at once.
+
+    The cases in `sizes` take more memory than a check beside a job should.
+    """
     entry = choice.shipped().entry(path, name)
-    return area_of(name) != "compiler" and (not entry or bool(entry.start))
+    return area_of(name) not in ("compiler", "sizes") and (not entry or bool(entry.start))
 
 
 def may_be_quick(names: dict[Path, str]) -> dict[Path, str]:
