@@ -53,6 +53,7 @@ Faults make_every_fault() {
                          add_allocator_faults,
                          add_sharing_faults,
                          add_nvml_faults,
+                         add_size_faults,
                          add_batch_faults,
                          add_graph_faults,
                          add_attribute_faults,

@@ -108,6 +108,7 @@ void add_miscompiling_faults(Faults& faults);
 void add_nvml_faults(Faults& faults);
 void add_order_faults(Faults& faults);
 void add_sharing_faults(Faults& faults);
+void add_size_faults(Faults& faults);
 namespace history {
 void add_call_faults(Faults& faults);
 void add_code_faults(Faults& faults);

@@ -30,6 +30,7 @@ fault_driver = shared_library(
     'order.cpp',
     'rewriting.cpp',
     'sharing.cpp',
+    'sizes.cpp',
     'tracking.cpp',
   ),
   dependencies: layer,
