@@ -142,6 +142,7 @@ def test_the_program_gets_the_gpus_that_the_run_was_given(workspace, flags, seen
         ("loss 1.1", "loss 1.3", "loss 2.5e30", 1),
         ("loss 0.5 ms 3.1", "loss 0.5 ms 3.8", "loss 0.5 ms 90.3", 0),
         ("used 620.25 MiB", "used 620.25 MiB", "used 700.25 MiB", 0),
+        ("5 MiB 8 MiB", "5 MiB 8 MiB", "6 MiB 9 MiB", 0),
         ("id 123456", "id 654321", "id 123e45", 0),
         ("loss 0.501", "loss 0.502", "loss 0.499", 0),
         ("n 0 = 0.03\nn 1 = 0.00", "n 0 = 0.02\nn 1 = 0.00", "n 0 = 0.91\nn 1 = 0.01", 0),

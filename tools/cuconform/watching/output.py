@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 _IS_VALUE = re.compile(r"\d|^-?(nan|inf)$", re.I)
 # Straight after a number, unless it names the next one, or at the end of the name before it.
 _UNIT = r"[mnuµ]?s|secs?|(milli|micro|nano)?seconds|[kmgt]i?b|[gt]flops|\w+ ?/ ?s(ec)?"
-_AFTER = re.compile(rf"({_UNIT})\b(?! [:=#])", re.I)
+_AFTER = re.compile(rf"([kmgt]i?b\b|({_UNIT})\b(?! #))(?! [:=])", re.I)
 _TIMES = "time|elapsed|took|dt|wall|runtime|duration|latency|throughput"
 _BEFORE = re.compile(rf"([_(\[] ?({_UNIT})|(\b|_)({_TIMES}))[ )\]:=]*$", re.I)
 _MOST_UNSTEADY = 200  # forms that are tried against each other
