@@ -47,14 +47,14 @@ def assert_costs_only(result, status, affected):
 
 
 def runners_of(folder):
-    """The live processes whose command line names something in this folder."""
+    """The live runners whose environment names this folder."""
     found = []
     for entry in Path("/proc").glob("[0-9]*/cmdline"):
         try:
-            line = entry.read_bytes()
+            line, environment = entry.read_bytes(), entry.with_name("environ").read_bytes()
         except OSError:
             continue
-        if b"cuconform-runner" in line and bytes(folder) in line:
+        if b"cuconform-runner" in line and bytes(folder) in environment:
             found.append(entry.parent.name)
     return found
 
@@ -181,4 +181,5 @@ def test_a_signal_ends_a_stuck_driver_and_diff_refuses_the_record(workspace, num
 
 
 def status_files(folder):
-    return [path for path in folder.glob("cuconform-*/tmp*") if path.is_file()]
+    lines = (Path("/proc", pid, "cmdline").read_text().split("\0") for pid in runners_of(folder))
+    return [Path(words[words.index("--status") + 1]) for words in lines]

@@ -13,6 +13,7 @@ struct Uses {
   bool arguments = false;
   bool twins = false;  // functions that have a per-thread entry point
   bool default_stream = false;
+  bool lookups = false;  // anything but batches, which would only be compiled again
 };
 
 // What a statement does beyond what its pattern shows. The default gate and the launches of
@@ -24,6 +25,7 @@ void add_verb(Uses& uses, const script::Grammar& grammar, const Statement& state
     uses.arguments |=
         contains({"kernel", "ex", "graph"}, kind) || contains(grammar.sets.at("launchers"), kind);
   }
+  uses.lookups |= verb != "compute";
   uses.twins |= verb == "call";
   uses.default_stream |= verb == "classify";
 }
@@ -75,6 +77,7 @@ Alike alike_values(const script::Grammar& grammar, const std::vector<script::Pro
   }
   Alike alike;
   if (!uses.arguments) alike["args"]["extra"] = "params";
+  if (!uses.lookups) alike["lookup"]["getproc"] = "dlsym";
   for (const std::string& spelling : uses.default_stream ? Words() : axis_values("stream")) {
     const char* kept = uses.twins && spelling.ends_with("-ptsz") ? "null-ptsz" : "null";
     if (spelling != kept) alike["stream"][spelling] = kept;
