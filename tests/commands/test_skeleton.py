@@ -78,6 +78,21 @@ def test_it_passes_under_every_personality(says, skeleton, name, personality):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "faults"),
+    [
+        ("training", "returns-early:cuMemcpyHtoD_v2 download-missing-at-host-function"),
+        ("graphs", "shape-by-arguments:cuLaunchKernel clone-is-the-original"),
+        ("memory", "per-thread-stream-shared does-nothing:cuMemFreeAsync does-nothing:cuMemUnmap"),
+    ],
+)
+def test_closing_checks_catch_what_the_calls_hide(says, skeleton, with_fault, name, faults):
+    skeleton(name)
+    for fault in faults.split():
+        says(f"run --fail-fast {with_fault(fault)} a.test", 1)
+
+
+@pytest.mark.full
 def test_it_exports(says, skeleton, tmp_path):
     skeleton("memory")
     says("export --driver reference a.test --out a.cpp", 0)

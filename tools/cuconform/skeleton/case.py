@@ -57,15 +57,12 @@ class Writer:
         self.body, self.transcript = [*self._preamble(), *calls], self._transcript()
         counts = [0] * kernels.FIRST_SITE + [len(site.runs) for site in self._numbers]
         whole, values = f"marks[0:{len(counts)}]", " ".join(map(str, counts))
+        self.body.append("synchronize context")
         if len(counts) <= 64:
-            self.body += ["synchronize context", f"print {whole}"]
+            self.body.append(f"print {whole}")
             self.transcript.append(f"{whole} = {values}")
         else:
-            self.body += [
-                "synchronize context",
-                "print marks[0:3]",
-                f"compare {whole} with {values}",
-            ]
+            self.body += ["print marks[0:3]", f"compare {whole} with {values}"]
             self.transcript += ["marks[0:3] = 0 0 0", f"{whole} matches"]
 
     def _size(self, real: int, small: int) -> str:
@@ -200,10 +197,8 @@ class Writer:
         used: dict[str, tuple[Layout, int]]
         used = {f"k{n}": ((), 0) for n in re.findall(r"\b(?:k|fn)(\d+)\b", self._text)}
         for step, site in self._site_of.items():
-            used[step.fields["kernelParams"].kernel] = (
-                step.fields["kernelParams"].layout,
-                self._numbers[site],
-            )
+            kernel, layout = step.fields["kernelParams"]
+            used[kernel] = layout, self._numbers[site]
         lines = ["vary load in library"] * self._library
         needs = [f"require {need}" for sign, need in _NEEDS.items() if re.search(sign, self._text)]
         least = {}

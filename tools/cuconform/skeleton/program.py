@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from cuconform.fuzz.program import case_text
 from cuconform.record import Axes
-from cuconform.skeleton import kernels, shortening
+from cuconform.skeleton import closing, kernels, shortening
 from cuconform.skeleton.case import Writer
 from cuconform.skeleton.reading import Reading
 from cuconform.skeleton.rehearsal import Rehearsal, TooLong, rehearse
@@ -42,6 +43,7 @@ class Skeleton:
     library: bool
     notes: tuple[str, ...] = ()
     effort: int = EFFORT
+    closes: bool = True  # with the checks of closing.py
 
     @cached_property
     def rehearsal(self) -> Rehearsal:
@@ -70,8 +72,11 @@ class Skeleton:
         if room < 2 * len(streams):
             only.append('only lookup in getproc because "cost"')
         notes = (line for note in self.notes for line in textwrap.wrap(note, 92))
-        body = [*(f"# COM: {line}" for line in notes), *only, *writer.body]
-        return case_text(PURPOSE, [*_RULES, *own.order.rules], body, writer.transcript)
+        ending = closing.checks(calls + " default" * own.uses_default, library=self.library)
+        last, prints, rules = ending if self.closes else ([], [], [])
+        body = [*(f"# COM: {line}" for line in notes), *only, *writer.body, *last]
+        rules = [*_RULES, *own.order.rules, *rules]
+        return case_text(PURPOSE, rules, body, writer.transcript + prints)
 
     def _holds_in(self, stream: str) -> bool:
         own = self.rehearsal
@@ -82,6 +87,7 @@ class Skeleton:
             return length(items), sum(len(step.text + step.thread) for step in each_step(items))
 
         items = self.rehearsal.items
+        yield from [replace(self, closes=False)] * self.closes
         for simpler in shortening.simpler(items):
             candidate = replace(self, items=simpler)
             with suppress(TooLong):
@@ -174,7 +180,7 @@ def from_case(text: str, variant: Axes) -> Skeleton:
     ]
     sizes = dict(zip(table[0][2:], table[-1][1:])) if table else {}
     blocks: list[tuple[int, str, list[Item]]] = [(1, "", [])]  # turns, thread and body
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(takewhile("synchronize context".__ne__, lines), 1):
         (verb, _, rest), (_, thread, body) = line.partition(" "), blocks[-1]
         try:
             if re.match("cu|drain ", line) and not re.search(r"&(fn\d+|has|free),", line):
@@ -188,5 +194,5 @@ def from_case(text: str, variant: Axes) -> Skeleton:
                 blocks[-1][2].extend([Loop(turns, tuple(body))] if turns > 1 else body)
         except (ValueError, LookupError) as error:
             raise CannotJudge(f"line {number} is not as 'watch --case' wrote it") from error
-    library = "vary load in library" in lines
-    return Skeleton(tuple(blocks[0][2]), variant.get("stream", "null"), library)
+    library, closes = "vary load in library" in lines, "stream apart non-blocking" in lines
+    return Skeleton(tuple(blocks[0][2]), variant.get("stream", "null"), library, closes=closes)

@@ -257,11 +257,8 @@ class Reading:
     def _address(self, value: Value) -> Term:
         if "CUgraphEdgeData" in value.type and any(each.parts for each in value.parts):
             self.changes["the data of a graph's edges"] = None
-        if (
-            not value.bits
-            or value.shape in ("opaque", "arguments", "extra")
-            or "EdgeData" in value.type
-        ):
+        is_dropped = value.shape in ("opaque", "arguments", "extra") or "EdgeData" in value.type
+        if not value.bits or is_dropped:
             return "null"
         if value.shape == "bytes" and value.length in (4, 8):
             return f"u{8 * value.length} {value.text}"
@@ -292,11 +289,8 @@ class Reading:
     def _result(self, value: Value) -> Term:
         if not value.bits:
             return "null"
-        for made in (
-            self._results.get(value.name, ())
-            if value.shape == "one" and not self._is_question
-            else ()
-        ):
+        is_made = value.shape == "one" and not self._is_question
+        for made in self._results.get(value.name, ()) if is_made else ():
             if made.type in _LETTERS and "Error" not in value.name:
                 name = f"{_LETTERS[made.type]}{next(self._serial)}"
                 self._handles[made.type, made.bits] = name

@@ -186,10 +186,8 @@ class Rehearsal:
     def _prepare_launch(self, step: Step) -> None:
         """A library may have set its kernel up by a call that the watcher cannot see."""
         self.sites[_site_key(step)].steps[step] = None
-        kernel, is_large = (
-            step.fields["kernelParams"].kernel,
-            math.prod(step.cluster) > _PORTABLE_CLUSTER,
-        )
+        kernel = step.fields["kernelParams"].kernel
+        is_large = math.prod(step.cluster) > _PORTABLE_CLUSTER
         for setting, needed, usual in (
             ("MAX_DYNAMIC_SHARED_SIZE_BYTES", step.number("sharedMemBytes"), USUAL_SHARED),
             ("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", int(is_large), 0),
