@@ -45,9 +45,8 @@ class Writer:
         )
         self._is_large = threads > _AFFORDABLE_THREADS or rehearsal.most_bytes > _AFFORDABLE_BYTES
         # A cooperative grid must fit on the device at once.
-        self._is_large |= any(
-            math.prod(s.shape("grid")) > 16 for s in self._site_of if "ooperative" in s.text
-        )
+        grids = (step.shape("grid") for step in self._site_of if "ooperative" in step.text)
+        self._is_large |= any(math.prod(grid) > 16 for grid in grids)
         self.sizes: dict[tuple[int, int], str] = {}  # the columns of real and small ones
         self._declared: dict[str, str] = {}
         self._serial: dict[object, int] = defaultdict(itertools.count().__next__)
@@ -73,18 +72,16 @@ class Writer:
     def _grid(self, step: Step) -> list[str]:
         # A node's cluster may be set later.
         is_fixed = "Node" in step.name and "NodeSetAttribute" in self._text
-        return [
-            self._size(n, n if is_fixed else c) for n, c in zip(step.shape("grid"), step.cluster)
-        ]
+        sizes = zip(step.shape("grid"), step.cluster)
+        return [self._size(n, n if is_fixed else cluster) for n, cluster in sizes]
 
     def _name(self, name: str, step: Step | None) -> str:
         """Declares it, if it needs that."""
         if name.startswith(("down", "calls")):
             name += f"_{self._serial[step]}"
         if found := re.match(r"(up|down)(\d+)", name):
-            self._declared[name] = f"pageable {name} u8[{found[2]}]" + " = iota 1" * (
-                name[0] == "u"
-            )
+            values = " = iota 1" * (name[0] == "u")
+            self._declared[name] = f"pageable {name} u8[{found[2]}]{values}"
         elif name.startswith("calls"):
             self._declared[name] = f"mapped {name} u32"
         elif name.startswith("fn"):
@@ -158,9 +155,8 @@ class Writer:
             self._printed[step].append("cuPointerGetAttribute: failed")
         for download in self._checks.downloads.get(step, [])[:2]:
             lines += self._look(step, *download)
-        lines += [
-            f"print marks[{self._numbers[site]}]" for site in self._checks.shown.get(step, ())
-        ]
+        shown = self._checks.shown.get(step, ())
+        lines += [f"print marks[{self._numbers[site]}]" for site in shown]
         return lines + self._carry(step, verify=True)
 
     def _block(self, items: Items, within: str = "") -> list[str]:
@@ -181,13 +177,11 @@ class Writer:
             shape = *step.shape("block"), step.number("sharedMemBytes")
             layout = step.fields["kernelParams"].layout
             digest = kernels.arguments(layout, self._numbers[site], shape)[1]
-            rows.add(
-                (digest, *self._grid(step), math.prod(step.cluster) * ("Node" not in step.name))
-            )
+            cluster = math.prod(step.cluster) * ("Node" not in step.name)
+            rows.add((digest, *self._grid(step), cluster))
         agreed = [column[0] if len(set(column)) == 1 else 0 for column in zip(*rows)] or [0] * 5
-        leads = [
-            n for s, lead in self._checks.leads[site].items() for n in (self._numbers[s], lead)
-        ]
+        ahead = self._checks.leads[site].items()
+        leads = [n for other, lead in ahead for n in (self._numbers[other], lead)]
         return [*agreed, *[*leads, 0, 0, 0, 0][:4], self._checks.linger.get(site, 0)]
 
     def _preamble(self) -> list[str]:
@@ -205,26 +199,21 @@ class Writer:
         if self.sizes:
             self.sizes |= {(_WHOLE_GPU, 0): "units", (self._rehearsal.most_bytes, -1): "memory"}
             real, small = (" ".join(str(max(pair[i], 0)) for pair in self.sizes) for i in (0, 1))
-            lines += _nested(
-                f"vary size {' '.join(self.sizes.values())} in", [f"small {small}", f"real {real}"]
-            )
+            head = f"vary size {' '.join(self.sizes.values())} in"
+            lines += _nested(head, [f"small {small}", f"real {real}"])
             least["MULTIPROCESSOR_COUNT"] = '$units else "the real sizes need a whole GPU"'
-            needs += [
-                "cuMemGetInfo(&free, &total)",
-                'require free >= $memory else "the real sizes need more memory"',
-            ]
+            needs.append("cuMemGetInfo(&free, &total)")
+            needs.append('require free >= $memory else "the real sizes need more memory"')
         limits = re.findall(r"(?:MAX_DYNAMIC_SHARED_SIZE_BYTES,|sharedMemBytes) (\d+)", self._text)
         if (shared := max(map(int, limits), default=0)) > USUAL_SHARED:
-            least["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = (
-                f'{shared} else "it needs more shared memory"'
-            )
+            why = "it needs more shared memory"
+            least["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = f'{shared} else "{why}"'
         for attribute, rest in least.items():
             needs[:0] = f"cuDeviceGetAttribute(&has, {attribute}, device)", f"require has >= {rest}"
+        sm_90 = bool(re.search("(?i)cluster|programmatic|TensorMap", self._text))
         return [
             *lines,
-            *kernels.module(
-                used, sm_90=bool(re.search("(?i)cluster|programmatic|TensorMap", self._text))
-            ),
+            *kernels.module(used, sm_90=sm_90),
             f"mapped marks s32[{len(words)}] = {' '.join(words)}",
             "global board u64 = (marks + 0)",
             f"global sites u32 = {count}",
@@ -240,9 +229,8 @@ class Writer:
                 lines.append(f"{step.answer} = {self._rehearsal.answers[step][turns[step]]}")
             lines += self._printed.get(step, ())
             for site in self._checks.shown.get(step, ()):
-                runs = bisect_right(
-                    site.runs, (self._rehearsal.waits[step][turns[step]].issued + 1,)
-                )
+                issued = self._rehearsal.waits[step][turns[step]].issued
+                runs = bisect_right(site.runs, (issued + 1,))
                 lines.append(f"marks[{self._numbers[site]}] = {runs}")
             turns[step] += 1
         return lines

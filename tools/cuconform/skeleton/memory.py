@@ -73,9 +73,8 @@ class Thing:
     def holds(self, start: int, end: int) -> bool:
         if self.maker.name != "cuMemAddressReserve":
             return end <= self.size
-        parts = (
-            min(to, end) - max(at, start) for at, (to, is_open) in self.mapped.items() if is_open
-        )
+        ranges = ((at, to) for at, (to, is_open) in self.mapped.items() if is_open)
+        parts = (min(to, end) - max(at, start) for at, to in ranges)
         return sum(each for each in parts if each > 0) == end - start
 
     def map(self, step: Step, handle: Thing | None) -> None:

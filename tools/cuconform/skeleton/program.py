@@ -131,13 +131,10 @@ def _set_as_kernels(steps: list[Step], changes: list[str]) -> list[Step]:
     """After a function's setting the runner compiles the module anew, which many kernels forbid."""
     if len({step.fields.get("kernelParams") for step in steps}) <= _FEW_KERNELS:
         return steps
-    changes += [
-        "settings of functions: attributes are set on kernels, and the rest left out"
-    ] * any(step.matches("cuFuncSet") for step in steps)
-    pattern, kernel = (
-        r"cuFuncSetAttribute\([a-z]+(\d+), (.*)\)",
-        r"cuKernelSetAttribute(\2, k\1, device)",
-    )
+    note = "settings of functions: attributes are set on kernels, and the rest left out"
+    changes += [note] * any(step.matches("cuFuncSet") for step in steps)
+    pattern = r"cuFuncSetAttribute\([a-z]+(\d+), (.*)\)"
+    kernel = r"cuKernelSetAttribute(\2, k\1, device)"
     return [
         parse(re.sub(pattern, kernel, step.text), step.thread)
         if step.matches("cuFuncSet")
@@ -163,9 +160,8 @@ def from_logs(logs: Sequence[Path], effort: int = EFFORT) -> Skeleton:
                 changes += [note] * bool(note)
                 break
     calls = ", ".join(f"{name} ({count})" for name, count in sorted(lost.items()))
-    changes += [f"calls that failed, could fault a GPU, or need what only it has: {calls}"] * bool(
-        calls
-    )
+    if calls:
+        changes.append(f"calls that failed, could fault a GPU, or need what only it has: {calls}")
     notes = ("Not kept of the program:", *(f"- {each}" for each in changes), _LEGEND)
     return Skeleton(items, stream, reading.has_libraries, notes, effort)
 
@@ -175,9 +171,8 @@ def from_case(text: str, variant: Axes) -> Skeleton:
     lines = [line.strip() for line in text.splitlines()]
     if f"# {PURPOSE}" not in lines:
         raise CannotJudge("it is not a skeleton that 'watch --case' wrote")
-    table = [
-        line.split() for line in lines if line.startswith(("vary size ", f"{variant.get('size')} "))
-    ]
+    heads = "vary size ", f"{variant.get('size')} "
+    table = [line.split() for line in lines if line.startswith(heads)]
     sizes = dict(zip(table[0][2:], table[-1][1:])) if table else {}
     blocks: list[tuple[int, str, list[Item]]] = [(1, "", [])]  # turns, thread and body
     for number, line in enumerate(takewhile("synchronize context".__ne__, lines), 1):

@@ -216,9 +216,8 @@ class Reading:
             terms |= {"dependencies": after or "null", "numDependencies": str(len(after))}
         if "fn" in terms or "callback" in terms:
             terms["userData"] = "calls"
-        return {
-            name: term for name, term in terms.items() if not kind or term not in ("0", "null", {})
-        }
+        zeros: tuple[Term, ...] = ("0", "null", {}) if kind else ()
+        return {name: term for name, term in terms.items() if term not in zeros}
 
     def _term(self, value: Value) -> Term:
         if value.kind == "struct":
@@ -226,9 +225,8 @@ class Reading:
         if value.kind == "array":
             return "0"  # only padding, and names of devices
         if value.kind == "function":
-            return (
-                "null" if not value.bits else "shared-64-each" if self._is_question else "increment"
-            )
+            stand_in = "shared-64-each" if self._is_question else "increment"
+            return stand_in if value.bits else "null"
         if value.kind != "number":
             return self._handle(value) if value.kind == "handle" else self._address(value)
         is_data = self._call.matches(".*(Memset|Value|MemOp|Node(SetParams)?$)")
@@ -272,14 +270,12 @@ class Reading:
             if value.bits < end:
                 return f"{name} + {value.bits - start}".removesuffix(" + 0")
         require(value.access and value.length)
-        if value.type == "CUdeviceptr" and not self._call.matches(
-            "cuMemcpy(Async|$|.*Batch|.*With)"
-        ):
+        may_be_host = self._call.matches("cuMemcpy(Async|$|.*Batch|.*With)")
+        if value.type == "CUdeviceptr" and not may_be_host:
             # It is a variable of a module, or came from another process.
             name = self._replace_memory(value.bits, value.length, "m")
-            self._first.append(
-                Step("cuMemAlloc", {"dptr": f"&{name}", "bytesize": str(value.length)})
-            )
+            arguments = {"dptr": f"&{name}", "bytesize": str(value.length)}
+            self._first.append(Step("cuMemAlloc", arguments))
             return name
         most = _LARGEST_PAGEABLE if self._pageable < _ALL_PAGEABLE else _SPARE_PAGEABLE
         self._cut = most if value.length > most else self._cut

@@ -175,9 +175,8 @@ class Rehearsal:
         return None
 
     def _thing(self, step: Step, things: Things) -> Thing:
-        size = step.number("bytesize", "size") or step.number("WidthInBytes") * step.number(
-            "Height"
-        )
+        area = step.number("WidthInBytes") * step.number("Height")
+        size = step.number("bytesize", "size") or area
         self._bytes += size * (step.name != "cuMemAddressReserve")
         self.most_bytes = max(self.most_bytes, self._bytes)
         is_plain = all(getattr(each, "is_plain", True) for each in things.values())
@@ -221,9 +220,8 @@ class Rehearsal:
             if stream and capture:
                 capture.add(stream, step, {})
             else:
-                self._require_after(
-                    self.order.past_of(stream) if stream else self.order.known, thing
-                )
+                past = self.order.past_of(stream) if stream else self.order.known
+                self._require_after(past, thing)
             thing.alive = False
             self._bytes -= thing.size * (step.name != "cuMemAddressFree")
 
@@ -329,14 +327,11 @@ class Rehearsal:
             for span in memory.spans(node.step):
                 is_plain = True
                 for extent in (each for each in span.extents if each.name[0] != "u"):
-                    own = Thing(node.step, 2**49)
-                    thing = node.things.get(extent.name) or self._names.setdefault(
-                        str(id(node.step)), own
-                    )
+                    key, own = str(id(node.step)), Thing(node.step, 2**49)
+                    thing = node.things.get(extent.name) or self._names.setdefault(key, own)
                     require(thing.capture or (thing.alive and not thing.made & ~past))
-                    require(
-                        thing.holds(extent.start, extent.end if span.width else extent.start + 1)
-                    )
+                    stop = extent.end if span.width else extent.start + 1
+                    require(thing.holds(extent.start, stop))
                     end = extent.end - span.width + span.small
                     self.reach[thing.maker] = max(self.reach[thing.maker], end)
                     is_plain &= thing.is_plain and not thing.capture and self._has(extent, thing)
@@ -396,9 +391,8 @@ class Rehearsal:
             return False
         runs = (zip(self.sites[key].runs, site.runs) for key, site in other.sites.items())
         waits = (zip(self.waits[step], turns) for step, turns in other.waits.items())
-        return not any(b.past & ~a.past for each in runs for a, b in each) and not any(
-            b.known & ~a.known for each in waits for a, b in each
-        )
+        keeps_order = not any(b.past & ~a.past for each in runs for a, b in each)
+        return keeps_order and not any(b.known & ~a.known for each in waits for a, b in each)
 
 
 def rehearse(items: Items, variant: str, most: int, lost: Counter[str]) -> Rehearsal:

@@ -26,9 +26,7 @@ from cuconform.support.errors import plural
 
 _OFFSET = re.compile(r"\b[mh]\d+( \+ \d+)?")
 _LONGEST_TURN, _MOST_TRIES = 4096, 48
-_ROUTINE = re.compile(
-    "cu(Launch|Memcpy|Memset|GraphLaunch|GraphExec.*SetParams|.*Synchronize)|drain"
-)
+_ROUTINE = re.compile("cu(Launch|Mem(cpy|set)|Graph(Launch|Exec.*SetParams)|.*Synchronize)|drain")
 _UPKEEP = re.compile("cu(Event|Stream(Create|Destroy)|Mem(Alloc|HostAlloc|Free))")
 
 
@@ -63,11 +61,8 @@ def fold(steps: Sequence[Step]) -> Items:
     numbers: dict[object, int] = {}
 
     def key(step: Step) -> int:
-        text = (
-            _OFFSET.sub("", step.text)
-            if step.name.startswith(("cuMemcpy", "cuMemset"))
-            else step.text
-        )
+        is_copy = step.name.startswith(("cuMemcpy", "cuMemset"))
+        text = _OFFSET.sub("", step.text) if is_copy else step.text
         return numbers.setdefault((step.thread, text), len(numbers))
 
     items: list[Item] = list(steps)
