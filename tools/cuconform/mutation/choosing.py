@@ -16,7 +16,7 @@ from cuconform.mutation.scores import Score
 from cuconform.record import FAILING, Axes, CaseResult, Record, area_of
 
 # What --quick may spend in its cases. Python and the driver take their own time to start and end.
-QUICK_SECONDS = 4.2
+QUICK_SECONDS = 5.0
 _BROAD_SECONDS = 1.2  # the part that any goal may claim; the rest is for picked faults alone
 LEAST_SHARE = 0.9  # of the picked faults
 _SPARE_FAULTS = 2  # since a catch that rests on earlier cases may not come again
