@@ -71,7 +71,9 @@ def test_the_ptx_inside_cases_assembles(ptxas, tmp_path):
     modules = {}
     with Runner(Launch(), tmp_path, threading.Event()) as runner:
         for path, name in find_cases([]).items():
-            if re.search(r"^\s*ptx\b", path.read_text(encoding="utf-8"), re.MULTILINE):
+            if re.search(
+                r"^\s*ptx( as \S+)?\s*(#.*)?$", path.read_text(encoding="utf-8"), re.MULTILINE
+            ):
                 runner.send({"op": "describe", "case": str(path), "ptx": True})
                 event = runner.receive(120)
                 assert getattr(event, "ptx", None), f"{name}: {event}"

@@ -28,8 +28,15 @@ STAND_INS = {
     r"^(fuzz --driver.*)": r"\1 --programs 4",
     r"cases/order ": "cases/params ",
 }
-# The reference has no version, one host name, and none of the faults that the small suite lacks.
-EXIT_CODES = {"--want-driver 595.45.04$": 1, "--nodes": 2, "^choose": 1, "no-padding.* run": 1}
+# The reference has no version, one host name, no failure to shrink, and none of the faults that
+# the small suite lacks.
+EXIT_CODES = {
+    "^shrink": 2,
+    "--want-driver 595.45.04$": 1,
+    "--nodes": 2,
+    "^choose": 1,
+    "no-padding.* run": 1,
+}
 
 
 def commands(page):
@@ -51,7 +58,7 @@ def reader(workspace):
     for name in [*(f"{case}.test" for case in CASES), *(p.name for p in layout.CASES.glob("*.*"))]:
         workspace.write(f"cases/{name}", (layout.CASES / name).read_text())
     workspace.write("my-cases/a.test", (layout.CASES / "params/struct-padding.test").read_text())
-    workspace.write("model.py", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)")
+    workspace.write("model.py", MODEL)
     links = {"ptx": layout.PTX, "build": layout.binaries().parent, "cuconform": folder}
     links["cases/profiles"] = layout.CASES / "profiles"
     links |= dict.fromkeys(("libcuda.so", "libinterposer.so"), layout.reference())
@@ -87,6 +94,15 @@ def test_the_commands_of_a_page_run(reader, page):
         assert [done.returncode] == (wanted or [0]), f"{name} {words}\n{done.stdout}"
 
 
+MODEL = """
+from ctypes import CDLL, byref, c_void_p
+cuda, context, memory = CDLL("libcuda.so.1"), c_void_p(), c_void_p()
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+cuda.cuMemAlloc_v2(byref(memory), 64)
+cuda.cuMemsetD8_v2(memory, 1, 64)
+"""
 SAXPY = """.version 7.0 .target sm_75 .address_size 64
 .visible .entry saxpy(.param .f32 a, .param .u64 x) { ret; }
 """

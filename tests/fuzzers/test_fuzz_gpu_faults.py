@@ -94,7 +94,7 @@ def test_programs_are_steered_unless_faults_are_allowed(search, monkeypatch, all
 
 def test_a_steered_kernel_computes_no_address():
     def computing(*avoided):
-        entries = kernels.write_kernels(0, range(40), (), 90, avoided)
+        entries = kernels.write_kernels(range(40), 0, [], 90, avoided)
         return [each for each in entries if re.search(r"\[%word\]", each.text)]
 
     assert computing() and not computing(COMPUTED_ADDRESSES)
