@@ -75,6 +75,8 @@ class Skeleton:
         ending = closing.checks(calls + " default" * own.uses_default, library=self.library)
         last, prints, rules = ending if self.closes else ([], [], [])
         body = [*(f"# COM: {line}" for line in notes), *only, *writer.body, *last]
+        if "clusterDim" in calls:  # a slice may have too few multiprocessors for one
+            body.insert(0, "# UNSUPPORTED: mig")
         rules = [*_RULES, *own.order.rules, *rules]
         return case_text(PURPOSE, rules, body, writer.transcript + prints)
 
