@@ -111,3 +111,17 @@ def test_a_driver_may_die_of_invalid_arguments_and_is_spared_after_three(kind):
 def test_a_driver_may_not_die_of_a_valid_call():
     result = run("crash:cuFuncGetName", call=["cuFuncGetName"], probe=["valid", "capture"])
     assert statuses(result) == ["crash", "crash"]
+
+
+@pytest.mark.parametrize(("may_crash", "processes"), [("no", 1), ("yes", 2)])
+def test_no_case_inherits_the_process_of_one_that_may_crash(workspace, may_crash, processes):
+    case = f"""
+        vary term may_crash in
+          own-process {may_crash}
+        end
+        observe id print $term
+        # CHECK: observed id
+        """
+    paths = [workspace.case(case, name) for name in ("a.test", "b.test")]
+    cases = workspace.run(*paths, "--driver", "reference").record.cases
+    assert len({each.observations[0].values[0].value for each in cases}) == processes

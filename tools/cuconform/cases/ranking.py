@@ -37,7 +37,8 @@ def suits_quick(case: Case) -> bool:
     """It must run on a GPU and not make it fault, and a further process would take too long."""
     required = " ".join(case.directives.conditions["REQUIRES"])
     unfit = features.GPU_FAULTS in required or required == "reference"
-    return not (unfit or case.starts_process or case.has_second_process)
+    spoils = case.description is not None and case.description.may_spoil
+    return not (unfit or spoils or case.starts_process or case.has_second_process)
 
 
 def suits_health(path: Path, name: str) -> bool:

@@ -38,6 +38,11 @@ class Description:
     def may_crash(self, index: int) -> bool:
         return self.defines[self.variants[index][0]].get("may_crash") == "yes"
 
+    @property
+    def may_spoil(self) -> bool:
+        """A driver that survives a forbidden call may still be the worse for it, later."""
+        return any(each.get("may_crash") == "yes" for each in self.defines)
+
     def matching(self, only: Mapping[str, Sequence[str]]) -> list[int]:
         """The variants that have one of the given values on each of the given axes.
 

@@ -195,7 +195,7 @@ class Supervisor:
                 except BaseException:
                     self.close()  # it is in the middle of an answer
                     raise
-                if case.isolated:
+                if case.isolated or (case.may_spoil and not request.pending):
                     self.close()
         return request.outcomes
 
