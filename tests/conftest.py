@@ -96,13 +96,13 @@ class Workspace:
 def pinned(pytestconfig):
     """Holds a set of names to the file that lists it, so that none joins or leaves unnoticed."""
 
-    def check(name, found, exactly=True):
+    def check(name, found):
         path = ROOT / "tests" / "ci" / "pinned" / f"{name}.txt"
-        if pytestconfig.option.repin and exactly:
+        if pytestconfig.option.repin:
             path.write_text("".join(f"{line}\n" for line in sorted(found)))
         listed = set(path.read_text().splitlines())
         advice = f"{path} differs; if that is right, run this test with --repin"
-        assert set(found) == listed if exactly else set(found) <= listed, advice
+        assert set(found) == listed, advice
 
     return check
 
