@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cuconform.cases import known
 from cuconform.console.exporting import export_command
-from cuconform.diagnosis import causes, leads
+from cuconform.diagnosis import leads, listing
 from cuconform.judging import accepted
 from cuconform.options import program_name
 from cuconform.record import (
@@ -21,7 +21,6 @@ from cuconform.record import (
     Record,
     Rule,
     api_version,
-    gravest,
 )
 from cuconform.record.axes import format_axes, format_when
 from cuconform.support.errors import one_line, plural
@@ -36,11 +35,10 @@ STYLES = {
     "unsupported": "dim",
 }
 _VERBS = {"fail": "fails", "crash": "crashes", "timeout": "times out"}
-_INFERRED = "'with' and 'when' name what the failing variants share: a lead, and no proof."
 _WIDTH = 160
 _MOST_FINDINGS = 3
 _MOST_CASES = 8
-_MOST_CAUSES = 12
+_MOST_CAUSE_LINES = 20
 
 
 class Line(NamedTuple):
@@ -172,62 +170,23 @@ def transcripts(case: CaseResult) -> list[Line]:
     return lines
 
 
-def _more_causes(ranked: Sequence[object]) -> list[Line]:
-    more = len(ranked[_MOST_CAUSES:])
-    return [Line(f"  and {plural(more, 'more cause')}")] if more else []
+def _styled(rows: Iterable[listing.Row]) -> list[Line]:
+    return [Line(row.text, STYLES.get(row.status, "")) for row in rows]
 
 
-def _variants_in(count: int) -> str:
-    return f"{plural(count, 'variant')} in " if count else ""
+def by_cause(record: Record, most_lines: int | None = None) -> list[Line]:
+    return _styled(listing.by_cause(record, most_lines))
 
 
-def _not_judged(record: Record) -> Iterator[Line]:
-    statuses = ("inconclusive", "unsupported")
-    cases = (case for case in record.cases if case.status in statuses and not case.needs_gpu_faults)
-    ranked = causes.group((c, f) for c in cases for f in c.findings if f.status in statuses)
-    for cause in ranked[:_MOST_CAUSES]:
-        first, *others = counts = cause.variants
-        extent = _variants_in(sum(counts.values()))
-        extent += f"{plural(len(counts), 'case')}, such as {first}" if others else first
-        yield Line(f"  {cause.status}: {str(cause)[: 2 * _WIDTH]} ({extent})", STYLES[cause.status])
-    yield from _more_causes(ranked)
-
-
-def _item(item: leads.Item) -> list[Line]:
-    case, finding = item.simplest.case, item.simplest.finding
-    status = gravest(failure.finding.status for failure in item.failures)
-    extent = _variants_in(sum(failure.finding.count for failure in item.failures))
-    extent += plural(len(item.cases), "case")
-    if item.title:
-        text = f"  {status}: {item.title[: 2 * _WIDTH]} ({extent}; simplest: {case.name})"
-        return [Line(text, STYLES[status])]
-    shared = [
-        f"under the rules {item.rule}" if item.rule else "",
-        f"with {' and '.join(item.functions)}" if item.functions else "",
-        item.when,
-    ]
-    what = " ".join(filter(None, shared)) or "with nothing that passing variants lack"
-    others = f"; such variants pass in {item.passing}" if item.passing else ""
-    seen = f"expected '{finding.expected}', got '{finding.actual}'"
-    seen = seen if finding.expected or finding.actual else finding.cause
-    return [
-        Line(f"  {status}: {what[: 2 * _WIDTH]} ({extent}{others})", STYLES[status]),
-        Line(f"    simplest  {case.name}: {seen[:_WIDTH]}"),
-    ]
-
-
-def _by_cause(items: list[leads.Item]) -> Iterator[Line]:
-    yield from (line for item in items[:_MOST_CAUSES] for line in _item(item))
-    yield from _more_causes(items)
-    if not all(item.title for item in items):
-        yield Line(f"  {_INFERRED}", "dim")
+def not_judged(record: Record, most_lines: int | None = None) -> list[Line]:
+    return _styled(listing.not_judged(record, most_lines))
 
 
 def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[CaseResult]:
     """With many failures, the simplest case of each cause."""
     if len(failed) <= _MOST_CASES:
         return failed
-    simplest = {item.simplest.case.name: item.simplest.case for item in items}
+    simplest = {item.example.case.name: item.example.case for item in items}
     return (list(simplest.values()) or failed)[:_MOST_CASES]
 
 
@@ -253,8 +212,8 @@ def report(record: Record, marked: Sequence[Line] = (), *, verbose: bool = False
     if len(failed) > len(shown):
         more = plural(len(failed) - len(shown), "more failing case")
         lines += [Line(""), Line(f"{more}; see them with -v, or in the record")]
-    lines += section("Failures by cause", _by_cause(items))
-    lines += section("Not judged", _not_judged(record))
+    lines += section("Failures by cause", by_cause(record, None if verbose else _MOST_CAUSE_LINES))
+    lines += section("Not judged", not_judged(record, None if verbose else _MOST_CAUSE_LINES))
     fixed = (f"  XPASS {c.name}: {c.unexpected_pass}" for c in record.cases if c.unexpected_pass)
     advice = "Unexpected passes; narrow or drop these known failures"
     lines += section(advice, (Line(text, "yellow") for text in fixed))

@@ -54,7 +54,7 @@ class Item:
         return {failure.case.name for failure in self.failures}
 
     @property
-    def simplest(self) -> Failure:
+    def example(self) -> Failure:
         def effort(failure: Failure) -> tuple[bool, float, int, str]:
             finding = failure.finding
             steps = len(finding.calls) or math.inf

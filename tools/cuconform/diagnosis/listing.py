@@ -1,0 +1,70 @@
+"""The lists of causes in words, cut to the room that a screen has for them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cuconform.diagnosis import causes, leads
+from cuconform.record import Record, gravest
+from cuconform.support.errors import plural
+
+_WIDTH = 160
+
+
+class Row(NamedTuple):
+    text: str
+    status: str = ""
+
+
+def _fitted(entries: list[list[Row]], most: int | None) -> list[Row]:
+    rows = [row for entry in entries for row in entry]
+    if most is None or len(rows) <= most:
+        return rows
+    rows = []
+    while len(rows) + len(entries[0]) < most:
+        rows += entries.pop(0)
+    return [*rows, Row(f"  and {plural(len(entries), 'more cause')}; see them with -v")]
+
+
+def _variants_in(count: int) -> str:
+    return f"{plural(count, 'variant')} in " if count else ""
+
+
+def not_judged(record: Record, most: int | None) -> list[Row]:
+    statuses = ("inconclusive", "unsupported")
+    cases = (case for case in record.cases if case.status in statuses and not case.needs_gpu_faults)
+    entries = []
+    for cause in causes.group((c, f) for c in cases for f in c.findings if f.status in statuses):
+        first, *others = counts = cause.variants
+        extent = _variants_in(sum(counts.values()))
+        extent += f"{plural(len(counts), 'case')}, such as {first}" if others else first
+        text = f"  {cause.status}: {str(cause)[: 2 * _WIDTH]} ({extent})"
+        entries.append([Row(text, cause.status)])
+    return _fitted(entries, most)
+
+
+def _item(item: leads.Item) -> list[Row]:
+    case, finding = item.example.case, item.example.finding
+    status = gravest(failure.finding.status for failure in item.failures)
+    extent = _variants_in(sum(failure.finding.count for failure in item.failures))
+    extent += plural(len(item.cases), "case")
+    if item.title:
+        text = f"  {status}: {item.title[: 2 * _WIDTH]} ({extent}; simplest: {case.name})"
+        return [Row(text, status)]
+    shared = [
+        f"under the rules {item.rule}" if item.rule else "",
+        f"with {' and '.join(item.functions)}" if item.functions else "",
+        item.when,
+    ]
+    what = " ".join(filter(None, shared)) or "with nothing that passing variants lack"
+    others = f"; such variants pass in {item.passing}" if item.passing else ""
+    seen = f"expected '{finding.expected}', got '{finding.actual}'"
+    seen = seen if finding.expected or finding.actual else finding.cause
+    return [
+        Row(f"  {status}: {what[: 2 * _WIDTH]} ({extent}{others})", status),
+        Row(f"    simplest  {case.name}: {seen[:_WIDTH]}"),
+    ]
+
+
+def by_cause(record: Record, most: int | None) -> list[Row]:
+    return _fitted([_item(item) for item in leads.items(record)], most)
