@@ -7,15 +7,16 @@ import importlib
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from cuconform import __version__
 from cuconform.support import files, inherited
 from cuconform.support.errors import CannotJudge, printable
 
-# Each name is a module in cuconform.cli.commands.
+# Each name is a module in cuconform.cli.commands, with FLAGS, `main`, and perhaps USAGE and EPILOG.
 COMMANDS = {
     "run": "run cases against a driver",
     "health": "check this node's GPUs in seconds, as before a job, and say so in one line",
@@ -39,7 +40,45 @@ COMMANDS = {
 }
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+class Flag:
+    """`usage` is as in `-v --verbose`, `--out FILE`, `case CASE`, or `--rule RULE...` to repeat."""
+
+    def __init__(
+        self, usage: str, help: str, type: Callable[[str], Any] = str, group: str = "", **more: Any
+    ) -> None:
+        *self.names, last = usage.split()
+        if more.get("default") and "default" not in help:
+            help += " (default %(default)s)"
+        self.group, self.settings = group, {"help": help, **more}
+        if last.startswith("-"):
+            self.names.append(last)
+            self.settings.setdefault("action", "store_true")
+        elif last.endswith("..."):
+            self.settings.update(metavar=last[:-3], type=type, action="append", default=[])
+            self.settings["help"] += "; repeatable"
+        else:
+            self.settings.update(metavar=None if "choices" in more else last, type=type)
+
+
+def _parse_command(parser: argparse.ArgumentParser, module: Any, argv: Sequence[str]) -> Any:
+    parser.usage, parser.epilog = getattr(module, "USAGE", None), getattr(module, "EPILOG", None)
+    groups: dict[str, Any] = {"": parser}
+    for entry in module.FLAGS:
+        flags = entry if isinstance(entry, tuple) else [entry]  # of a tuple, one may be given
+        if (title := flags[0].group) not in groups:
+            groups[title] = parser.add_argument_group(title)
+        group = groups[title].add_mutually_exclusive_group() if flags[1:] else groups[title]
+        for flag in flags:
+            group.add_argument(*flag.names, **flag.settings)
+    parser.set_defaults(main=module.main, program=[])
+    if "-- COMMAND" in (parser.usage or "") and "--" in argv:  # argparse never sees what follows
+        parser.set_defaults(program=argv[argv.index("--") + 1 :] or [""])
+        argv = argv[: argv.index("--")]
+    # Intermixed, so that paths may stand on both sides of an option.
+    return parser.parse_intermixed_args(argv)
+
+
+def _parse(argv: Sequence[str]) -> Any:
     parser = argparse.ArgumentParser(
         prog="cuconform",
         description="A conformance suite for the CUDA driver API.",
@@ -52,13 +91,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if argv and argv[0] == name:
             module = importlib.import_module(f"cuconform.cli.commands.{name}")
-            module.add_arguments(command)
-            command.set_defaults(main=module.main)
-            if command.get_default("program") is not None and "--" in argv:
-                command.set_defaults(program=argv[argv.index("--") + 1 :] or [""])
-                argv = argv[: argv.index("--")]
-            # Intermixed, so that paths may stand on both sides of an option.
-            return command.parse_intermixed_args(argv[1:])
+            return _parse_command(command, module, argv[1:])
     return parser.parse_args(argv)
 
 

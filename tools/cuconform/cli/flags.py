@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import re
 import shutil
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
 from cuconform.cases import known
+from cuconform.cli import Flag
 from cuconform.options import (
     PERSONALITIES,
     PTXAS,
@@ -45,126 +48,18 @@ def _device(text: str) -> str:
     return text
 
 
-def add_paths_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths", nargs="*", type=Path, metavar="PATH", help="cases or folders (default: the suite)"
-    )
-
-
-def add_program_argument(parser: argparse.ArgumentParser, what: str) -> None:
-    """All that follows `--` is its own, so that argparse never sees it."""
-    parser.set_defaults(program=[])
-    parser.usage = f"{parser.usage or '%(prog)s [flags]'} -- COMMAND..."
-    parser.epilog = f"COMMAND is {what}, with its arguments."
-
-
-def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that choose cases and variants, for any command that runs the suite."""
-    group = parser.add_argument_group("selection")
-    add = group.add_mutually_exclusive_group().add_argument
-    add("--quick", action="store_true", help="the variants that catch most in a few seconds")
-    add("--thin", action="store_true", help="a few variants of each case")
-    add = group.add_argument
-    add("--area", action="append", default=[], help="only this top folder; repeatable")
-    add("--rule", action="append", default=[], help="only this rule, prefix or glob; repeatable")
-    add(
-        "--only",
-        action="append",
-        default=[],
-        type=axis_value,
-        metavar="AXIS=VALUE",
-        help="only the variants with this value; repeatable",
-    )
-
-
-def add_device_arguments(
-    parser: argparse.ArgumentParser, *, seed: bool = True, health: bool = False
-) -> None:
-    """The flags that set up a driver, except for --driver itself."""
-    add = parser.add_argument_group("driver settings").add_argument
-    gpu = "all" if health else "0"
-    add(
-        "--device", default=gpu, type=_device, metavar="N|UUID|all", help=f"the GPU (default {gpu})"
-    )
-    add(
-        "--preload",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="LIB",
-        help="an interposer to load into the runner and the programs of RUN lines",
-    )
-    if not health:
-        add(
-            "--peer",
-            dest="peers",
-            action="append",
-            default=[],
-            type=_device,
-            metavar="N|UUID|all",
-            help="a second GPU, for the cases that need two; repeatable",
+def _one_device(text: str) -> str:
+    if text == "all":
+        raise argparse.ArgumentTypeError(
+            "this takes one device at a time; give an ordinal or a UUID"
         )
-        add(
-            "--gpu-faults",
-            action=argparse.BooleanOptionalAction,
-            help="allow what may make the GPU fault and log an Xid (default: on the reference)",
-        )
-    add("--personality", choices=PERSONALITIES, help="how the reference driver behaves")
-    if seed:
-        add("--seed", type=whole_number(), metavar="N", help="the reference's random seed")
-    add(
-        "--timeout-scale",
-        type=timeout_scale,
-        default=1.0,
-        metavar="X",
-        help="multiply every window and deadline, as for a simulator",
-    )
-
-
-def add_driver_argument(parser: argparse.ArgumentParser, what: str = "the libcuda to test") -> None:
-    parser.add_argument(
-        "--driver",
-        default="system",
-        metavar="system|reference|FILE",
-        help=f"{what}, or a folder that holds one (default system)",
-    )
+    return _device(text)
 
 
 def _program(text: str) -> str:
     if not (found := shutil.which(text, path=layout.tool_path())):
         raise argparse.ArgumentTypeError(f"'{text}' is not a program that can be run")
     return str(Path(found).absolute())
-
-
-def add_ptxas_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--ptxas",
-        type=_program,
-        metavar="PROGRAM",
-        help="test this assembler of a toolkit's, in place of the driver's compiler",
-    )
-
-
-def add_expect_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--expect",
-        action="append",
-        default=[],
-        type=known.path_of,
-        metavar="FILE|none|shipped|shipped-any",
-        help="failures to accept besides NVIDIA's known defects, or none to accept no defect"
-        " unless it is named; repeatable",
-    )
-
-
-def add_profile_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--profile",
-        action="append",
-        default=[],
-        help="mark what concerns the program that 'watch' wrote this for; repeatable. Shipped: "
-        + ", ".join(model.shipped()),
-    )
 
 
 def _file_or_folder(text: str) -> Path:
@@ -177,28 +72,69 @@ def _file_or_folder(text: str) -> Path:
     return Path(text)
 
 
-def add_record_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--out",
-        type=_file_or_folder,
-        metavar="RECORD",
-        help="write the record to this file, or in this folder",
-    )
-    add("--allow-inconclusive", action="store_true", help="never exit 2 for inconclusive cases")
+def driver(what: str = "the libcuda to test") -> Flag:
+    purpose = f"{what}, or a folder that holds one"
+    return Flag("--driver system|reference|FILE", purpose, default="system")
+
+
+_selecting, _setting = partial(Flag, group="selection"), partial(Flag, group="driver settings")
+
+PATHS = Flag("paths PATH", "cases or folders (default: the suite)", Path, nargs="*")
+SELECTION = [
+    (
+        _selecting("--quick", "the variants that catch most in a few seconds"),
+        _selecting("--thin", "a few variants of each case"),
+    ),
+    _selecting("--area AREA...", "only this top folder", dest="areas"),
+    _selecting("--rule RULE...", "only this rule, prefix or glob", dest="rules"),
+    _selecting("--only AXIS=VALUE...", "only the variants with this value", axis_value),
+]
+ONE_DEVICE = _setting("--device N|UUID", "the GPU", _one_device, default="0")
+any_device = partial(_setting, "--device N|UUID|all", type=_device)
+SEED = _setting("--seed N", "the reference's random seed", whole_number())
+# Those that even a node's check takes.
+BASIC_SETTINGS = [
+    _setting("--preload LIB...", "an interposer, for the runner and RUN lines' programs", Path),
+    _setting("--personality NAME", "how the reference driver behaves", choices=PERSONALITIES),
+    _setting("--timeout-scale X", "multiply every window and deadline", timeout_scale, default=1.0),
+]
+SETTINGS = [
+    _setting(
+        "--peer N|UUID|all...", "a second GPU, for cases that need two", _device, dest="peers"
+    ),
+    _setting(
+        "--gpu-faults",
+        "allow what may make the GPU fault and log an Xid (default: on the reference)",
+        action=argparse.BooleanOptionalAction,
+    ),
+    *BASIC_SETTINGS,
+]
+ON_ONE_DEVICE = [ONE_DEVICE, SEED, *SETTINGS]
+OTHER_PTXAS = Flag("--ptxas PROGRAM", "test this assembler in place of the driver's", _program)
+EXPECT = Flag(
+    "--expect FILE|none|shipped|shipped-any...",
+    "failures to accept besides NVIDIA's known defects, or none to accept no defect unless it is"
+    " named",
+    known.path_of,
+)
+PROFILE = Flag(
+    "--profile PROFILE...",
+    "mark what concerns the program that 'watch' wrote this for"
+    f" (shipped: {', '.join(model.shipped())})",
+)
+RECORDING = [
+    Flag("--out RECORD", "write the record to this file, or in this folder", _file_or_folder),
+    Flag("--allow-inconclusive", "never exit 2 for inconclusive cases"),
+]
 
 
 def options_from(args: argparse.Namespace) -> RunOptions:
     """Reads whichever of these flags `args` has."""
-    given = vars(args)
-    same = ("paths", "driver", "device", "preload", "personality", "seed", "timeout_scale")
-    switches = ("quick", "thin", "fail_fast", "trace", "gpu_faults")
-    return RunOptions(
-        **{name: given[name] for name in (*same, *switches) if name in given},
-        only=group_by_axis(given.get("only", [])),
-        peers=given.get("peers") or ["all"] * (given.get("device") == "all"),
-        rules=given.get("rule", []),
-        environment={PTXAS: given["ptxas"]} if given.get("ptxas") else {},
-        expect=given.get("expect", []),
-        areas=given.get("area", []),
-    )
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    # --seconds means something else to each command that has it.
+    same = {field.name for field in fields(RunOptions)} - {"seconds"}
+    options = RunOptions(**{name: given[name] for name in same if name in given})
+    options.only = group_by_axis(given.get("only", []))
+    options.peers = options.peers or ["all"] * (options.device == "all")
+    options.environment = {PTXAS: args.ptxas} if "ptxas" in given else {}
+    return options

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from cuconform.cases import known
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.judging import accepted
 from cuconform.profiles.marks import Programs
 from cuconform.record.schema import Misshapen
@@ -22,23 +22,21 @@ def _version(text: str) -> str:
     return text.strip()
 
 
-def add_arguments(parser: argparse.ArgumentParser, *, want_driver: bool = True) -> None:
-    add = parser.add_argument
-    flags.add_expect_argument(parser)
-    flags.add_profile_argument(parser)
-    if want_driver:
-        add(
-            "--want-driver",
-            type=_version,
-            metavar="VERSION",
-            help="name each GPU that is on another driver, and count it as a failure",
-        )
-    add("--strict", action="store_true", help="count a changed observation as a failure")
-    add("--allow-inconclusive", action="store_true", help="give a verdict despite such cases")
-
-
-def add_verbose_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-v", "--verbose", action="store_true", help="shorten no list")
+FOR_ANY_DRIVER = [
+    flags.EXPECT,
+    flags.PROFILE,
+    Flag("--strict", "count a changed observation as a failure"),
+    Flag("--allow-inconclusive", "give a verdict despite such cases"),
+]
+FLAGS = [
+    *FOR_ANY_DRIVER,
+    Flag(
+        "--want-driver VERSION",
+        "name each GPU that is on another driver, and count it as a failure",
+        _version,
+    ),
+]
+VERBOSE = Flag("-v --verbose", "shorten no list")
 
 
 def terms_from(args: argparse.Namespace) -> Terms:

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
+from cuconform.cli import Flag
 from cuconform.console import terminal
 from cuconform.packing import parts, portable
 from cuconform.packing.contents import assemble
@@ -16,25 +17,17 @@ from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out",
-        type=Path,
-        default=Path("cuconform.tar.gz"),
-        metavar="FILE",
-        help="the archive to write (default cuconform.tar.gz)",
-    )
-    parser.add_argument(
-        "--portable",
-        action="store_true",
-        help=f"fetch a compiler, and build for any node with glibc {portable.OLDEST_GLIBC}",
-    )
-    parser.add_argument(
-        "--arch",
+FLAGS = [
+    Flag("--out FILE", "the archive to write", Path, default=Path("cuconform.tar.gz")),
+    Flag(
+        "--portable", f"fetch a compiler, and build for any node with glibc {portable.OLDEST_GLIBC}"
+    ),
+    Flag(
+        "--arch CPU",
+        "the nodes' CPU, with --portable (default: this machine's)",
         choices=portable.PLATFORMS,
-        help="the nodes' CPU, with --portable (default: this machine's)",
-    )
+    ),
+]
 
 
 def _for_anyone(member: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -10,7 +10,7 @@ from pathlib import Path
 from cuconform import record
 from cuconform.cases import choice
 from cuconform.cases.loader import Case, Loader, require_cases
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import terminal
 from cuconform.mutation import campaign, choosing, library, scores, trials
 from cuconform.options import RunOptions
@@ -24,35 +24,25 @@ _MOST_CASES = 60  # for one fault; those that are likely to catch it come first
 _COSTLY_SECONDS = 0.03
 _MOST_SHOWN = 20
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "results",
+FLAGS = [
+    Flag(
+        "results SCORES",
+        "what 'mutate --out' wrote (default: run mutate on the reference, for what is new)",
+        Path,
         nargs="*",
-        type=Path,
-        metavar="SCORES",
-        help="what 'mutate --out' wrote (default: run mutate on the reference, for what is new)",
-    )
-    add(
-        "--times",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="RECORD",
-        help="a run on a GPU, which says what each case costs; repeatable",
-    )
-    add("--anew", action="store_true", help="forget the catches, and try every fault again")
-    add("--offline", action="store_true", help="try no fault, and choose from what is known")
-    add("--check", action="store_true", help="change nothing, and exit 1 if the choice is stale")
-    add(
-        "--jobs",
-        type=flags.whole_number(1, 256),
+    ),
+    Flag("--times RECORD...", "a run on a GPU, which says what each case costs", Path),
+    Flag("--anew", "forget the catches, and try every fault again"),
+    Flag("--offline", "try no fault, and choose from what is known"),
+    Flag("--check", "change nothing, and exit 1 if the choice is stale"),
+    Flag(
+        "--jobs N",
+        "faults to try at once (default: one for each core)",
+        flags.whole_number(1, 256),
         default=len(os.sched_getaffinity(0)),
-        metavar="N",
-        help="faults to try at once (default: one for each core)",
-    )
-    add("--file", type=Path, default=choice.PATH, help="the choice (default: the suite's)")
+    ),
+    Flag("--file FILE", "the choice (default: the suite's)", Path, default=choice.PATH),
+]
 
 
 def _scores_in(path: Path) -> list[scores.Score]:

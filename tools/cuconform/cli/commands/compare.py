@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuconform import suite
-from cuconform.cli import flags, terms
+from cuconform.cli import Flag, flags, terms
 from cuconform.cli.commands import report as report_command
 from cuconform.cli.commands.run import keep
 from cuconform.console import display, terminal, usage
@@ -35,53 +35,37 @@ from cuconform.upgrade.terms import SAME_MODULE
 from cuconform.watching import program
 from cuconform.watching.comparison import Comparison
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [flags] DRIVER [DRIVER ...]"
-    flags.add_program_argument(parser, "a program of yours to compare too, if you like")
-    add = parser.add_argument
-    add(
-        "drivers",
-        nargs="+",
-        metavar="DRIVER",
-        help="system, reference, a library or a folder. The first is the baseline, "
+USAGE = "%(prog)s [flags] DRIVER [DRIVER ...] -- COMMAND..."
+EPILOG = "COMMAND is a program of yours to compare too, if you like, with its arguments."
+FLAGS = [
+    Flag(
+        "drivers DRIVER",
+        "system, reference, a library or a folder. The first is the baseline, "
         "and runs without --preload",
-    )
-    add(
-        "--cases",
-        dest="paths",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="a case or a folder (default: the suite); repeatable",
-    )
-    add("--out", type=Path, metavar="FOLDER", help="write a record for each driver here")
-    add("--report", type=Path, metavar="FILE", help="also write a report: .html, .xml or .md")
-    add(
-        "--reruns",
-        type=flags.whole_number(),
-        default=2,
-        metavar="N",
-        help="of each difference (default 2)",
-    )
-    add(
-        "--time-limit",
-        type=flags.whole_number(1),
+        nargs="+",
+    ),
+    Flag("--cases PATH...", "a case or a folder (default: the suite)", Path, dest="paths"),
+    Flag("--out FOLDER", "write a record for each driver here", Path),
+    Flag("--report FILE", "also write a report: .html, .xml or .md", Path),
+    Flag("--reruns N", "of each difference", flags.whole_number(), default=2),
+    Flag(
+        "--time-limit SECONDS",
+        "for each run of COMMAND (default: an hour, then 30 s and ten times the first run)",
+        flags.whole_number(1),
         default=0,
-        metavar="SECONDS",
-        help="for each run of COMMAND (default: an hour, then 30 s and ten times the first run)",
-    )
-    terms.add_arguments(parser, want_driver=False)
-    terms.add_verbose_argument(parser)
-    flags.add_selection_arguments(parser)
-    flags.add_device_arguments(parser)
-    parser.set_defaults(device=None)
+    ),
+    *terms.FOR_ANY_DRIVER,
+    terms.VERBOSE,
+    *flags.SELECTION,
+    flags.any_device("the GPU (default 0)"),
+    flags.SEED,
+    *flags.SETTINGS,
+]
 
 
 def _sides(args: argparse.Namespace) -> list[RunOptions]:
     options = flags.options_from(args)
-    if args.device is None or (args.program and args.device == "all"):
+    if args.program and args.device == "all":
         options.device = "0"
     if options.device == "all":
         raise CannotJudge("compare takes one GPU; for all, diff two folders from run --device all")

@@ -5,17 +5,17 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from cuconform.cli import terms
+from cuconform.cli import Flag, terms
 from cuconform.console import terminal
 from cuconform.upgrade import relevance, survey, wording
 from cuconform.upgrade.rollout import survey_rollout
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", type=Path, metavar="OLD", help="a record, or a folder of them")
-    parser.add_argument("new", type=Path, metavar="NEW", help="the same, for the new driver")
-    terms.add_arguments(parser)
-    terms.add_verbose_argument(parser)
+FLAGS = [
+    Flag("old OLD", "a record, or a folder of them", Path),
+    Flag("new NEW", "the same, for the new driver", Path),
+    *terms.FLAGS,
+    terms.VERBOSE,
+]
 
 
 def main(args: argparse.Namespace) -> int:

@@ -13,6 +13,7 @@ import tomli_w
 from cuconform import record
 from cuconform.cases import known
 from cuconform.cases.known import KnownFailure
+from cuconform.cli import Flag
 from cuconform.record import (
     ABSENT,
     FAILING,
@@ -31,13 +32,12 @@ from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import wording
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("record", type=Path, metavar="RECORD")
-    add("--out", type=Path, metavar="FILE", help="the file to write (default: standard output)")
-    add("--force", action="store_true", help="replace FILE if it holds known failures")
-    add("--reason", metavar="TEXT", help="the reason for every entry (default: what went wrong)")
+FLAGS = [
+    Flag("record RECORD", "a finished run", Path),
+    Flag("--out FILE", "the file to write (default: standard output)", Path),
+    Flag("--force", "replace FILE if it holds known failures"),
+    Flag("--reason TEXT", "the reason for every entry (default: what went wrong)"),
+]
 
 
 def _is_sample(settings: Settings) -> bool:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from cuconform.cli import terms
+from cuconform.cli import Flag, terms
 from cuconform.console import terminal
 from cuconform.upgrade import nodelist, survey
 from cuconform.upgrade.fleet import survey_fleet
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("folder", type=Path, metavar="DIR", help="a folder with a record for each GPU")
-    add("--nodes", metavar="LIST|FILE", help="the nodes to expect, such as 'gpu[01-64]'")
-    terms.add_arguments(parser)
-    terms.add_verbose_argument(parser)
+FLAGS = [
+    Flag("folder DIR", "a folder with a record for each GPU", Path),
+    Flag("--nodes LIST|FILE", "the nodes to expect, such as 'gpu[01-64]'"),
+    *terms.FLAGS,
+    terms.VERBOSE,
+]
 
 
 def main(args: argparse.Namespace) -> int:

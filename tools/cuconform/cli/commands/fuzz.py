@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuconform import record
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.cli.commands import run
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
@@ -22,60 +22,38 @@ from cuconform.support.errors import CannotJudge, plural
 _MOST_CAUSES = 5
 _PROGRESS_SECONDS = 30
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, plan = parser.add_argument, Plan()
-    add(
-        "--seed",
-        type=flags.whole_number(),
-        default=plan.seed,
-        metavar="N",
-        help="picks the programs (default 0)",
-    )
-    add(
-        "--seconds",
-        type=flags.seconds,
-        metavar="T",
-        help="start no program after this long (default 60, or no limit with --programs)",
-    )
-    add(
-        "--programs",
-        type=flags.whole_number(1),
-        metavar="N",
-        help="run no more than this many programs",
-    )
-    add(
-        "--kind",
+FLAGS = [
+    Flag("--seed N", "picks the programs (default 0)", flags.whole_number(), default=Plan.seed),
+    Flag(
+        "--seconds T",
+        "start no program after this long (default 60, or no limit with --programs)",
+        flags.seconds,
+    ),
+    Flag("--programs N", "run no more than this many programs", flags.whole_number(1)),
+    Flag(
+        "--kind KIND",
+        f"only this kind of program (default {', '.join(Plan.kinds)})",
         choices=list(campaign.KINDS),
-        help=f"only this kind of program (default {', '.join(plan.kinds)})",
-    )
-    add(
-        "--avoid",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="PATH",
-        help="with --kind kernels, steer round the defects of these findings too; repeatable",
-    )
-    add(
-        "--findings",
-        type=Path,
-        default=plan.findings,
-        metavar="DIR",
-        help=f"write each shrunk failure here as a case (default {plan.findings})",
-    )
-    add(
-        "--max-findings",
-        type=flags.whole_number(1),
-        metavar="N",
-        help=f"stop after this many different failures (default {plan.max_findings}; "
+    ),
+    Flag(
+        "--avoid PATH...",
+        "with --kind kernels, steer round the defects of these findings too",
+        Path,
+    ),
+    Flag("--findings DIR", "write each shrunk failure here as a case", Path, default=Plan.findings),
+    Flag(
+        "--max-findings N",
+        f"stop after this many different failures (default {Plan.max_findings}; "
         f"{campaign.KINDS['kernels'].max_findings} for kernels)",
-    )
-    flags.add_expect_argument(parser)
-    flags.add_driver_argument(parser)
-    flags.add_ptxas_argument(parser)
-    flags.add_record_arguments(parser)
-    flags.add_device_arguments(parser, seed=False)
+        flags.whole_number(1),
+    ),
+    flags.EXPECT,
+    flags.driver(),
+    flags.OTHER_PTXAS,
+    *flags.RECORDING,
+    flags.ONE_DEVICE,
+    *flags.SETTINGS,
+]
 
 
 class _Progress(terminal.RunProgress, Listener):
@@ -143,8 +121,6 @@ def _summary(result: record.Record, plan: Plan) -> list[Line]:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.device == "all":
-        raise CannotJudge("fuzz takes one device at a time; give --device an ordinal or a UUID")
     # The reference's own choices follow the same seed.
     options = replace(flags.options_from(args), seed=args.seed if args.personality else None)
     kind = args.kind

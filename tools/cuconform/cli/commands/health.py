@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import terminal
 from cuconform.node import health, metrics
 from cuconform.node.gpus import run_on_each
@@ -21,19 +21,19 @@ from cuconform.upgrade import wording
 
 SECONDS = 30  # long enough to see a call hang, and so to call that a failure
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_driver_argument(parser)
-    add("--metrics", type=Path, metavar="FILE", help="also write Prometheus's text format here")
-    add(
-        "--time-limit",
-        type=flags.whole_number(1, 86400),
-        metavar="SECONDS",
-        help=f"give no verdict if it takes longer (default {SECONDS}, times --timeout-scale)",
-    )
-    flags.add_expect_argument(parser)
-    flags.add_device_arguments(parser, health=True)
+FLAGS = [
+    flags.driver(),
+    Flag("--metrics FILE", "also write Prometheus's text format here", Path),
+    Flag(
+        "--time-limit SECONDS",
+        f"give no verdict if it takes longer (default {SECONDS}, times --timeout-scale)",
+        flags.whole_number(1, 86400),
+    ),
+    flags.EXPECT,
+    flags.any_device("the GPU", default="all"),
+    flags.SEED,
+    *flags.BASIC_SETTINGS,
+]
 
 
 def _left_by_slurm() -> float:

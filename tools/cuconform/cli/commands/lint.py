@@ -14,9 +14,7 @@ from cuconform.runner.process import ask_runner
 from cuconform.support.errors import CaseError, plural, refuse
 from cuconform.support.scratch import scratch_folder
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_paths_argument(parser)
+FLAGS = [flags.PATHS]
 
 
 def _check_patterns(filecheck: FileCheck, case: Case) -> None:

@@ -6,17 +6,13 @@ import argparse
 
 from cuconform.cases import selection
 from cuconform.cases.loader import Loader
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import terminal
 from cuconform.console.display import Line
 from cuconform.support.errors import plural
 from cuconform.support.scratch import scratch_folder
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_paths_argument(parser)
-    parser.add_argument("-v", "--verbose", action="store_true", help="also show rules and axes")
-    flags.add_selection_arguments(parser)
+FLAGS = [flags.PATHS, Flag("-v --verbose", "also show rules and axes"), *flags.SELECTION]
 
 
 def main(args: argparse.Namespace) -> int:

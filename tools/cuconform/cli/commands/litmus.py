@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuconform import suite
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.cli.commands import run
 from cuconform.console import display, terminal
 from cuconform.litmus import case, histogram, parser
@@ -22,22 +22,20 @@ from cuconform.support.scratch import scratch_folder
 
 _MOST_INSTANCES = 10**12
 
-
-def add_arguments(command: argparse.ArgumentParser) -> None:
-    command.epilog = "--seed also selects each launch's placement, spacing and stress."
-    add = command.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help=".litmus files, or folders of them")
-    flags.add_driver_argument(command)
-    flags.add_record_arguments(command)
-    add("--verdicts", type=Path, metavar="CSV", help="rows of FILE,forbidden|allowed|always")
-    add(
-        "--instances",
-        type=flags.whole_number(1, _MOST_INSTANCES),
-        metavar="N",
-        help="run at least this many of each test",
-    )
-    add("--keep", type=Path, metavar="FOLDER", help="leave the generated cases here")
-    flags.add_device_arguments(command)
+EPILOG = "--seed also selects each launch's placement, spacing and stress."
+FLAGS = [
+    Flag("files FILE", ".litmus files, or folders of them", Path, nargs="+"),
+    flags.driver(),
+    *flags.RECORDING,
+    Flag("--verdicts CSV", "rows of FILE,forbidden|allowed|always", Path),
+    Flag(
+        "--instances N",
+        "run at least this many of each test",
+        flags.whole_number(1, _MOST_INSTANCES),
+    ),
+    Flag("--keep FOLDER", "leave the generated cases here", Path),
+    *flags.ON_ONE_DEVICE,
+]
 
 
 def _litmus_files(folder: Path) -> list[Path]:
@@ -105,8 +103,6 @@ def _command_for(test: Litmus, options: RunOptions, args: argparse.Namespace) ->
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.device == "all":
-        raise CannotJudge("litmus takes one GPU at a time; give --device an ordinal or a UUID")
     tests = _read_tests(args.files)
     if args.out:
         run.prepare_out(args.out, many=False)

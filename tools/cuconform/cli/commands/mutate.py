@@ -7,7 +7,7 @@ import json
 from contextlib import closing
 from pathlib import Path
 
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import display, terminal
 from cuconform.mutation import campaign, library, scores, trials
 from cuconform.record.schema import to_json
@@ -15,51 +15,35 @@ from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_paths_argument(parser)
-    flags.add_driver_argument(parser, "the correct libcuda to wrap")
-    add(
-        "--fault",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="only this fault, glob, 'picked' or 'systematic'; repeatable",
-    )
-    add("--sample", type=flags.whole_number(), metavar="N", help="only N of the systematic faults")
-    add("--sample-seed", type=int, default=0, metavar="N", help="chooses the sample (default 0)")
-    add(
-        "--until",
+FLAGS = [
+    flags.PATHS,
+    flags.driver("the correct libcuda to wrap"),
+    Flag("--fault NAME...", "only this fault, glob, 'picked' or 'systematic'"),
+    Flag("--sample N", "only N of the systematic faults", flags.whole_number()),
+    Flag("--sample-seed N", "chooses the sample (default 0)", int, default=0),
+    Flag(
+        "--until WHEN",
+        "stop at a fault's first catch, go on to related cases that no fault has "
+        "tripped (the default), or run every case",
         choices=(trials.FIRST, trials.NEW, trials.EVERY),
         default=trials.NEW,
-        help="stop at a fault's first catch, go on to related cases that no fault has "
-        "tripped (the default), or run every case",
-    )
-    add(
-        "--most-cases",
-        type=flags.whole_number(),
-        metavar="N",
-        help="try at most N cases for each fault",
-    )
-    add(
-        "--jobs",
-        type=flags.whole_number(1, 256),
-        default=1,
-        metavar="N",
-        help="faults to try at once, on the reference",
-    )
-    add("--list", action="store_true", help="list the chosen faults and run nothing")
-    add("--out", type=Path, metavar="FILE", help="write the scores as JSON")
-    add("-v", "--verbose", action="store_true", help="show how each case caught its fault")
-    flags.add_selection_arguments(parser)
-    flags.add_device_arguments(parser)
+    ),
+    Flag("--most-cases N", "try at most N cases for each fault", flags.whole_number()),
+    Flag(
+        "--jobs N", "faults to try at once, on the reference", flags.whole_number(1, 256), default=1
+    ),
+    Flag("--list", "list the chosen faults and run nothing"),
+    Flag("--out FILE", "write the scores as JSON", Path),
+    Flag("-v --verbose", "show how each case caught its fault"),
+    *flags.SELECTION,
+    *flags.ON_ONE_DEVICE,
+]
 
 
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
-    if options.preload or options.device == "all":
-        raise CannotJudge("mutate wraps one library on one GPU; drop --preload and --device all")
+    if options.preload:
+        raise CannotJudge("mutate wraps one library; drop --preload")
     out = args.out / "mutation.json" if args.out and args.out.is_dir() else args.out
     if out:
         outputs.SCORES.check(out)

@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+from cuconform.cli import Flag
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 from cuconform.support.files import holds_data, write_text
@@ -33,40 +34,31 @@ _SUITE_FILES = {
 }
 
 
-def _areas() -> list[str]:
-    return sorted(path.stem for path in STARTERS.glob("*.test"))
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", nargs="?", type=Path, metavar="CASE", help="the .test file to write"
-    )
-    parser.add_argument(
-        "--verbs", action="store_true", help="list every form of statement and every set instead"
-    )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument(
-        "--area",
-        choices=_areas(),
-        help="the template (default: a folder's name in CASE, or params)",
-    )
-    source.add_argument(
-        "--from",
-        "--ptx",
-        dest="source",
-        type=Path,
-        metavar="FILE",
-        help="call a kernel in this PTX or .cu file, or run the .cu file's main",
-    )
-    parser.add_argument(
-        "--kernel", metavar="NAME", help="which kernel, by its PTX or C++ name, if FILE has several"
-    )
+_AREAS = sorted(path.stem for path in STARTERS.glob("*.test"))
+FLAGS = [
+    Flag("path CASE", "the .test file to write", Path, nargs="?"),
+    Flag("--verbs", "list every form of statement and every set instead"),
+    (
+        Flag(
+            "--area AREA",
+            "the template (default: a folder's name in CASE, or params)",
+            choices=_AREAS,
+        ),
+        Flag(
+            "--from --ptx FILE",
+            "call a kernel in this PTX or .cu file, or run the .cu file's main",
+            Path,
+            dest="source",
+        ),
+    ),
+    Flag("--kernel NAME", "which kernel, by its PTX or C++ name, if FILE has several"),
+]
 
 
 def _area_folder(case: Path) -> Path | None:
     """The innermost folder named after an area: one that was typed, or the case's own."""
     folders = [*case.parents, case.resolve().parent]
-    return next((folder for folder in folders if folder.name in _areas()), None)
+    return next((folder for folder in folders if folder.name in _AREAS), None)
 
 
 def _suite_files(case: Path) -> dict[Path, str]:
@@ -203,7 +195,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     case: Path = args.path
     if case.suffix != ".test":
-        meant = case / "first" if case.is_dir() or case.name in _areas() else case
+        meant = case / "first" if case.is_dir() or case.name in _AREAS else case
         raise CannotJudge(f"a case's name ends in .test; did you mean '{meant}.test'?")
     if case.name.startswith("."):
         raise CannotJudge(f"{case}: a name that starts with '.' would be left out of its folder")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from cuconform.cli import terms
+from cuconform.cli import Flag, terms
 from cuconform.report import fleet_page, junit, markdown, page
 from cuconform.report.overview import Overview
 from cuconform.support import outputs
@@ -30,20 +30,20 @@ FORMATS = {
     "markdown": Format(".md", markdown.render, markdown.render_survey),
 }
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "records",
+FLAGS = [
+    Flag(
+        "records RECORD|DIR",
+        "records, a fleet's folder, or OLD and NEW as for diff. The first is the baseline",
+        Path,
         nargs="+",
-        type=Path,
-        metavar="RECORD|DIR",
-        help="records, a fleet's folder, or OLD and NEW as for diff. The first is the baseline",
-    )
-    add("--out", type=Path, metavar="FILE", help="the file to write (default report.html)")
-    add("--format", choices=FORMATS, help="by default junit for .xml, markdown for .md, else html")
-    add("--nodes", metavar="LIST|FILE", help="for one folder: the nodes to expect, as for fleet")
-    terms.add_arguments(parser)
+    ),
+    Flag("--out FILE", "the file to write (default report.html)", Path),
+    Flag(
+        "--format NAME", "by default junit for .xml, markdown for .md, else html", choices=FORMATS
+    ),
+    Flag("--nodes LIST|FILE", "for one folder: the nodes to expect, as for fleet"),
+    *terms.FLAGS,
+]
 
 
 def write(subject: Overview | Survey, out: Path, name: str | None = None) -> None:

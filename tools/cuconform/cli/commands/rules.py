@@ -12,20 +12,20 @@ from cuconform.cases import functions
 from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
 from cuconform.cases.discovery import find_cases
+from cuconform.cli import Flag
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.support.errors import plural
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source",
+FLAGS = [
+    Flag(
+        "source RECORD|FOLDER",
+        "show a record's results and uncalled functions, or also a folder's rules and cases",
+        Path,
         nargs="?",
-        type=Path,
-        metavar="RECORD|FOLDER",
-        help="show a record's results and uncalled functions, or also a folder's rules and cases",
     )
+]
 
 
 def _outcome(rule: record.Rule, cases: list[str], statuses: dict[str, str]) -> str:

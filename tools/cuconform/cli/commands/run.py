@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from cuconform import record, suite
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import display, terminal
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
@@ -21,27 +21,26 @@ from cuconform.support.errors import CannotJudge
 from cuconform.upgrade import relevance
 from cuconform.upgrade.listing import UNTESTED
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_paths_argument(parser)
-    flags.add_driver_argument(parser)
-    flags.add_record_arguments(parser)
-    add("--fail-fast", action="store_true", help="stop at the first failing case")
-    add(
-        "--seconds",
-        type=flags.seconds,
-        default=0.0,
-        metavar="N",
-        help="spend at most this long, on the variants that catch most, across all areas",
-    )
-    flags.add_expect_argument(parser)
-    flags.add_profile_argument(parser)
-    add("--trace", action="store_true", help="show each driver call and the packed arguments")
-    add("-v", "--verbose", action="store_true", help="show every case, finding and observation")
-    flags.add_selection_arguments(parser)
-    flags.add_device_arguments(parser)
-    flags.add_ptxas_argument(parser)
+FLAGS = [
+    flags.PATHS,
+    flags.driver(),
+    *flags.RECORDING,
+    Flag("--fail-fast", "stop at the first failing case"),
+    Flag(
+        "--seconds N",
+        "spend at most this long, on the variants that catch most, across all areas",
+        flags.seconds,
+    ),
+    flags.EXPECT,
+    flags.PROFILE,
+    Flag("--trace", "show each driver call and the packed arguments"),
+    Flag("-v --verbose", "show every case, finding and observation"),
+    *flags.SELECTION,
+    flags.any_device("the GPU", default="0"),
+    flags.SEED,
+    *flags.SETTINGS,
+    flags.OTHER_PTXAS,
+]
 
 
 def prepare_out(out: Path, many: bool) -> None:
@@ -132,7 +131,7 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
 
 def main(args: argparse.Namespace) -> int:
     options = flags.options_from(args)
-    options.seconds, args.programs = args.seconds, Programs.read(args.profile)
+    options.seconds, args.programs = args.seconds or 0.0, Programs.read(args.profile)
     if args.ptxas and not (options.paths or options.areas or options.rules):
         options.areas = ["compiler"]
     if args.seconds and options.device == "all":

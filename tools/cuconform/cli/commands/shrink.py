@@ -6,7 +6,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import display, terminal
 from cuconform.console.display import Line
 from cuconform.fuzz.search import Plan
@@ -15,25 +15,16 @@ from cuconform.skeleton.shrinking import shrink
 from cuconform.support import outputs, reading
 from cuconform.support.errors import CannotJudge, plural
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("case", type=Path, metavar="SKELETON", help="a case that 'watch --case' wrote")
-    add("--out", type=Path, metavar="FILE.test", help="(default NAME-shrunk.test, beside it)")
-    add(
-        "--seconds",
-        type=flags.whole_number(1),
-        default=300,
-        metavar="T",
-        help="keep the shortest so far after this long (default 300)",
-    )
-    flags.add_driver_argument(parser, "the libcuda on which it fails")
-    flags.add_device_arguments(parser)
+FLAGS = [
+    Flag("case SKELETON", "a case that 'watch --case' wrote", Path),
+    Flag("--out FILE.test", "(default NAME-shrunk.test, beside it)", Path),
+    Flag("--seconds T", "then keep the shortest so far", flags.whole_number(1), default=300),
+    flags.driver("the libcuda on which it fails"),
+    *flags.ON_ONE_DEVICE,
+]
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.device == "all":
-        raise CannotJudge("shrink takes one device; give --device an ordinal or a UUID")
     text = reading.read_text(args.case)
     out = args.out or args.case.with_name(f"{args.case.stem}-shrunk.test")
     if out.exists() and out.samefile(args.case):

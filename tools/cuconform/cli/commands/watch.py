@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
-from cuconform.cli import flags
+from cuconform.cli import Flag, flags
 from cuconform.console import terminal, usage
 from cuconform.profiles import model
 from cuconform.runner import drivers
@@ -18,27 +18,20 @@ from cuconform.support.scratch import scratch_folder
 from cuconform.watching import program
 from cuconform.watching.watcher import WHOLE, Watcher, system_driver
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_program_argument(parser, "the program to watch")
-    flags.add_driver_argument(parser, "the libcuda to run it on")
-    add = parser.add_argument
-    add(
-        "--out",
-        type=Path,
-        default=Path("profile.json"),
-        metavar="PROFILE",
-        help="(default profile.json)",
-    )
-    add("-v", "--verbose", action="store_true", help="shorten no list of the summary")
-    add("--case", type=Path, metavar="FILE.test", help="also write the program's skeleton")
-    add(
-        "--steps",
-        type=flags.whole_number(500, skeleton.EFFORT),
+USAGE = "%(prog)s [flags] -- COMMAND..."
+EPILOG = "COMMAND is the program to watch, with its arguments."
+FLAGS = [
+    flags.driver("the libcuda to run it on"),
+    Flag("--out PROFILE", "the file to write", Path, default=Path("profile.json")),
+    Flag("-v --verbose", "shorten no list of the summary"),
+    Flag("--case FILE.test", "also write the program's skeleton", Path),
+    Flag(
+        "--steps N",
+        "about how many calls its variants make together",
+        flags.whole_number(500, skeleton.EFFORT),
         default=skeleton.EFFORT,
-        metavar="N",
-        help=f"about how many calls its variants make together (default {skeleton.EFFORT})",
-    )
+    ),
+]
 
 
 def main(args: argparse.Namespace) -> int:
