@@ -12,6 +12,7 @@ import pytest
 from cuconform import cli, record
 
 ROOT = Path(__file__).resolve().parent.parent
+os.environ["CUCONFORM_CHANNEL"] = str(ROOT / "no-channel")  # no test fetches a real release
 
 
 def pytest_addoption(parser):

@@ -18,7 +18,8 @@ CASES = """params/none params/struct-padding order/legacy-unrecorded-wait order/
 
 # What stands in for a thing that only a GPU node has, or that takes long.
 STAND_INS = {
-    r"\./59[05]|/opt/cuda-compat": "reference",
+    r"--release \S+": "",
+    r"(\./|(?<= ))59[05](?!\S)": "reference",
     r"docs/examples/training\.test": "my-cases",
     r"build/ci/thread": "build",
     r"--seconds \d+": "--seconds 2",

@@ -60,7 +60,7 @@ def test_a_misspelt_verb_is_refused_with_its_place(workspace):
 def test_a_missing_driver_exits_2_and_says_what_to_do(workspace):
     done = workspace.run(CASE, "--driver", "nowhere/libcuda.so")
     assert (done.returncode, done.record) == (2, None)
-    assert "does not exist; give system, reference or a library" in done.stdout
+    assert "does not exist; give system, reference, a release such as 595, or a" in done.stdout
     # An empty file hides whatever driver is installed.
     workspace.write("libcuda.so.1", "")
     done = workspace.run(CASE, env={"LD_LIBRARY_PATH": str(workspace.folder)})

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cuconform.record import Axes, Finding, Repeat
-from cuconform.support import layout, privacy
+from cuconform.support import layout, privacy, releases
 
 PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak", "reuse", "mirror")
 PTXAS = "CUCONFORM_PTXAS"  # tells the runner of --ptxas
 EXPECT_NONE = layout.KNOWN_FAILURES / "none"  # not even NVIDIA's known defects
 _BEARS_ON_A_RUN = re.compile(
-    r"CUDA_(?!HOME$|PATH$)\w+|CUCONFORM_(?!PROGRAM$|NODE$)\w+|LD_(PRELOAD|LIBRARY_PATH)", re.ASCII
+    r"CUDA_(?!HOME$|PATH$)\w+|CUCONFORM_(?!PROGRAM$|NODE$|CHANNEL$)\w+|LD_(PRELOAD|LIBRARY_PATH)",
+    re.ASCII,
 )
 
 
@@ -42,7 +43,7 @@ class Selection:
 class Target:
     """Which driver they run on, and how it is set up."""
 
-    driver: str = "system"  # or "reference", a library, or a folder that holds one
+    driver: str = "system"  # or "reference", a release, a library, or a folder that holds one
     device: str = "0"  # an ordinal or a UUID
     preload: list[Path] = field(default_factory=list)
     personality: str | None = None
@@ -55,7 +56,7 @@ class Target:
     def repeat(self, case: str, axes: Axes) -> Repeat:
         flags = []
         if self.driver != "system":
-            named = self.driver == "reference"
+            named = self.driver == "reference" or releases.is_named_by(self.driver)
             flags += ["--driver", self.driver if named else str(Path(self.driver).absolute())]
         for library in self.preload:
             flags += ["--preload", str(library.absolute())]

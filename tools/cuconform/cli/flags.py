@@ -21,7 +21,7 @@ from cuconform.options import (
     timeout_scale,
 )
 from cuconform.profiles import model
-from cuconform.support import layout
+from cuconform.support import layout, releases
 
 
 def whole_number(least: int = 0, most: int = 2**63 - 1) -> Callable[[str], int]:
@@ -73,8 +73,8 @@ def _file_or_folder(text: str) -> Path:
 
 
 def driver(what: str = "the libcuda to test") -> Flag:
-    purpose = f"{what}, or a folder that holds one"
-    return Flag("--driver system|reference|FILE", purpose, default="system")
+    purpose = f"{what}, a folder that holds one, or a release such as 595"
+    return Flag("--driver system|reference|RELEASE|FILE", purpose, default="system")
 
 
 _selecting, _setting = partial(Flag, group="selection"), partial(Flag, group="driver settings")
@@ -137,4 +137,6 @@ def options_from(args: argparse.Namespace) -> RunOptions:
     options.only = group_by_axis(given.get("only", []))
     options.peers = options.peers or ["all"] * (options.device == "all")
     options.environment = {PTXAS: args.ptxas} if "ptxas" in given else {}
+    if releases.is_named_by(options.driver):  # now, while no run holds Ctrl-C back
+        releases.folder(options.driver)
     return options

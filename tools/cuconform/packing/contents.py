@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cuconform import __version__
 from cuconform.packing.parts import DEPENDENCIES, Parts
-from cuconform.support import layout
+from cuconform.support import conda, layout, releases
 from cuconform.support.errors import CannotJudge
 
 OLDEST_PYTHON = (3, 9)
@@ -132,8 +132,8 @@ def _needs(parts: Parts, python: tuple[int, ...]) -> str:
     return needs
 
 
-def assemble(parts: Parts, top: Path) -> str:
-    """Fills the new folder `top`, and returns what it needs from a node."""
+def assemble(parts: Parts, top: Path, taken: Iterable[Path] = ()) -> str:
+    """Fills the new folder `top`, with the releases `taken`, and says what a node needs."""
     data, licences = top / "lib" / "cuconform" / "data", top / "licenses"
     licences.mkdir(parents=True)
     for name, path in parts.licences.items():
@@ -148,6 +148,10 @@ def assemble(parts: Parts, top: Path) -> str:
     if (layout.ROOT / "LICENSE").is_file():
         shutil.copyfile(layout.ROOT / "LICENSE", licences / "cuconform-LICENSE")
     _copy_binaries(parts, data)
+    for release in set(taken):
+        copy = data / releases.BUNDLED.name / parts.machine / release.name
+        shutil.copytree(release, copy, symlinks=True)
+        shutil.copytree(release / conda.LICENCES, licences, dirs_exist_ok=True)
     shutil.copytree(layout.batches(), data / layout.batches().name)
 
     shutil.copy(layout.PACKAGE / "cuconform.sbatch", top)

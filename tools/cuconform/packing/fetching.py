@@ -1,4 +1,4 @@
-"""Gets tools from PyPI, conda-forge and apt into one folder, with no root and no change outside."""
+"""Gets tools from PyPI and apt into one folder, with no root and no change outside."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from typing import Any, Callable
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 
-# Its interface changes between releases, and the newer ones need Python 3.10.
-_RATTLER = ("py-rattler<=0.30",)
 _LAST_LINES = 30
 # The machine's sources and proxies hold, but none of its state is read or written.
 _APT_SETTINGS = """\
@@ -68,26 +66,21 @@ class Store:
         return path
 
     def tools(self) -> Path:
-        """The `bin` of a Python environment with rattler and all that a build needs."""
+        """The `bin` of a Python environment with all that a build needs."""
 
         def make(path: Path) -> None:
             call(sys.executable, "-m", "venv", path)
             python = (path / "bin" / "python", "-E", "-B")
             call(*python, layout.ROOT / "tools" / "bootstrap" / "install_group.py", "build")
-            call(*python, "-m", "pip", "install", *_RATTLER)
 
         project = (layout.ROOT / "pyproject.toml").read_text("utf-8")
-        return self.folder("tools", (sys.version, project, _RATTLER), make) / "bin"
+        return self.folder("tools", (sys.version, project), make) / "bin"
 
     def from_pypi(self, name: str, python: str, requirements: Sequence[str]) -> Path:
         """The newest releases that accept that version of Python."""
         pip = (self.tools() / "python", "-I", "-m", "pip", "install", "--no-deps", "--no-compile")
         flags = (f"--python-version={python}", "--only-binary=:all:", *requirements)
         return self.folder(name, flags, lambda path: call(*pip, "--target", path, *flags))
-
-    def conda_install(self, prefix: Path, platform: str, specs: Sequence[str]) -> None:
-        script = Path(__file__).with_name("conda_install.py")
-        call(self.tools() / "python", "-I", script, prefix, platform, *specs)
 
 
 def unpack_llvm_tools(root: Path, architecture: str, libraries: Sequence[str]) -> None:

@@ -17,18 +17,11 @@ from cuconform.cases.catalogue import read_toml
 from cuconform.packing import contents, fetching
 from cuconform.packing.fetching import Store, call
 from cuconform.packing.parts import GLIBC, Parts
-from cuconform.support import layout
+from cuconform.support import conda, layout
 from cuconform.support.errors import CannotJudge
 
 OLDEST_GLIBC = "2.28"
-
-
-class Platform(NamedTuple):
-    conda: str
-    debian: str
-
-
-PLATFORMS = {"x86_64": Platform("linux-64", "amd64"), "aarch64": Platform("linux-aarch64", "arm64")}
+PLATFORMS = {"x86_64": "amd64", "aarch64": "arm64"}  # with Debian's names
 _COMPILER = ("gxx_impl_{}=14.3", f"sysroot_{{}}={OLDEST_GLIBC}", "fmt=9.1", "nlohmann_json=3.12")
 _LINKED_IN = ("fmt", "nlohmann_json", "gcc", "libstdc++")
 _FILECHECK = ("llvmdev=18.1",)
@@ -74,11 +67,10 @@ class Toolchain(NamedTuple):
 
 
 def _toolchain(store: Store, machine: str) -> Toolchain:
-    specs = [spec.format(PLATFORMS[machine].conda) for spec in _COMPILER]
-    host = PLATFORMS[platform.machine()].conda
+    specs = [spec.format(conda.platform_of(machine)) for spec in _COMPILER]
 
     def install(prefix: Path) -> None:
-        store.conda_install(prefix, host, specs)
+        conda.install(conda.solve(specs, conda.FORGE, platform.machine()), prefix)
         # These would have each program look for its libraries in this folder first.
         for additions in prefix.glob("lib/gcc/*/*/specs"):
             additions.unlink()
@@ -132,16 +124,16 @@ def _gather(program: Path, root: Path, toolchain: Toolchain, out: Path, *, glibc
         wanted += toolchain.entries(copy, "NEEDED")
 
 
-def _filecheck_from_conda(store: Store, toolchain: Toolchain, root: Path, out: Path) -> None:
-    store.conda_install(root, PLATFORMS[toolchain.machine].conda, _FILECHECK)
+def _filecheck_from_conda(toolchain: Toolchain, root: Path, out: Path) -> None:
+    conda.install(conda.solve(_FILECHECK, conda.FORGE, toolchain.machine), root)
     _gather(root / "libexec" / "llvm" / "FileCheck", root, toolchain, out, glibc=False)
     for licences in root.glob("share/licenses/llvmdev*"):
         shutil.copytree(licences, out / "licenses" / licences.name)
 
 
-def _filecheck_from_apt(store: Store, toolchain: Toolchain, root: Path, out: Path) -> None:
+def _filecheck_from_apt(toolchain: Toolchain, root: Path, out: Path) -> None:
     """It needs a newer glibc, and so brings its own. That is safe, as it loads no driver."""
-    fetching.unpack_llvm_tools(root, PLATFORMS[toolchain.machine].debian, _DEBIAN_LIBRARIES)
+    fetching.unpack_llvm_tools(root, PLATFORMS[toolchain.machine], _DEBIAN_LIBRARIES)
     [program] = root.glob("usr/lib/llvm-*/bin/FileCheck")
     _gather(program, root, toolchain, out, glibc=True)
     (out / "licenses").mkdir()
@@ -160,7 +152,7 @@ def _filecheck(store: Store, toolchain: Toolchain, out: Path) -> None:
             root, gathered = Path(work, "root"), Path(work, "out")
             gathered.mkdir()
             try:
-                source(store, toolchain, root, gathered)
+                source(toolchain, root, gathered)
             except CannotJudge as error:
                 failures.append(str(error))
                 continue
@@ -191,7 +183,8 @@ def built_for(machine: str, note: Callable[[str], None]) -> Iterator[Parts]:
         fcntl.flock(lock, fcntl.LOCK_EX)  # two commands started together take turns
         project = read_toml(layout.ROOT / "pyproject.toml", "the project")["project"]
         python = ".".join(map(str, contents.OLDEST_PYTHON))
-        packages = store.from_pypi("python", python, [*project["dependencies"], "markupsafe"])
+        pure = [each for each in project["dependencies"] if "rattler" not in each]
+        packages = store.from_pypi("python", python, [*pure, "markupsafe"])
         toolchain = _toolchain(store, machine)
         checker = store.folder(
             f"{machine}-filecheck", _FILECHECK, lambda out: _filecheck(store, toolchain, out)

@@ -15,14 +15,18 @@ from cuconform.record import Driver, Gpu, Host
 from cuconform.runner import company, machine
 from cuconform.runner.events import Identity
 from cuconform.runner.process import Launch
-from cuconform.support import layout, privacy
+from cuconform.support import layout, privacy, releases
 from cuconform.support.errors import CannotJudge, suggest
 
 VISIBLE = machine.VISIBLE
 _REFERENCE_DEVICES = "CUCONFORM_REFERENCE_DEVICES"
 _JIT = "libnvidia-ptxjitcompiler.so*"
 # These say where cuconform's own parts are, not how a driver behaves.
-_NOT_SETTINGS = re.compile(r"CUCONFORM_(BUILD|FILECHECK|LOCK_DIR|NODE|PROGRAM|SHELL)$")
+_NOT_SETTINGS = re.compile(r"CUCONFORM_(BUILD|CHANNEL|FILECHECK|LOCK_DIR|NODE|PROGRAM|SHELL)$")
+
+
+def is_folder(driver: str) -> bool:
+    return Path(driver).is_dir() or releases.is_named_by(driver)
 
 
 def library_of(driver: str) -> Path | None:
@@ -32,16 +36,17 @@ def library_of(driver: str) -> Path | None:
     if driver == "reference":
         return layout.reference()
     path = Path(driver).absolute()
+    if releases.is_named_by(driver):
+        path = releases.folder(driver) / releases.LIBRARIES
     if driver and path.is_dir():
         found = sorted(path.glob("libcuda.so.*")) or sorted(path.glob("libcuda.so"))
         if not found:
             raise CannotJudge(f"--driver: {path} holds no libcuda.so; name the library itself")
         return found[0]
     if not path.is_file():
-        raise CannotJudge(
-            f"--driver: {driver} does not exist"
-            + (suggest(driver, ["system", "reference"]) or "; give system, reference or a library")
-        )
+        usual = "; give system, reference, a release such as 595, or a library"
+        advice = suggest(driver, ["system", "reference"]) or usual
+        raise CannotJudge(f"--driver: {driver} does not exist{advice}")
     return path
 
 
@@ -66,7 +71,7 @@ def launch_for(target: Target, scratch: Path) -> Launch:
         for folder in (library.parent, library.resolve().parent):
             # An interposer that is linked to libcuda must get this one.
             linked = target.preload and (folder / "libcuda.so.1").resolve() == library.resolve()
-            if linked or Path(target.driver).is_dir() or any(folder.glob(_JIT)):
+            if linked or is_folder(target.driver) or any(folder.glob(_JIT)):
                 launch.prepend.setdefault("LD_LIBRARY_PATH", listable(folder, scratch))
     preloads = []
     for interposer in target.preload:
@@ -160,7 +165,7 @@ def loaded_jit(driver: Driver) -> list[Path]:
 def _refuse_foreign_jit(driver: Driver, target: Target) -> None:
     """A mix of two releases is no test of either."""
     own = own_jit(target.driver)
-    for jit in loaded_jit(driver) if own or Path(target.driver).is_dir() else []:
+    for jit in loaded_jit(driver) if own or is_folder(target.driver) else []:
         if jit.resolve() not in own:
             raise CannotJudge(
                 f"--driver: {target.driver} loaded {jit}, which is not its own JIT library; put "

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from cuconform.options import Target
 from cuconform.record import Driver, Gpu
@@ -45,7 +44,7 @@ def _error(event: Unusable, target: Target, driver: Driver, variables: Mapping[s
         event.cause != "broken"
         or not event.call
         or event.code.startswith("MPS_")  # the server's own user may get through
-        or (event.code in _NOT_WITH_THIS_MODULE and Path(target.driver).is_dir())
+        or (event.code in _NOT_WITH_THIS_MODULE and drivers.is_folder(target.driver))
         or (target.driver == "reference" and not target.promised)  # it has refused its settings
     )
     return "" if excused else error

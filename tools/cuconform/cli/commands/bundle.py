@@ -13,7 +13,7 @@ from cuconform.cli import Flag
 from cuconform.console import terminal
 from cuconform.packing import parts, portable
 from cuconform.packing.contents import assemble
-from cuconform.support import files, outputs
+from cuconform.support import files, outputs, releases
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 
@@ -27,6 +27,7 @@ FLAGS = [
         "the nodes' CPU, with --portable (default: this machine's)",
         choices=portable.PLATFORMS,
     ),
+    Flag("--release NUMBER...", "take this release along, such as 595"),
 ]
 
 
@@ -47,6 +48,7 @@ def main(args: argparse.Namespace) -> int:
     machine = args.arch or platform.machine()
     if machine != platform.machine() and not args.portable:
         raise CannotJudge(f"a bundle for {machine} has to be built for it; add --portable")
+    taken = [releases.folder(number, machine) for number in args.release]
     source = (
         portable.built_for(machine, terminal.note)
         if args.portable
@@ -56,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
         for runtime in made.binaries.glob("client/libcudart-*.so"):
             if not runtime.stat().st_size:
                 terminal.note(f"{runtime} could not be fetched; delete it and build again")
-        needs = assemble(made, scratch / "cuconform")
+        needs = assemble(made, scratch / "cuconform", taken)
         outputs.BUNDLE.check(args.out)
         with files.replacing(args.out) as file:
             _pack(scratch / "cuconform", file)

@@ -40,8 +40,8 @@ EPILOG = "COMMAND is a program of yours to compare too, if you like, with its ar
 FLAGS = [
     Flag(
         "drivers DRIVER",
-        "system, reference, a library or a folder. The first is the baseline, "
-        "and runs without --preload",
+        "system, reference, a release such as 595, a library or a folder. The first is the "
+        "baseline, and runs without --preload",
         nargs="+",
     ),
     Flag("--cases PATH...", "a case or a folder (default: the suite)", Path, dest="paths"),
