@@ -76,8 +76,8 @@ def test_the_ptx_inside_cases_assembles(ptxas, tmp_path):
             ):
                 runner.send({"op": "describe", "case": str(path), "ptx": True})
                 event = runner.receive(120)
-                assert getattr(event, "ptx", None), f"{name}: {event}"
-                modules.update(dict.fromkeys(event.ptx, name))
+                assert isinstance(event, dict) and event["ptx"], f"{name}: {event}"
+                modules.update(dict.fromkeys(event["ptx"], name))
     assert modules
     problems = {
         name: f"{name}: {why}"

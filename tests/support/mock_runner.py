@@ -60,6 +60,9 @@ def describe(text):
         "programs": [{"axes": choice, "defines": choice} for choice in choices],
         "variants": [[program, row] for program in range(len(choices)) for row in rows],
         "isolated": isolated,
+        "narrowed": [],
+        "alike": {},
+        "files": [],
         "devices": 2 if "devices = 2" in text else 1,
     }
 

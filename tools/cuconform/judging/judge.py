@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from cuconform.checking.checks import Check, resolve
 from cuconform.checking.filecheck import FileCheck, Job, Mismatch
+from cuconform.judging.pipeline import Transcript
 from cuconform.judging.verdict import Judged, merge_patient, verdict, waived_answers
 from cuconform.runner.description import Description
 from cuconform.runner.hazards import STRIKES
@@ -17,14 +17,6 @@ from cuconform.runner.supervisor import Supervisor
 from cuconform.support.errors import CaseError
 
 LAST_PATIENCE = 2
-
-
-class Given(NamedTuple):
-    """A variant's outcome, and what selects and fills in its check lines."""
-
-    outcome: Outcome
-    prefixes: Sequence[str]
-    defines: Mapping[str, str]
 
 
 class Checker:
@@ -38,7 +30,7 @@ class Checker:
         self._jobs: list[Job] = []
         self._answers: list[Mismatch | None] = []
 
-    def judge(self, variants: Sequence[Given]) -> list[Judged]:
+    def judge(self, variants: Sequence[Transcript]) -> list[Judged]:
         numbers = [
             self._number(given) if self._counts(given.outcome) else None for given in variants
         ]
@@ -46,7 +38,7 @@ class Checker:
             answers = self._filecheck.check(self._path, fresh)
             self._answers += [answers[job] for job in fresh]
         judged = []
-        for (outcome, _, _), number in zip(variants, numbers):
+        for outcome, number in zip((given.outcome for given in variants), numbers):
             mismatch = None if number is None else self._answers[number]
             if outcome.reason and mismatch and mismatch.expected and mismatch.actual:
                 outcome = Outcome(outcome.event)
@@ -66,7 +58,7 @@ class Checker:
             event.mistake and event.lines and not event.patient and self._in_order
         )
 
-    def _number(self, given: Given) -> int:
+    def _number(self, given: Transcript) -> int:
         event = given.outcome.event
         answers = waived_answers(event) if event.undecided else ()
         prefixes, lines = frozenset(self._used.intersection(given.prefixes)), tuple(event.lines)
@@ -108,12 +100,9 @@ def run_variants(
     indices: Sequence[int],
     trace: bool,
 ) -> dict[int, Judged]:
-    def given(index: int, outcome: Outcome) -> Given:
-        program, row = case.variants[index]
-        return Given(outcome, case.prefixes[row], case.defines[program])
-
     outcomes = supervisor.run(case, indices, 0, trace)
-    results = dict(zip(outcomes, checker.judge([given(*each) for each in outcomes.items()])))
+    given = [Transcript.of(case, *each) for each in outcomes.items()]
+    results = dict(zip(outcomes, checker.judge(given)))
     fruitless = 0
     confirmed: Counter[tuple[int, str]] = Counter()
 
@@ -125,7 +114,7 @@ def run_variants(
             outcome = supervisor.run(case, [index], patience, trace)[index]
             if impatient:
                 outcome = merge_patient(judged.outcome, outcome, last=patience == LAST_PATIENCE)
-            [judged] = checker.judge([given(index, outcome)])
+            [judged] = checker.judge([Transcript.of(case, index, outcome)])
         return judged
 
     for index, first in results.items():

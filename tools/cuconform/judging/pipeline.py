@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cuconform.record import Axes
 from cuconform.record.schema import Misshapen, from_json, to_json
+from cuconform.runner.description import Description
 from cuconform.runner.outcome import Outcome
 from cuconform.runner.process import Launch
 from cuconform.support.errors import CannotJudge
@@ -40,11 +41,19 @@ class CheckCall:
 
 @dataclass
 class Transcript:
+    """A variant's outcome and place, and what selects and fills in its check lines."""
+
     outcome: Outcome = field(default_factory=Outcome)
     program: Axes = field(default_factory=dict)
     row: Axes = field(default_factory=dict)
     prefixes: list[str] = field(default_factory=list)
     defines: dict[str, str] = field(default_factory=dict)
+
+    @staticmethod
+    def of(case: Description, index: int, outcome: Outcome) -> Transcript:
+        program, row = case.variants[index]
+        axes = case.programs[program], case.matrix[row]
+        return Transcript(outcome, *axes, case.prefixes[row], case.defines[program])
 
     def __str__(self) -> str:
         event = self.outcome.event

@@ -21,7 +21,7 @@ from cuconform.checking.filecheck import Mismatch
 from cuconform.costs import reported
 from cuconform.judging import blame, results
 from cuconform.judging.bench import Bench
-from cuconform.judging.judge import Checker, Given
+from cuconform.judging.judge import Checker
 from cuconform.judging.pipeline import CheckCall, Transcript, read_transcripts
 from cuconform.judging.verdict import Judged
 from cuconform.record import FAILING, CaseResult, Symptom
@@ -228,13 +228,13 @@ class Script:
         transcripts = read_transcripts(call.text)
         for transcript in transcripts:
             event = transcript.outcome.event
+            transcript.prefixes += call.prefixes
             if any(re.fullmatch(r"measured [^:]+", check.pattern) for check in checks):
                 event.lines, numbers = reported.take_from(event.lines)
                 event.figures += numbers
             if call.observe:
                 _observe(event, call.observe)
-        given = [Given(t.outcome, call.prefixes + t.prefixes, t.defines) for t in transcripts]
-        judged = Checker(self._bench.filecheck, call.case, checks).judge(given)
+        judged = Checker(self._bench.filecheck, call.case, checks).judge(transcripts)
         censored = (_censored(each, self._censor) for each in judged)
         self._calls.append(list(zip(transcripts, censored)))
         return any(each.status in FAILING for each in judged)

@@ -64,9 +64,7 @@ def _run(args: argparse.Namespace) -> int:
             case, indices = case.paired(peers, indices)
         outcomes = supervisor.run(case, indices, PATIENCE, settings.trace)
     for index in indices:
-        program, row = case.variants[index]
-        axes = case.programs[program], case.matrix[row]
-        print(Transcript(outcomes[index], *axes, case.prefixes[row], case.defines[program]))
+        print(Transcript.of(case, index, outcomes[index]))
     return int(any(each.reason and each.reason.status in FAILING for each in outcomes.values()))
 
 

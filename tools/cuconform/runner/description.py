@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuconform.record import Axes, Narrowed
-from cuconform.runner.events import Described, Invalid
+from cuconform.runner.events import Invalid
 from cuconform.runner.process import Runner
 from cuconform.support.errors import CannotJudge, CaseError
 
@@ -90,19 +90,19 @@ def describe(runner: Runner, path: Path) -> Description:
         raise CannotJudge(f"{path}: the path is not UTF-8; rename it") from error
     if isinstance(event, Invalid):
         raise invalid_case(event)
-    assert isinstance(event, Described)
-    used = sorted({row for _, row in event.variants})
-    renumbered = {row: number for number, row in enumerate(used)}
+    assert isinstance(event, dict)
+    variants = event.get("variants", [])
+    used = {row: number for number, row in enumerate(sorted({row for _, row in variants}))}
     return Description(
         path,
-        [event.matrix[row].axes for row in used],
-        [event.matrix[row].prefixes for row in used],
-        [program.axes for program in event.programs],
-        [program.defines for program in event.programs],
-        [(program, renumbered[row]) for program, row in event.variants],
-        event.narrowed,
-        event.isolated,
-        [Path(file) for file in event.files],
-        event.devices,
-        event.alike,
+        [event["matrix"][row]["axes"] for row in used],
+        [event["matrix"][row]["prefixes"] for row in used],
+        [program["axes"] for program in event["programs"]],
+        [program["defines"] for program in event["programs"]],
+        [(program, used[row]) for program, row in variants],
+        [Narrowed(**each) for each in event["narrowed"]],
+        event["isolated"],
+        list(map(Path, event["files"])),
+        event["devices"],
+        event["alike"],
     )

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
 import platform
 import re
 import subprocess
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from cuconform.options import PTXAS, Target
@@ -187,14 +189,9 @@ def unstarted(path: str, target: Target) -> Driver:
 
 
 def file_hash(path: str) -> str:
-    digest = hashlib.sha256()
-    try:
-        with Path(path).open("rb") as file:
-            while block := file.read(1 << 22):
-                digest.update(block)
-    except OSError:
-        return ""
-    return digest.hexdigest()
+    with suppress(OSError, ValueError), Path(path).open("rb") as file:
+        return hashlib.sha256(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)).hexdigest()
+    return ""
 
 
 def this_host() -> Host:

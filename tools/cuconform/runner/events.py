@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Optional, Union
 
-from cuconform.record import Arguments, Axes, Figure, Gpu, Narrowed
+from cuconform.record import Arguments, Figure, Gpu
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support.errors import CannotJudge
 
@@ -32,31 +32,6 @@ class CannotStart(CannotJudge):
     def __init__(self, event: Unusable, printed: str) -> None:
         super().__init__(event.message + (f". It printed: {printed}" if printed else ""))
         self.event, self.printed = event, printed
-
-
-@dataclass
-class Row:
-    axes: Axes
-    prefixes: list[str]
-
-
-@dataclass
-class Program:
-    axes: Axes = field(default_factory=dict)
-    defines: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass
-class Described:
-    matrix: list[Row]
-    programs: list[Program]
-    variants: list[Any] = field(default_factory=list)  # pairs of a program and a row
-    narrowed: list[Narrowed] = field(default_factory=list)
-    alike: dict[str, dict[str, str]] = field(default_factory=dict)
-    isolated: bool = False
-    devices: int = 1
-    files: list[str] = field(default_factory=list)
-    ptx: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -146,11 +121,11 @@ class Done:
     pass
 
 
-Event = Union[Invalid, Unusable, Described, Identity, Variant, Exported, Done]
-_KINDS: dict[str, type[Event]] = {
+Event = Union[Invalid, Unusable, Identity, Variant, Exported, Done, dict[str, Any]]
+_KINDS: dict[str, Any] = {
     "invalid": Invalid,
     "unusable": Unusable,
-    "description": Described,
+    "description": Any,  # description.py gives it its type
     "driver": Identity,
     "variant": Variant,
     "program": Exported,

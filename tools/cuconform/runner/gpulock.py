@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import itertools
 import os
 import re
 import threading
@@ -37,14 +38,12 @@ def holding(uuid: str, stop: threading.Event, notify: Callable[[str], None]) -> 
             "set CUCONFORM_LOCK_DIR to a folder that every user of the GPU can write"
         ) from error
     try:
-        told = False
-        while True:
+        for tries in itertools.count():
             with suppress(BlockingIOError):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
-            if not told:
+            if not tries:
                 notify(f"waiting for another run to finish with {uuid}")
-                told = True
             time.sleep(0.05)
             if stop.is_set():
                 raise Stopped

@@ -1,4 +1,4 @@
-"""Remembers which driver calls kill the runner, so that a broken driver costs little time.
+"""Remembers which calls and axis values kill the runner, so that a broken driver costs little time.
 
 After three deaths in a symbol, each label that died is avoided for the rest of the case. The
 next case may try again, since a crash can depend on a case's data. Once three cases in a row
@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from cuconform.record import Axes
 from cuconform.runner.process import Died
 
 STRIKES = 3
@@ -24,6 +25,7 @@ GIVE_UP_SECONDS = 60.0
 # matrix before variants like the spoilt ones are skipped.
 SPOILT_SECONDS = 20.0
 SPOILT_RUNNERS = 24
+Values = frozenset[tuple[str, str]]
 
 
 @dataclass
@@ -128,3 +130,32 @@ class Hazards:
             elif settled or (symbol.deaths >= STRIKES and case in symbol.cases):
                 avoid.update(symbol.labels)
         return avoid
+
+
+class Pattern:
+    """The axis values that a case's latest spoilt variants share, and no healthy one has.
+
+    They spare restarts when no function can be blamed.
+    """
+
+    def __init__(self) -> None:
+        self._healthy: list[Values] = []
+        self._shared: Values | None = None
+        self._size = 0
+        self.spoilt = 0
+
+    def note_healthy(self, axes: Axes) -> None:
+        self._healthy.append(frozenset(axes.items()))
+
+    def note_spoilt(self, axes: Axes) -> None:
+        values = frozenset(axes.items())
+        self.spoilt += 1
+        if self._shared is None or any(self._shared & values <= each for each in self._healthy):
+            self._shared, self._size = values, 1
+        else:
+            self._shared, self._size = self._shared & values, self._size + 1
+
+    def covers(self, axes: Axes) -> bool:
+        if self._shared is None or self._size < STRIKES:
+            return False
+        return self._shared <= axes.items()

@@ -13,10 +13,9 @@ from pathlib import Path
 from cuconform.record import FAILING
 from cuconform.runner.description import Description, invalid_case
 from cuconform.runner.events import CannotStart, Identity, Invalid, Unusable, Variant
-from cuconform.runner.hazards import STRIKES, Hazards
+from cuconform.runner.hazards import STRIKES, Hazards, Pattern
 from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared
 from cuconform.runner.process import Died, Launch, Runner
-from cuconform.runner.sticky import Pattern
 from cuconform.support.errors import CannotJudge, Stopped
 
 # Seconds, before --timeout-scale.
