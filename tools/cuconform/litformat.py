@@ -29,9 +29,15 @@ from cuconform.support import inherited, litshim, messages
 from cuconform.support.errors import CannotJudge, Stopped, printable, suggest
 from cuconform.support.scratch import scratch_folder
 
-_SWITCH = {None: None, "": True, "1": True, "true": True, "0": False, "false": False}
-# For each -D parameter that takes a value, the option that it sets and how that is read.
-_VALUES: dict[str, tuple[str, Callable[[str], Any]]] = {
+
+def _switch(text: str) -> bool:
+    if text not in ("", "1", "true", "0", "false"):
+        raise ValueError(f"it is 0 or 1, and not '{text}'")
+    return text not in ("0", "false")
+
+
+# For each -D parameter, the option that it sets and how that is read.
+_PARAMETERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "driver": ("driver", str),
     "device": ("device", str),
     "peer": ("peers", lambda text: text.split(",")),
@@ -40,8 +46,9 @@ _VALUES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "personality": ("personality", str),
     "seed": ("seed", int),
     "timeout-scale": ("timeout_scale", timeout_scale),
+    "gpu-faults": ("gpu_faults", _switch),
+    "allow-inconclusive": ("tolerant", _switch),
 }
-_PARAMETERS = (*_VALUES, "gpu-faults", "allow-inconclusive")
 
 
 class CaseFormat(litshim.FileBasedTest):  # type: ignore[misc]
@@ -69,25 +76,16 @@ def _note(message: str) -> None:
     print(f"cuconform: {printable(message)}", file=sys.stderr)
 
 
-def _switch(parameters: dict[str, str], name: str) -> bool | None:
-    if (value := parameters.get(name)) not in _SWITCH:
-        raise CannotJudge(f"-D{name} is 0 or 1, and not '{value}'")
-    return _SWITCH[value]
-
-
-def _options(parameters: dict[str, str]) -> RunOptions:
-    options = RunOptions(gpu_faults=_switch(parameters, "gpu-faults"), keep_transcripts=True)
+def _settings(parameters: dict[str, str]) -> Iterator[tuple[str, Any]]:
     for name, text in parameters.items():
         if name not in _PARAMETERS:
             hint = suggest(name, _PARAMETERS) or f"; the parameters are {', '.join(_PARAMETERS)}"
             raise CannotJudge(f"unknown parameter -D{name}{hint}")
-        if name in _VALUES:
-            option, read = _VALUES[name]
-            try:
-                setattr(options, option, read(text))
-            except ValueError as error:
-                raise CannotJudge(f"bad -D{name}: {error}") from error
-    return options
+        option, read = _PARAMETERS[name]
+        try:
+            yield option, read(text)
+        except ValueError as error:
+            raise CannotJudge(f"bad -D{name}: {error}") from error
 
 
 class _Server:
@@ -101,11 +99,12 @@ class _Server:
         atexit.register(self._close)  # after tempfile's own hook, and so run before it
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupted)
-        self._tolerant = _switch(lit_config.params, "allow-inconclusive")
+        settings = dict(_settings(lit_config.params))
+        self._tolerant = settings.pop("tolerant", False)
         self._lit_config, self._counting = lit_config, threading.Lock()
         self._any_ran: bool | None = None
         self._loader = held.enter_context(closing(Loader(self.scratch, self._stop)))
-        session = Session(_options(lit_config.params), self.scratch, self._stop)
+        session = Session(RunOptions(keep_transcripts=True, **settings), self.scratch, self._stop)
         self._session = held.enter_context(closing(session))
         driver, gpu = session.identify()
         session.take_gpu(_note)

@@ -57,14 +57,10 @@ def _read_case(path: Path) -> str:
     """Refuses what the runner, which reads the same file, could not read."""
     reading.require_regular(path)
     data = reading.read_bytes(path, _MOST_BYTES)
-    if reading.is_compressed(data):
-        raise CaseError(path, 1, 1, "it is compressed; unpack it")
-    encoding = reading.encoding_of(data)
-    if not encoding.startswith("utf-8") or b"\0" in data:
-        what = "holds NUL bytes, as UTF-16 does" if "8" in encoding else f"is {encoding.upper()}"
-        raise CaseError(path, 1, 1, f"it {what}; save it as UTF-8 text")
+    if b"\0" in data:
+        raise CaseError(path, 1, 1, "it is compressed, UTF-16 or binary; save it as UTF-8 text")
     try:
-        return reading.with_line_feeds(data.decode(encoding))
+        return reading.with_line_feeds(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise CaseError(path, line, 1, "a case is UTF-8 text, and this is not") from error

@@ -1,35 +1,4 @@
 """The record of one run on one GPU: its model, writer and reader. See docs/record-format.md."""
 
-from cuconform.record.model import (
-    ABSENT,
-    FAILING,
-    LETTER,
-    STATUS_OF_LETTER,
-    STATUSES,
-    Arguments,
-    Axes,
-    CaseResult,
-    Clause,
-    Driver,
-    Field,
-    Figure,
-    Finding,
-    Gpu,
-    Host,
-    Narrowed,
-    Observation,
-    Observed,
-    Record,
-    Repeat,
-    Rule,
-    Sample,
-    Settings,
-    Summary,
-    Symptom,
-    api_version,
-    area_of,
-    function_of,
-    gravest,
-    summarize,
-)
+from cuconform.record.model import *
 from cuconform.record.storage import FORMAT, Decoder, dumps, read, write

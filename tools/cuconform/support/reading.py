@@ -96,26 +96,17 @@ def read_bytes(path: Path, most: int) -> bytes:
         raise CannotJudge(f"{path}: cannot read it: {error.strerror}") from error
 
 
-def is_compressed(data: bytes) -> bool:
-    return data.startswith(tuple(_COMPRESSIONS))
-
-
-def encoding_of(data: bytes) -> str:
-    """By a byte-order mark, or by where the zero bytes of the first characters lie."""
-    return json.detect_encoding(data)
-
-
 def read_text(path: Path, errors: str = "strict", most: int = 0) -> str:
     """Goes by the contents, never by the name. Raises ValueError if it is no text."""
     most = most or MOST_BYTES
     data = _within(path, _unpacked(path, read_bytes(path, most), most + 1), most)
-    return data.decode(encoding_of(data), errors)
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def opening(path: Path) -> str:
     """The first few words of a file, for telling what it is."""
     data = _unpacked(path, _stored(path, MIB), 256)[:256]
-    return data.decode(encoding_of(data), "replace")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def with_line_feeds(text: str) -> str:
