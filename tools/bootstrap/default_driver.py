@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-from contextlib import suppress
 from pathlib import Path
 
+from cuconform.runner import machine
+
 _TRACES = ("dev/nvidia*", "proc/driver/nvidia*", "usr/lib*/libcuda.so.*", "usr/lib/*/libcuda.so.*")
-_NVIDIA_VENDOR = "0x10de"
-_DISPLAY_CLASS = "0x03"
 
 
 def has_library() -> bool:
@@ -27,12 +26,7 @@ def has_library() -> bool:
 
 
 def has_traces(root: Path) -> bool:
-    for device in root.glob("sys/bus/pci/devices/*"):
-        with suppress(OSError):
-            vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
-            if vendor.startswith(_NVIDIA_VENDOR) and kind.startswith(_DISPLAY_CLASS):
-                return True
-    return any(any(root.glob(pattern)) for pattern in _TRACES)
+    return bool(machine.owners(root)) or any(any(root.glob(pattern)) for pattern in _TRACES)
 
 
 if __name__ == "__main__":

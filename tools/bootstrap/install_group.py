@@ -1,15 +1,12 @@
 """Installs the project's dependencies and one of its dependency groups, without the project.
 
-Usage: install_group.py GROUP.
+Usage: install_group.py GROUP. The group `build` comes with any other.
 """
-
-from __future__ import annotations
 
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
-
-PYPROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 
 
 def pip_install(*requirements: str) -> None:
@@ -20,20 +17,9 @@ def pip_install(*requirements: str) -> None:
         sys.exit(2)
 
 
-def requirements_of(group: str) -> list[str]:
-    pip_install("tomli")
-    import tomli
-
-    project = tomli.loads(PYPROJECT.read_text(encoding="utf-8"))
-    wanted: list[str] = project["project"]["dependencies"]
-    entries = list(project["dependency-groups"][group])
-    while entries:
-        if isinstance(entry := entries.pop(0), str):
-            wanted.append(entry)
-        else:
-            entries += project["dependency-groups"][entry["include-group"]]
-    return wanted
-
-
-if __name__ == "__main__":
-    pip_install(*requirements_of(sys.argv[1]))
+pip_install("tomli")
+text = (Path(__file__).resolve().parents[2] / "pyproject.toml").read_text(encoding="utf-8")
+project = import_module("tomli").loads(text)
+groups = project["dependency-groups"]
+wanted = [*project["project"]["dependencies"], *groups["build"], *groups[sys.argv[1]]]
+pip_install(*dict.fromkeys(each for each in wanted if isinstance(each, str)))

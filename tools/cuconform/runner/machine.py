@@ -32,11 +32,11 @@ def module_version() -> str:
     return version[0] if version else ""
 
 
-def _owners() -> list[str]:
+def owners(root: Path) -> list[str]:
     """For each of NVIDIA's GPUs on the bus, the kernel's driver that has it, if any."""
     return [
         (device / "driver").resolve().name if (device / "driver").exists() else ""
-        for device in ROOT.glob("sys/bus/pci/devices/*")
+        for device in root.glob("sys/bus/pci/devices/*")
         if _read(device / "vendor") == "0x10de" and _read(device / "class")[:4] == "0x03"
     ]
 
@@ -70,11 +70,11 @@ def gpus_due(found: int, environment: Mapping[str, str]) -> int:
     if VISIBLE in environment:
         return found
     if not module_version():  # those that are set aside for virtual machines are not due
-        return found or sum(owner in ("", "nouveau") for owner in _owners())
+        return found or sum(owner in ("", "nouveau") for owner in owners(ROOT))
     nodes = list(ROOT.glob("dev/nvidia[0-9]*"))
     if len(nodes) <= found:
         return found
-    due = min(_owners().count("nvidia"), sum(map(_is_ours, nodes)))
+    due = min(owners(ROOT).count("nvidia"), sum(map(_is_ours, nodes)))
     # A GPU in MIG mode gives no device until it has a slice, and then hides the others.
     return due if due > found and not _has_slices(environment) else found
 
@@ -94,4 +94,4 @@ def observations(driver: Driver, code: str) -> Iterator[str]:
     needed = ("nvidiactl", "nvidia-uvm", "nvidia[0-9]*")
     if missing := [f"/dev/{name}" for name in needed if not any(ROOT.glob(f"dev/{name}"))]:
         yield f"these device nodes are missing: {', '.join(missing)}"
-    yield f"GPUs on the PCI bus: {len(_owners())}"
+    yield f"GPUs on the PCI bus: {len(owners(ROOT))}"
