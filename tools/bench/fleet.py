@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times `cuconform fleet`, `diff` and `report` on a made-up fleet of full-size records.
 
-    tools/bench/fleet.py RECORD [--records 4000] [--parsers] [--page FILE]
+    PYTHONPATH=tools python3 tools/bench/fleet.py RECORD [--records 4000] [--parsers] [--page FILE]
 
 RECORD's cases are repeated up to 250 cases and 40,000 variants. Each copy of the record has its
 own host, UUID, timings and racy observations, and one in fifty has a failure of its own.
@@ -15,12 +15,14 @@ import json
 import os
 import random
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 from typing import Any
+
+from cuconform.upgrade import folders
 
 CASES, VARIANTS, GPUS_IN_NODE, ODD_ONE_IN = 250, 40_000, 8, 50
 
@@ -62,12 +64,9 @@ def write_fleet(seed: Path, folder: Path, count: int) -> None:
 
 
 def measure(*words: str) -> None:
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parent.parent)}
     began = time.monotonic()
     command = [sys.executable, "-m", "cuconform", *words]
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
+    with Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as process:
         assert process.stdout
         verdict = process.stdout.read().splitlines()[-1]
         usage = os.wait4(process.pid, 0)[2]
@@ -80,9 +79,6 @@ def measure(*words: str) -> None:
 
 def compare_parsers(folder: Path) -> None:
     """What the shortcut for repeated text saves over handing each record to `json` whole."""
-    sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-    from cuconform.upgrade import folders
-
     for name in ("with the shortcut", "with json alone"):
         began = time.process_time()
         folders.read_folder(folder)

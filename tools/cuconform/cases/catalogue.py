@@ -11,8 +11,7 @@ from typing import Any
 
 import tomli
 
-from cuconform.record import CaseResult, Rule
-from cuconform.record.model import LEVELS
+from cuconform.record import LEVELS, CaseResult, Rule
 from cuconform.record.schema import Misshapen, from_json
 from cuconform.support import layout, reading
 from cuconform.support.errors import CannotJudge

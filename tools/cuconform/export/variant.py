@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Mapping
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Callable, NamedTuple
 from uuid import uuid4
@@ -16,8 +16,8 @@ from cuconform.cases.loader import Case, Loader, require_cases
 from cuconform.checking.checks import Check, resolve
 from cuconform.export import expectations, helpers, source
 from cuconform.options import RunOptions
-from cuconform.record import Axes, Finding, Record
-from cuconform.record.model import function_of
+from cuconform.record import Axes, Finding, Record, function_of
+from cuconform.record.axes import format_axes
 from cuconform.runner import drivers, events, gpulock
 from cuconform.runner.description import PEER
 from cuconform.runner.process import Died, Launch, Runner
@@ -29,10 +29,9 @@ Notify = Callable[[str], None]
 _MOST_QUOTED = 3  # rules
 
 
-@dataclass
-class Chosen:
+class Chosen(NamedTuple):
     case: Case
-    index: int
+    variant: int
     axes: Axes
     defines: Mapping[str, str]
     checks: tuple[Check, ...]
@@ -50,8 +49,7 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
     names = require_cases(options.paths, notify)
     if len(names) != 1:
         raise CannotJudge(f"export takes one case, and {options.paths[0]} holds {len(names)}")
-    with closing(Loader(scratch)) as loader:
-        case = loader.load(*next(iter(names.items())))
+    [case] = Loader(scratch).load_all(names)
     if not case.description or not case.directives.stock:
         raise CannotJudge(f"{case.name} cannot be exported: it has RUN lines of its own")
     record = suite.run_suite(options)
@@ -78,12 +76,7 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
     launch, stop = drivers.launch_for(options, scratch), threading.Event()
     on_reference = options.driver == "reference" or chosen.record.driver.reference
     log = str(scratch / f"{uuid4()}.log")
-    request: dict[str, object] = {
-        "op": "run",
-        "case": str(chosen.case.path),
-        "variants": [chosen.index],
-        "log": log,
-    }
+    request: dict[str, object] = {"op": "run", "case": str(chosen.case.path), "log": log}
     if chosen.case.needs_two_devices:
         driver = replace(chosen.record.driver, reference=on_reference)
         launch.environment.update(drivers.variables_for_pairs(launch, driver))
@@ -91,7 +84,7 @@ def _log(chosen: Chosen, options: RunOptions, scratch: Path, notify: Notify) -> 
         request["peer"] = 1 if options.driver == "reference" else int(peer)
     lock = nullcontext() if on_reference else gpulock.holding(chosen.record.gpu.uuid, stop, notify)
     with lock, Runner(launch, scratch, stop) as runner:
-        runner.send(request)
+        runner.send({**request, "variants": [chosen.variant]})
         try:
             event = runner.receive(120 * options.timeout_scale)
         except Died as death:
@@ -157,19 +150,15 @@ def _about(chosen: Chosen) -> list[str]:
     lines += [f"Rule {name} ({r.level}): {r.text} [{r.source}]" for name, r in rules[:quoted]]
     if others := [f"{name} [{rule.source}]" for name, rule in rules[quoted:]]:
         lines.append(f"It also rests on {', '.join(others)}.")
-    where = (
-        "the CPU reference driver"
-        if record.driver.reference
-        else f"{record.gpu.name}, driver {record.driver.version or record.driver.path}"
-    )
+    where = f"{record.gpu.name}, driver {record.driver.version or record.driver.path}"
+    where = "the CPU reference driver" if record.driver.reference else where
     if failure and failure.expected:
         lines.append(f"Expected: {failure.expected}. Actual, on {where}: {failure.actual}")
     elif failure:
         lines.append(f"Expected: success. Actual, on {where}: {failure.message or failure.cause}")
     else:
         lines.append(f"Expected: what each check below states. Actual, on {where}: the same.")
-    variant = " ".join(f"{axis}={value}" for axis, value in chosen.axes.items())
-    return [*lines, f"From cuconform's {chosen.case.name}, with {variant}."]
+    return [*lines, f"From cuconform's {chosen.case.name}, with {format_axes(chosen.axes)}."]
 
 
 def _statements(chosen: Chosen) -> dict[int, str]:

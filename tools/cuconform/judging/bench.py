@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,9 +23,9 @@ class Bench:
     only: dict[str, list[str]]
     one_variant: bool
     trace: bool
-    compilers: threading.Semaphore = field(
-        default_factory=lambda: threading.Semaphore(MOST_COMPILERS)
-    )
+
+    def __post_init__(self) -> None:
+        self.compilers = threading.Semaphore(MOST_COMPILERS)
 
     @cached_property
     def settings(self) -> RunSettings:
@@ -44,7 +44,5 @@ class Bench:
     @cached_property
     def programs(self) -> programs.Programs:
         """It may start the driver, so the caller has the supervisor's turn."""
-        devices = self.devices
-        return programs.prepare(
-            devices.supervisor.launch, devices.driver, self.scratch, devices.stop
-        )
+        launch = self.devices.supervisor.launch
+        return programs.prepare(launch, self.devices.driver, self.scratch, self.devices.stop)

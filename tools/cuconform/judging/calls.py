@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from cuconform.judging.verdict import Judged
-from cuconform.record import FAILING, CaseResult, Finding, function_of
+from cuconform.record import CaseResult, Finding, function_of
 from cuconform.record.axes import parse_cells
 
 _MOST_FINDINGS = 4
@@ -38,8 +38,7 @@ def note_calls(
     """`alone` gives the symbols that a cell calls, or None if that is not worth the time."""
     every = _names(name for judged in cells.values() for name in judged.event.first_calls)
     passed = [cell for cell, judged in cells.items() if judged.status == "pass"]
-    failures = [finding for finding in result.findings if finding.status in FAILING]
-    if not failures:
+    if not (failures := result.failures):
         result.passing_calls = sorted(every) if passed else []
         return
 

@@ -95,6 +95,5 @@ class Devices:
             found = {result.axes(cell).get(PEER) for cell in parse_cells(finding.cells)}
             pairs = [f"{self.gpu.ordinal} and {peer}" for peer in sorted(filter(None, found))]
             if pairs and finding.status in FAILING:
-                finding.message = (
-                    f"{finding.message or finding.cause}, on devices {'; '.join(pairs)}"
-                )
+                said = finding.message or finding.cause
+                finding.message = f"{said}, on devices {'; '.join(pairs)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from cuconform.console.display import STYLES, Line
@@ -18,15 +17,11 @@ class Row(NamedTuple):
     sought: bool
 
 
-@dataclass
-class Histogram:
+class Histogram(NamedTuple):
     instances: int
     seconds: float
     rows: list[Row]
-
-    @property
-    def sought(self) -> int:
-        return sum(row.times for row in self.rows if row.sought)
+    sought: int
 
 
 def _observed(result: CaseResult, name: str) -> str:
@@ -42,7 +37,7 @@ def histogram_of(result: CaseResult) -> Histogram | None:
         outcome, _, count = entry.rpartition(": ")
         rows.append(Row(outcome, int(count.split()[0]), count.endswith(" sought")))
     instances, _, _, seconds, _ = heading.split()
-    return Histogram(int(instances), float(seconds), rows)
+    return Histogram(int(instances), float(seconds), rows, sum(r.times for r in rows if r.sought))
 
 
 def describe(test: Litmus, result: CaseResult) -> list[Line]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from cuconform.litmus import model
 from cuconform.litmus.instructions import read_instruction
 from cuconform.litmus.model import Instruction, Litmus, Thread
-from cuconform.litmus.reading import read_text
 from cuconform.litmus.tokens import NUMBER, REGISTER, Token, Tokens
-from cuconform.support.errors import plural, suggest
+from cuconform.support import reading
+from cuconform.support.errors import CaseError, plural, suggest
 
 _CLAUSES = ("exists", "~", "forall", "locations", "filter", "")
 _THREAD = r"P?[0-9]{1,6}"
@@ -197,6 +197,13 @@ class _Parser(Tokens):
 
 def parse(path: Path, text: str) -> Litmus:
     return _Parser(path, text).test()
+
+
+def read_text(path: Path) -> str:
+    # Stray bytes do no harm in a comment, and anywhere else they are reported in their place.
+    if "\0" in (text := reading.read_text(path, "replace", reading.MIB)):
+        raise CaseError(path, 1, 1, "this is not a text file")
+    return reading.with_line_feeds(text)
 
 
 def read(path: Path) -> Litmus:

@@ -6,7 +6,7 @@ import csv
 from pathlib import Path
 
 from cuconform.litmus.model import VERDICTS
-from cuconform.litmus.reading import read_text
+from cuconform.litmus.parser import read_text
 from cuconform.support.errors import CaseError, suggest
 
 

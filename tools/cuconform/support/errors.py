@@ -48,13 +48,9 @@ def refuse(problems: list[str], where: str) -> None:
 
 def printable(text: str) -> str:
     """Escapes control characters, so that a driver's text cannot steer a terminal."""
-    return _CONTROL.sub(lambda found: _escaped(ord(found[0])), text)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
     """Printable, and unable to forge a line of its own."""
     return printable(text).replace("\n", "\\n")
-
-
-def _escaped(code: int) -> str:
-    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"

@@ -82,8 +82,12 @@ class _SharingDecoder(record.Decoder):
         self._matrices: list[list[Axes]] = []
         self._recent: dict[object, list[tuple[Any, list[Axes], CaseResult]]] = {}
         self._distinct: dict[object, CaseResult] = {}
-        self._surfaces: list[tuple[list[str], list[str], dict[str, int]]] = []
-        self._grids: list[tuple[list[Axes], list[Axes]]] = []
+        self._parts: list[Any] = []
+
+    def _first_like(self, part: Any) -> Any:
+        if part not in self._parts:
+            self._parts.append(part)
+        return self._parts[self._parts.index(part)]
 
     def parse(self, text: str) -> Any:
         """Parses the text of a case once for all records, which more than halves the time."""
@@ -107,12 +111,8 @@ class _SharingDecoder(record.Decoder):
         driver = run.driver
         driver.served_by = {}
         driver.libraries = [path for path in driver.libraries if "/libcuda.so." in path]
-        if (
-            surface := (driver.exports, driver.nvml_exports, driver.revisions)
-        ) not in self._surfaces:
-            self._surfaces.append(surface)
-        shared = self._surfaces[self._surfaces.index(surface)]
-        driver.exports, driver.nvml_exports, driver.revisions = shared
+        surface = driver.exports, driver.nvml_exports, driver.revisions
+        driver.exports, driver.nvml_exports, driver.revisions = self._first_like(surface)
         self._driver = run.driver
         return run, self._matrices
 
@@ -136,9 +136,7 @@ class _SharingDecoder(record.Decoder):
     def _share(self, case: CaseResult) -> CaseResult:
         # A failure is shown with its own peers.
         programs = case.programs if case.status in FAILING else comparable_programs(case)
-        if (programs, case.matrix) not in self._grids:
-            self._grids.append((programs, case.matrix))
-        grid = self._grids[self._grids.index((programs, case.matrix))]
+        grid = self._first_like((programs, case.matrix))
         observed = sorted(
             (each.name, seen.value, seen.cells)
             for each in case.observations

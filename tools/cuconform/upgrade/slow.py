@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from cuconform.costs import records, verdict
-from cuconform.record import Figure
-from cuconform.record.model import ALONE, BUSY
+from cuconform.record import ALONE, BUSY, Figure
 from cuconform.upgrade import costs, survey
 from cuconform.upgrade.folders import Member
 from cuconform.upgrade.survey import Note

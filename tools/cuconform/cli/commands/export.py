@@ -9,6 +9,7 @@ from cuconform.cli import Flag, flags
 from cuconform.console import terminal
 from cuconform.export.variant import export
 from cuconform.options import axis_value
+from cuconform.record.axes import format_axes
 from cuconform.support import outputs
 from cuconform.support.errors import printable
 
@@ -31,11 +32,6 @@ def main(args: argparse.Namespace) -> int:
     options.peers = options.peers or options.only.get("peer", [])
     text, chosen = export(options, terminal.note)
     outputs.PROGRAM.write(args.out, text)
-    variant = " ".join(f"{axis}={value}" for axis, value in chosen.axes.items())
-    outcome = "fails" if chosen.failure else "passes"
-    print(
-        printable(
-            f"wrote {args.out}, {len(text.splitlines())} lines: {variant}, which {outcome} here"
-        )
-    )
+    outcome = f"{format_axes(chosen.axes)}, which {'fails' if chosen.failure else 'passes'} here"
+    print(printable(f"wrote {args.out}, {len(text.splitlines())} lines: {outcome}"))
     return 0

@@ -38,19 +38,16 @@ FLAGS = [
 ]
 
 
-def _litmus_files(folder: Path) -> list[Path]:
-    found = []
-    for path in reading.files_under(folder):
-        if reading.has_suffix(path.name.lower().removesuffix(".txt"), ".litmus"):
-            reading.require_regular(path)
-            found.append(path)
-    return found
+def _is_litmus(path: Path) -> bool:
+    if named := reading.has_suffix(path.name.lower().removesuffix(".txt"), ".litmus"):
+        reading.require_regular(path)
+    return named
 
 
 def _read_tests(given: list[Path]) -> list[Litmus]:
     paths: dict[Path, Path] = {}
     for path in given:
-        found = _litmus_files(path) if path.is_dir() else [path]
+        found = list(filter(_is_litmus, reading.files_under(path))) if path.is_dir() else [path]
         if not found:
             raise CannotJudge(f"there is no .litmus file in {path}")
         for file in found:
