@@ -17,8 +17,8 @@
 
 #include <array>
 #include <cstddef>
-#include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "api/arities.def"
 
@@ -42,6 +42,10 @@ struct Function {
   int version;
   const char* twin;  // the exported per-thread symbol, or null
   int twin_version;
+
+  [[nodiscard]] const char* symbol_for(bool per_thread) const {
+    return per_thread && twin != nullptr ? twin : symbol;
+  }
 };
 
 inline constexpr std::array<Function, function_count> functions{{
@@ -53,6 +57,12 @@ inline constexpr std::array<Function, function_count> functions{{
 }};
 
 constexpr const Function& function(Id id) { return functions[static_cast<std::size_t>(id)]; }
+
+inline std::vector<Id> every_function() {
+  std::vector<Id> all;
+  for (std::size_t row = 0; row < function_count; ++row) all.push_back(static_cast<Id>(row));
+  return all;
+}
 
 template <class Pointer>
 struct Parameters;

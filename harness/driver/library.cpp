@@ -12,10 +12,6 @@ namespace {
 
 constexpr int oldest_version = 12000;
 
-bool uses_twin(const api::Function& function, Family family) {
-  return family == Family::PerThread && function.twin != nullptr;
-}
-
 }  // namespace
 
 Library::Library(const std::string& name, bool linked) {
@@ -69,7 +65,7 @@ void* Library::resolve(api::Id id, Family family, Lookup lookup) const {
   const char* symbol = symbol_of(id, family);
   require_version(symbol, function.version);
   // That of the type which it is called through: a later one could select another signature.
-  const int version = uses_twin(function, family) ? function.twin_version : function.version;
+  const int version = symbol != function.symbol ? function.twin_version : function.version;
   void* found =
       lookup == Lookup::Dlsym ? exported(symbol) : look_up(function.base, version, family);
   if (found == nullptr) {
@@ -110,11 +106,6 @@ const char* Library::last_lack() const {
   } catch (const std::runtime_error&) {
     return nullptr;  // a wrapper has broken the lookup, so NOT_SUPPORTED stands
   }
-}
-
-const char* symbol_of(api::Id id, Family family) {
-  const api::Function& function = api::function(id);
-  return uses_twin(function, family) ? function.twin : function.symbol;
 }
 
 std::string library_holding(void* address) {

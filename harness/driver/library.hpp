@@ -53,7 +53,9 @@ class Library {
   mutable std::array<std::atomic<void*>, api::function_count * 4> resolved_{};
 };
 
-const char* symbol_of(api::Id id, Family family);
+inline const char* symbol_of(api::Id id, Family family) {
+  return api::function(id).symbol_for(family == Family::PerThread);
+}
 
 // The path of the shared library that holds `address`, and those of all that are loaded.
 std::string library_holding(void* address);

@@ -1,7 +1,6 @@
 // Faults in pools, virtual memory, managed memory and what is known of a pointer.
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "faults/fault.hpp"
@@ -11,10 +10,8 @@ namespace {
 
 // A free that has not been reached is put off, and meanwhile its block goes to any other stream.
 CUresult reuse_blocks_early(Call& call) {
-  static std::mutex mutex;
   static auto& sizes = *new std::map<CUdeviceptr, std::size_t>;
-  static auto& freed = *new std::map<CUdeviceptr, CUstream>;
-  const std::lock_guard lock(mutex);
+  auto [freed, lock] = locked<std::map<CUdeviceptr, CUstream>>();
   if (call.id == Id::StreamSynchronize) {
     for (const auto& [address, stream] : std::exchange(freed, {})) {
       real<Id::MemFreeAsync>(address, stream);
@@ -39,10 +36,7 @@ CUresult reuse_blocks_early(Call& call) {
   return outcome;
 }
 
-CUresult free_at_once(Call& call) {
-  const bool pending = !is_capturing(call.stream()) && is_busy(call.stream());
-  return pending && strike() ? real<Id::MemFree_v2>(call.words[0]) : call.forward();
-}
+CUresult free_at_once(Call& call) { return real<Id::MemFree_v2>(call.words[0]); }
 
 // A destroyed pool is kept, and is the next to be created, with all that was set on it.
 CUresult recycle_pools(Call& call) {
@@ -142,7 +136,6 @@ bool widen_to_allocation(Call& call) {
 }
 
 CUresult discard_at_once(Call& call) {
-  if (!is_busy(call.stream()) || !strike()) return call.forward();
   for (std::size_t index = 0; index < call.words[2]; ++index) {
     std::memset(call.get<void**>(0)[index], 0, call.get<std::size_t*>(1)[index]);
   }
@@ -155,16 +148,14 @@ void start_range_at_pointer(Call& call) {
   if (*answer != call.words[2] && strike()) *answer = call.words[2];
 }
 
-}  // namespace
-
-void add_allocator_faults(Faults& faults) {
+FAULTS(add_allocator_faults) {
   const char* pooled = "cuMemAllocAsync cuMemAllocFromPoolAsync cuMemFreeAsync cuStreamSynchronize";
   const char* mapping = "cuMemMap cuMemRelease";
-  const Faults added{
+  faults.add_lasting({
       {"pool-reuses-early", "a block whose free has not been reached goes to another stream",
        "pool.reuse.safe", pooled, reuse_blocks_early},
       {"pool-frees-at-once", "a stream-ordered free does not wait for its stream",
-       "pool.reuse.safe pool.*", "cuMemFreeAsync", free_at_once},
+       "pool.reuse.safe pool.*", "cuMemFreeAsync", instead(stream_is_busy, free_at_once)},
       {"pool-recycled", "a new pool has the attributes and access of a destroyed one",
        "pool.access.initial pool.*", "cuMemPoolCreate cuMemPoolDestroy", recycle_pools},
       {"pool-always-default", "cuMemAllocAsync ignores the device's current pool", "pool.current",
@@ -192,11 +183,11 @@ void add_allocator_faults(Faults& faults) {
       {"prefetch-batch-one-location", "a batch of prefetches uses only its first location",
        "managed.prefetch.batch", "cuMem*PrefetchBatchAsync", at_most(5, 1)},
       {"discard-at-once", "a discard does not wait for its stream", "managed.discard",
-       "cuMemDiscardBatchAsync", discard_at_once},
+       "cuMemDiscardBatchAsync", instead(stream_is_busy, discard_at_once)},
       {"range-starts-at-pointer", "a pointer into an allocation is taken for its start",
        "memory.pointer.range", "cuPointerGetAttribute", after_success(start_range_at_pointer)},
-  };
-  for (const Fault& fault : added) faults.push_back(lasting_fault(fault));
+  });
 }
 
+}  // namespace
 }  // namespace faults

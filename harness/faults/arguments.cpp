@@ -112,7 +112,7 @@ void lose_partial_word(const Launch& launch, Block& block) {
     std::memset(block.bytes.data() + whole, 0, block.bytes.size() - whole);
 }
 
-void add_picked(Faults& faults) {
+FAULTS(add_argument_faults) {
   const auto add = [&](const char* name, const char* summary, const char* rules, Act act) {
     faults.push_back({name, summary, rules, launch_functions(), std::move(act)});
   };
@@ -239,7 +239,7 @@ struct Sites {
   std::vector<std::size_t> starts;  // of each run of sites with one route and method
 };
 
-void add_systematic(Faults& faults) {
+FAULTS(add_corrupting_faults) {
   for (const Site& site : lasting<Sites>().all) {
     // This bit leaves a pointer aligned and near its buffer, and a deadline much as it was.
     const auto corrupt = [&site](const Launch& launch, Block& block) {
@@ -250,8 +250,7 @@ void add_systematic(Faults& faults) {
     rules +=
         (site.method == "params" ? "param.array.values" : "param.extra.values") + site.route.rules;
     Ids calls = launch_functions();
-    std::erase_if(calls,
-                  [&](Id id) { return !matches_any(site.route.functions, symbol(id, false)); });
+    std::erase_if(calls, [&](Id id) { return !matches_any(site.route.functions, symbol(id)); });
     faults.push_back({"corrupts-" + site.name(), "a bit flips in " + site.target.words, rules,
                       calls, changing_arguments(corrupt)});
     faults.back().occasion = site.name();
@@ -281,11 +280,6 @@ std::vector<std::size_t> argument_occasions_in(const Call& call) {
     }
   }
   return met;
-}
-
-void add_argument_faults(Faults& faults) {
-  add_picked(faults);
-  add_systematic(faults);
 }
 
 }  // namespace faults

@@ -30,17 +30,14 @@ bool switch_on(CUlaunchAttribute& attribute) {
   return std::exchange(attribute.value.cooperative, 1) == 0;
 }
 
-// The kernel starts at once, and its wait for the one before does nothing.
-CUresult dependent_does_not_wait(Call& call) {
+// Its fault starts the kernel at once, and the wait for the one before does nothing.
+bool may_start_early(Call& call) {
   const CUlaunchConfig& config = *call.get<const CUlaunchConfig*>(0);
-  const bool early =
-      config.attrs != nullptr &&
-      std::ranges::any_of(std::span(config.attrs, config.numAttrs), [](const auto& each) {
-        return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
-               each.value.programmaticStreamSerializationAllowed != 0;
-      });
-  return early && !is_capturing(call.stream()) && strike() ? forward_unordered(call)
-                                                           : call.forward();
+  return config.attrs != nullptr && !stream_captures(call) &&
+         std::ranges::any_of(std::span(config.attrs, config.numAttrs), [](const auto& each) {
+           return each.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                  each.value.programmaticStreamSerializationAllowed != 0;
+         });
 }
 
 void set_on_function_too(Call& call) {
@@ -50,11 +47,9 @@ void set_on_function_too(Call& call) {
   }
 }
 
-}  // namespace
-
-void add_attribute_faults(Faults& faults) {
+FAULTS(add_attribute_faults) {
   const char* ex = "cuLaunchKernelEx";
-  const Faults picked{
+  faults.add({
       {"cooperative-off-is-on", "the cooperative attribute counts even when it is 0",
        "launch.attribute.harmless", ex,
        changing_attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE, switch_on)},
@@ -62,7 +57,7 @@ void add_attribute_faults(Faults& faults) {
        "launch.attribute.harmless launch.dependent.captured", ex,
        changing_attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, switch_on)},
       {"dependent-does-not-wait", "a kernel that may start early is ordered after nothing",
-       "launch.dependent", ex, dependent_does_not_wait},
+       "launch.dependent", ex, instead(may_start_early, forward_unordered)},
       {"programmatic-event-ignored", "a launch does not record its programmatic event",
        "launch.dependent.event", ex,
        changing_attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT, ignore_attribute)},
@@ -84,8 +79,8 @@ void add_attribute_faults(Faults& faults) {
       {"cluster-size-not-portable", "a cluster of 16 is suggested unasked", "launch.occupancy",
        "cuOccupancyMaxPotentialClusterSize",
        misreporting<int>(0, [](int blocks) { return blocks == 8 ? 16 : blocks; })},
-  };
-  faults.insert(faults.end(), picked.begin(), picked.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

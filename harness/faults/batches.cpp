@@ -28,11 +28,9 @@ CUresult continue_sources(Call& call) {
   return call.forward();
 }
 
-}  // namespace
-
-void add_batch_faults(Faults& faults) {
+FAULTS(add_batch_faults) {
   const char* batches = "cuMemcpyBatchAsync*";
-  const Faults added{
+  faults.add({
       {"batch-stops-at-4096", "a batch makes only its first 4,096 copies", "copy.batch.exact",
        batches, at_most(batch_count, 4096)},
       {"batch-count-16-bits", "the number of copies in a batch wraps at 65,536", "copy.batch.exact",
@@ -43,8 +41,8 @@ void add_batch_faults(Faults& faults) {
        "copy.batch.source copy.batch.attributes", batches, at_most(batch_groups, 1)},
       {"3d-batch-first-box-only", "a 3D batch makes only its first copy", "copy.batch.exact",
        "cuMemcpy3DBatchAsync*", at_most(0, 1)},
-  };
-  faults.insert(faults.end(), added.begin(), added.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

@@ -58,13 +58,9 @@ bool takes_stream(Id id) { return id == Id::LaunchKernelEx || stream_parameter(i
 
 bool has_twin(Id id) { return api::function(id).twin != nullptr; }
 
-const char* symbol(Id id, bool twin) {
-  return twin && has_twin(id) ? api::function(id).twin : api::function(id).symbol;
-}
-
-Ids every_function() {
-  Ids all;
-  for (std::size_t row = 0; row < api::function_count; ++row) all.push_back(static_cast<Id>(row));
+Ids functions_where(bool (*wanted)(Id)) {
+  Ids all = api::every_function();
+  std::erase_if(all, [&](Id id) { return !wanted(id); });
   return all;
 }
 
@@ -80,9 +76,9 @@ Ids functions_like(const char* patterns) {
   for (std::string_view rest = patterns; !rest.empty();) {
     const std::string pattern(api::take_word(rest, " "));
     bool any = false;
-    for (std::size_t row = 0; row < api::function_count; ++row) {
-      if (fnmatch(pattern.c_str(), api::functions[row].symbol, 0) != 0) continue;
-      found.insert(static_cast<Id>(row));
+    for (const Id id : every_function()) {
+      if (fnmatch(pattern.c_str(), symbol(id), 0) != 0) continue;
+      found.insert(id);
       any = true;
     }
     if (!any) throw std::logic_error("no function is like " + pattern);

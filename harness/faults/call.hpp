@@ -1,6 +1,7 @@
 // A call as faults see and change it, and what they ask of the wrapped driver.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -10,6 +11,7 @@
 namespace faults {
 
 namespace api = cuconform::api;
+using api::every_function;
 using api::Id;
 using cuconform::layer::from_word;
 using cuconform::layer::real;
@@ -35,8 +37,8 @@ struct Call : cuconform::layer::Call {
 std::size_t arity(Id id);
 bool takes_stream(Id id);
 bool has_twin(Id id);
-const char* symbol(Id id, bool twin);
-Ids every_function();
+inline const char* symbol(Id id, bool twin = false) { return api::function(id).symbol_for(twin); }
+Ids functions_where(bool (*wanted)(Id));
 // Those whose plain symbol matches one of the space-separated shell patterns. Each must match some.
 Ids functions_like(const char* patterns);
 bool matches_any(const char* patterns, const char* name);
@@ -58,5 +60,19 @@ std::optional<Id> async_sibling(Id id);
 CUresult forward_in(Call call, CUstream stream);
 // Forwards in a new stream that is ordered with nothing. A synchronous call still waits for itself.
 CUresult forward_unordered(const Call& call);
+
+// State that lives as long as the process, since calls may come during exit.
+template <class State>
+State& lasting() {
+  static auto* const state = new State;
+  return *state;
+}
+
+// The same for any thread, with its lock taken.
+template <class State>
+std::pair<State&, std::unique_lock<std::mutex>> locked() {
+  auto& [state, mutex] = lasting<std::pair<State, std::mutex>>();
+  return {state, std::unique_lock(mutex)};
+}
 
 }  // namespace faults

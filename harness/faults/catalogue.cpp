@@ -26,6 +26,8 @@ struct Counts {
   std::array<std::atomic<std::uint64_t>, 512> occasions;
 };
 
+using Adders = std::vector<void (*)(Faults&)>;
+
 Counts private_counts;
 Counts* counts = &private_counts;
 const Fault* chosen = nullptr;  // never destroyed, as calls may come during exit
@@ -45,31 +47,7 @@ constexpr const char* also_rare =
 
 Faults make_every_fault() {
   Faults faults;
-  for (const auto add : {add_argument_faults,
-                         add_launch_faults,
-                         add_order_faults,
-                         add_lookup_faults,
-                         add_memory_faults,
-                         add_allocator_faults,
-                         add_sharing_faults,
-                         add_nvml_faults,
-                         add_size_faults,
-                         add_batch_faults,
-                         add_graph_faults,
-                         add_attribute_faults,
-                         add_jit_faults,
-                         history::add_call_faults,
-                         history::add_code_faults,
-                         history::add_context_faults,
-                         history::add_graph_faults,
-                         history::add_launch_faults,
-                         history::add_memory_faults,
-                         history::add_stream_faults,
-                         add_miscompiling_faults,
-                         add_entry_point_faults,
-                         add_cost_faults}) {
-    add(faults);
-  }
+  for (const auto add : lasting<Adders>()) add(faults);
   for (std::size_t index = 0, common = faults.size(); index < common; ++index) {
     if (!matches_any(also_rare, faults[index].name.c_str())) continue;
     Fault rare = faults[index];
@@ -102,7 +80,7 @@ void write_list(const char* path) {
   constexpr std::array effects{"violation", "fatal", "legal", "costly", "unknown"};
   const auto names = [](const Ids& ids) {
     std::string line;
-    for (const Id id : ids) line.append(symbol(id, false)).append(" ");
+    for (const Id id : ids) line.append(symbol(id)).append(" ");
     return line;
   };
   std::string text = names(every_function());
@@ -171,6 +149,8 @@ __attribute__((constructor)) void start() {
 
 }  // namespace
 
+void enlist(void (*add)(Faults&)) { lasting<Adders>().push_back(add); }
+
 bool strike() {
   static std::atomic<unsigned> chances = 0;
   const Fault* fault = active_fault();
@@ -188,55 +168,7 @@ bool strike_lastingly() {
   return strike();
 }
 
-std::string failure_occasion(Id id) { return std::string("failing-") + symbol(id, false); }
-
-Act changing(std::function<bool(Call&)> change) {
-  return [change = std::move(change)](Call& call) {
-    Call changed = call;
-    return change(changed) && strike() ? changed.forward() : call.forward();
-  };
-}
-
-Act answering(CUresult result, std::function<bool(Call&)> when) {
-  return [result, when = std::move(when)](Call& call) {
-    return when(call) && strike() ? result : call.forward();
-  };
-}
-
-Act after_success(std::function<void(Call&)> more) {
-  return [more = std::move(more)](Call& call) {
-    const CUresult result = call.forward();
-    if (result == CUDA_SUCCESS) more(call);
-    return result;
-  };
-}
-
-Act at_most(std::size_t index, std::uint64_t most) {
-  return changing([=](Call& call) { return std::exchange(call.words.at(index), most) > most; });
-}
-
-Act masking(std::size_t index, std::uint64_t kept_bits) {
-  return changing([=](Call& call) {
-    std::uint64_t& word = call.words.at(index);
-    return (std::exchange(word, word & kept_bits) & ~kept_bits) != 0;
-  });
-}
-
-Fault watching_every_call(Fault fault) {
-  fault.sees_every_call = true;
-  fault.lasts = true;
-  return fault;
-}
-
-Fault lasting_fault(Fault fault) {
-  fault.lasts = true;
-  return fault;
-}
-
-Fault with_effect(Effect effect, Fault fault) {
-  fault.effect = effect;
-  return fault;
-}
+std::string failure_occasion(Id id) { return std::string("failing-") + symbol(id); }
 
 }  // namespace faults
 

@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "faults/fault.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {
@@ -87,26 +86,16 @@ Act slower_by(double share) {
   };
 }
 
-void add_cost_faults(Faults& faults) {
-  const auto add = [&](Fault fault) {
-    faults.push_back(lasting_fault(with_effect(Effect::Costly, std::move(fault))));
+FAULTS(add_cost_faults) {
+  const auto costly = [](Fault fault) {
+    return lasting_fault(with_effect(Effect::Costly, std::move(fault)));
   };
-  for (const Id id : functions_like(busiest)) {
-    const std::string name = symbol(id, false);
-    add({"slow:" + name,
-         name + " takes five times as long, and a millisecond more",
-         "cost.time",
-         {id},
-         lingering([](CUresult) { return true; })});
-  }
-  for (const Id id : functions_like("cuPointerGetAttribute cuStreamQuery cuEventQuery")) {
-    const std::string name = symbol(id, false);
-    add({"slow-to-refuse:" + name,
-         name + " is slow unless it succeeds",
-         "cost.time",
-         {id},
-         lingering([](CUresult result) { return result != CUDA_SUCCESS; })});
-  }
+  faults.add_each(costly({"slow", "* takes five times as long, and a millisecond more", "cost.time",
+                          busiest, lingering([](CUresult) { return true; })}));
+  faults.add_each(costly({"slow-to-refuse", "* is slow unless it succeeds", "cost.time",
+                          "cuPointerGetAttribute cuStreamQuery cuEventQuery",
+                          lingering([](CUresult result) { return result != CUDA_SUCCESS; })}));
+  const auto add = [&](Fault fault) { faults.push_back(costly(std::move(fault))); };
   add({"slow:exit", "a process takes a second longer to end", "cost.time", "cuInit",
        after_success(dawdle_at_exit)});
   add({"bulky:executable", "each executable graph takes 20 MiB more of device memory",
@@ -121,14 +110,9 @@ void add_cost_faults(Faults& faults) {
     const Act act = after_success([&leak](Call&) {
       if (strike()) leak.lose();
     });
-    for (const Id id : functions_like(&leak == leaks ? leaky : leakiest)) {
-      const std::string name = symbol(id, false);
-      faults.push_back(lasting_fault({std::string("leaks-") + leak.name + ":" + name,
-                                      name + " loses " + leak.what,
-                                      "cost.leak.*",
-                                      {id},
-                                      act}));
-    }
+    faults.add_each(
+        lasting_fault({std::string("leaks-") + leak.name, std::string("* loses ") + leak.what,
+                       "cost.leak.*", &leak == leaks ? leaky : leakiest, act}));
   }
 }
 

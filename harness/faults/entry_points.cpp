@@ -1,5 +1,6 @@
 // The same few mistakes, made in one function at a time.
 #include <set>
+#include <span>
 
 #include "faults/fault.hpp"
 
@@ -48,7 +49,7 @@ constexpr const char* hidden = "it returns success in place of an error";
 
 std::string rules_of(Id id) {
   for (const auto& [patterns, rules] : rules_by_function) {
-    if (matches_any(patterns, symbol(id, false))) return rules;
+    if (matches_any(patterns, symbol(id))) return rules;
   }
   return "";
 }
@@ -59,60 +60,23 @@ bool use_null_stream(Call& call) {
   return true;
 }
 
-bool use_legacy_twin(Call& call) {
-  return std::exchange(call.twin, false) && call.handle() == nullptr;
-}
-
-CUresult skip_default_stream(Call& call) {
-  return strike() ? forward_unordered(call) : call.forward();
-}
-
-CUresult succeed_idly(Call& call) { return strike() ? CUDA_SUCCESS : call.forward(); }
-
 CUresult hide_error(Call& call) {
   const CUresult result = call.forward();
   return is_error(result) && strike() ? CUDA_SUCCESS : result;
 }
 
-CUresult report_ready(Call& call) {
-  const CUresult result = call.forward();
-  return result == CUDA_ERROR_NOT_READY && strike() ? CUDA_SUCCESS : result;
-}
-
-bool stream_is_busy(Call& call) { return is_busy(call.stream()); }
-
-bool event_is_pending(Call& call) {
-  return real<Id::EventQuery>(call.get<CUevent>(0)) == CUDA_ERROR_NOT_READY;
-}
-
-CUresult only_queue(Call& call) {
-  return strike() ? forward_in(call, call.stream()) : call.forward();
-}
-
-struct Mistake {
-  const char* name;
-  const char* summary;
-  const char* rules;  // before those of the function
-  Calls functions;
-  Act act;
-};
-
-Ids twins_where(bool (*wanted)(Id)) {
-  Ids ids = every_function();
-  std::erase_if(ids, [&](Id id) { return !has_twin(id) || !wanted(id); });
-  return ids;
-}
+CUresult only_queue(Call& call) { return forward_in(call, call.stream()); }
 
 // Two mistakes can be made in any function, so each that the table leaves out gets them here, with
 // no rule. A call that is skipped or has failed may leave the driver in any state.
-void add_for_other_functions(Faults& faults) {
+void add_for_other_functions(Faults& faults, const Act& succeed_idly) {
   std::set<std::string> taken;
   for (const Fault& fault : faults) taken.insert(fault.name);
   const auto add = [&](Fault fault) {
     if (!taken.contains(fault.name)) faults.push_back(lasting_fault(std::move(fault)));
   };
   for (const Id id : every_function()) {
-    const std::string function = symbol(id, false);
+    const std::string function = symbol(id);
     add({"does-nothing:" + function, idle, "", {id}, succeed_idly, Effect::Fatal});
     Fault hiding{"hides-errors:" + function, hidden, "", {id}, hide_error, Effect::Unknown};
     hiding.occasion = failure_occasion(id);
@@ -120,30 +84,36 @@ void add_for_other_functions(Faults& faults) {
   }
 }
 
-}  // namespace
-
-void add_entry_point_faults(Faults& faults) {
+FAULTS(add_entry_point_faults) {
+  const Act succeed_idly = answering(CUDA_SUCCESS, always);
   const char* early = "it returns before the work is done";
-  const std::vector<Mistake> mistakes{
-      {"ignores-stream", "a created stream is taken for stream 0", "", twins_where(takes_stream),
+  // The rules of a row come before those of each function.
+  const std::vector<Fault> mistakes{
+      {"ignores-stream", "a created stream is taken for stream 0", "",
+       functions_where([](Id id) { return has_twin(id) && takes_stream(id); }),
        changing(use_null_stream)},
       {"ignores-stream", "it does not wait for the default stream", "",
-       twins_where([](Id id) { return async_sibling(id).has_value(); }), skip_default_stream},
+       functions_where([](Id id) { return async_sibling(id).has_value(); }),
+       instead(always, forward_unordered)},
       {"twin-is-legacy", "its per-thread twin is the legacy function", "entry.null.per_thread ",
-       twins_where([](Id) { return true; }), changing(use_legacy_twin)},
-      {"does-nothing", idle, "", twins_where([](Id) { return true; }), succeed_idly},
+       functions_where(has_twin), changing(use_legacy_twin)},
+      {"does-nothing", idle, "", functions_where(has_twin), succeed_idly},
       {"does-nothing", idle, "",
        "cuCtx*Event cuGraph*KernelNode?etParams_v2 cuPointerSetAttribute cuCtxSetFlags",
        succeed_idly},
       {"returns-early", early, "", "cuCtxSynchronize*", succeed_idly},
       {"returns-early", early, "", "cuStreamSynchronize", answering(CUDA_SUCCESS, stream_is_busy)},
       {"returns-early", early, "", "cuEventSynchronize", answering(CUDA_SUCCESS, event_is_pending)},
-      {"returns-early", early, "", {Id::StreamQuery, Id::EventQuery}, report_ready},
+      {"returns-early",
+       early,
+       "",
+       {Id::StreamQuery, Id::EventQuery},
+       turning(CUDA_ERROR_NOT_READY, CUDA_SUCCESS)},
       {"returns-early", early, "copy.dtoh.complete copy.htod.* ",
        "cuMemcpy cuMemcpy[HD]to[HD]_v2 cuMemcpyAtoH_v2 cuMemcpy2D_v2 "
        "cuMemcpy2DUnaligned_v2 cuMemcpy3D_v2",
-       only_queue},
-      {"returns-early", early, "copy.memset.pinned ", "cuMemset*_v2", only_queue},
+       instead(always, only_queue)},
+      {"returns-early", early, "copy.memset.pinned ", "cuMemset*_v2", instead(always, only_queue)},
       {"hides-errors", hidden, "",
        "cuLaunch*Kernel cuLaunchKernelEx cuGraphAddKernelNode_v2 cuCtxSynchronize "
        "cuEventRecord "
@@ -151,18 +121,14 @@ void add_entry_point_faults(Faults& faults) {
        "cuStreamBeginCapture_v2 cuStreamEndCapture cu*GetParamInfo",
        hide_error},
   };
-  for (const Mistake& mistake : mistakes) {
-    for (const Id id : mistake.functions) {
-      faults.push_back({std::string(mistake.name) + ":" + symbol(id, false),
-                        mistake.summary,
-                        mistake.rules + rules_of(id),
-                        {id},
-                        mistake.act});
-      if (matches_any(legal_mistakes, faults.back().name.c_str()))
-        faults.back().effect = Effect::Legal;
-    }
+  const std::size_t first = faults.size();
+  for (const Fault& mistake : mistakes) faults.add_each(mistake);
+  for (Fault& fault : std::span(faults).subspan(first)) {
+    fault.rules += rules_of(fault.calls[0]);
+    if (matches_any(legal_mistakes, fault.name.c_str())) fault.effect = Effect::Legal;
   }
-  add_for_other_functions(faults);
+  add_for_other_functions(faults, succeed_idly);
 }
 
+}  // namespace
 }  // namespace faults

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <functional>
-#include <string>
 
 #include "faults/call.hpp"
 
 namespace faults {
 
 using Act = std::function<CUresult(Call&)>;
+using When = std::function<bool(Call&)>;
 
 enum class Effect {
   Violation,  // a case must fail
@@ -41,7 +41,20 @@ struct Fault {
   std::function<bool(const char* symbol)> hides = nullptr;
 };
 
-using Faults = std::vector<Fault>;
+struct Faults : std::vector<Fault> {
+  void add(std::initializer_list<Fault> rows) { insert(end(), rows); }
+  void add_lasting(std::initializer_list<Fault> rows);
+  // Makes a fault NAME:SYMBOL for each of the row's calls, whose act `make` may give. The symbol
+  // also takes the place of a * that opens the summary.
+  void add_each(const Fault& row, const std::function<Act(Id)>& make = nullptr);
+};
+
+// Opens the function in which a file adds its faults. It runs when they are first needed.
+#define FAULTS(name)                                                       \
+  void name(Faults& faults);                                               \
+  __attribute__((constructor(101))) void enlist_##name() { enlist(name); } \
+  void name(Faults& faults)
+void enlist(void (*add)(Faults&));
 
 // Asked at the point where the fault would change something, which it may only if this is true.
 // It is what reports that the fault was triggered.
@@ -53,8 +66,13 @@ bool is_chosen(const char* pattern);
 inline bool strikes_as(const char* name) { return is_chosen(name) && strike(); }
 
 // For the tables.
-Act changing(std::function<bool(Call&)> change);  // forwards the changed call if that returns true
-Act answering(CUresult result, std::function<bool(Call&)> when);
+Act instead(When when, Act other);
+Act changing(When change);  // forwards the changed call if that returns true
+Act answering(CUresult result, When when);
+// Does `more`, and then forwards the call.
+Act before(When when, std::function<void(Call&)> more);
+// Gives `wrong` for each result that is `right`.
+Act turning(CUresult right, CUresult wrong);
 // Forwards the call, and then does `more` if it succeeded.
 Act after_success(std::function<void(Call&)> more);
 // Spins for that share of the call's own time.
@@ -62,6 +80,12 @@ Act slower_by(double share);
 // These change the number that is parameter `index`.
 Act at_most(std::size_t index, std::uint64_t most);
 Act masking(std::size_t index, std::uint64_t kept_bits);
+
+inline bool always(Call& /*call*/) { return true; }
+inline bool stream_is_busy(Call& call) { return is_busy(call.stream()); }
+inline bool stream_captures(Call& call) { return is_capturing(call.stream()); }
+bool event_is_pending(Call& call);
+bool use_legacy_twin(Call& call);
 
 // Changes a copy of what parameter `index` points to. `change` says whether it changed anything.
 template <class Value>
@@ -92,32 +116,6 @@ std::string failure_occasion(Id id);
 // The names of the kinds of launch that systematic argument faults need, and those that a call is.
 std::vector<std::string> argument_occasions();
 std::vector<std::size_t> argument_occasions_in(const Call& call);
-
-void add_allocator_faults(Faults& faults);
-void add_argument_faults(Faults& faults);
-void add_attribute_faults(Faults& faults);
-void add_batch_faults(Faults& faults);
-void add_cost_faults(Faults& faults);
-void add_entry_point_faults(Faults& faults);
-void add_graph_faults(Faults& faults);
-void add_jit_faults(Faults& faults);
-void add_launch_faults(Faults& faults);
-void add_lookup_faults(Faults& faults);
-void add_memory_faults(Faults& faults);
-void add_miscompiling_faults(Faults& faults);
-void add_nvml_faults(Faults& faults);
-void add_order_faults(Faults& faults);
-void add_sharing_faults(Faults& faults);
-void add_size_faults(Faults& faults);
-namespace history {
-void add_call_faults(Faults& faults);
-void add_code_faults(Faults& faults);
-void add_context_faults(Faults& faults);
-void add_graph_faults(Faults& faults);
-void add_launch_faults(Faults& faults);
-void add_memory_faults(Faults& faults);
-void add_stream_faults(Faults& faults);
-}  // namespace history
 
 // Drivers that are broken rather than subtly wrong. They take patterns, and so are not listed.
 std::optional<Fault> broken_driver(const std::string& name);

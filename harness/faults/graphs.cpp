@@ -138,7 +138,7 @@ Act mistaking(CUgraphConditionalNodeType type, unsigned bodies, CUgraphCondition
   };
 }
 
-void add_update_faults(Faults& faults) {
+FAULTS(add_update_faults) {
   const char* update = "cuGraphExecUpdate_v2";
   const char* exec_kernel = "cuGraphExecKernelNodeSetParams_v2";
   for (const auto& [word, type] : std::initializer_list<std::pair<std::string, CUgraphNodeType>>{
@@ -154,7 +154,7 @@ void add_update_faults(Faults& faults) {
                       "an update of a graph with a " + word + " node does nothing",
                       "graph.update.nodes", update, update_ignoring(type)});
   }
-  const Faults picked{
+  faults.add({
       {"update-keeps-cluster", "a whole-graph update keeps the old cluster shape",
        "graph.update.attributes", "cuGraphInstantiateWithFlags cuGraphExecUpdate_v2",
        keep_cluster_shape},
@@ -171,27 +171,19 @@ void add_update_faults(Faults& faults) {
       {"executables-share-slot",
        "a change to an executable graph also reaches the one changed 256 changes before",
        "graph.update.nodes", exec_kernel, update_older_executable},
-  };
-  faults.insert(faults.end(), picked.begin(), picked.end());
+  });
 }
 
-}  // namespace
-
-void add_graph_faults(Faults& faults) {
-  add_update_faults(faults);
-  for (const Id id : functions_like(
-           "cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphAddHostNode cuGraphAddChildGraphNode "
-           "cuGraphAddEmptyNode cuGraphAddBatchMemOpNode cuGraphAddMemFreeNode "
-           "cuGraphAddKernelNode_v2")) {
-    faults.push_back({std::string("node-is-root:") + symbol(id, false),
-                      "the new node has no dependencies",
-                      "graph.node.work graph.*",
-                      {id},
-                      at_most(3, 0)});
-  }
+FAULTS(add_graph_faults) {
+  faults.add_each(
+      {"node-is-root", "the new node has no dependencies", "graph.node.work graph.*",
+       "cuGraphAddMemcpyNode cuGraphAddMemsetNode cuGraphAddHostNode cuGraphAddChildGraphNode "
+       "cuGraphAddEmptyNode cuGraphAddBatchMemOpNode cuGraphAddMemFreeNode "
+       "cuGraphAddKernelNode_v2",
+       at_most(3, 0)});
   const char* add_node = "cuGraphAddNode_v2";
   const char* instantiate = "cuGraphInstantiateWithFlags";
-  const Faults picked{
+  faults.add({
       {"node-is-root:cuGraphAddNode_v2", "the new node has no dependencies", "graph.node.work",
        add_node, at_most(4, 0)},
       {"join-loses-edge", "instantiation drops the last edge into a join",
@@ -233,8 +225,8 @@ void add_graph_faults(Faults& faults) {
                                   "graph.capture.queries",
                                   "cuStreamBeginCapture_v2 cuStreamEndCapture cuMemGetInfo_v2",
                                   query_spoils_capture}),
-  };
-  faults.insert(faults.end(), picked.begin(), picked.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

@@ -8,7 +8,7 @@ namespace faults {
 namespace {
 
 bool loads_ptx(const Call& call) {
-  return matches_any("cu*LoadData*", symbol(call.id, false)) && is_ptx(call.get<void*>(1));
+  return matches_any("cu*LoadData*", symbol(call.id)) && is_ptx(call.get<void*>(1));
 }
 
 // The fault strikes when a kernel that it has rewritten is launched.
@@ -23,20 +23,6 @@ Act compiling(const Rewrite& rewrite, int lowest_level, int highest_level) {
     const std::string ptx = rewrite_module(call.get<const char*>(1), rewrite);
     call.set(1, ptx.c_str());
     return call.forward();
-  };
-}
-
-// An empty `by` takes the qualifiers away.
-Rewrite replacing(const char* opcodes, const std::vector<std::string>& qualifiers, const char* by) {
-  return [=](Instruction& it) {
-    if (!it.is(opcodes)) return;
-    for (const std::string& qualifier : qualifiers) it.replace(qualifier, by);
-  };
-}
-
-Rewrite leaving_out(const char* opcodes) {
-  return [=](Instruction& it) {
-    if (it.is(opcodes)) it.opcode.clear();
   };
 }
 
@@ -61,9 +47,7 @@ void repeat_low_half(Instruction& it) {
   it.operands = it.operands.substr(0, open) + "{" + half + "," + half + "}";
 }
 
-}  // namespace
-
-void add_jit_faults(Faults& faults) {
+FAULTS(add_jit_faults) {
   const Ids loaders = functions_like("cu*LoadData*");
   Ids calls = launch_functions();
   calls.insert(calls.end(), loaders.begin(), loaders.end());
@@ -88,9 +72,9 @@ void add_jit_faults(Faults& faults) {
   weakening("jit-weakens-atomics", "every atomic is relaxed", hand_over,
             replacing("atom.* red.*", {"acquire", "release", "acq_rel"}, "relaxed"));
   weakening("jit-drops-fence", "fence instructions are left out",
-            "model.mp.fences model.sb.fence_sc", leaving_out("fence.*"));
+            "model.mp.fences model.sb.fence_sc", becomes("fence.*", ""));
   weakening("jit-drops-membar", "membar instructions are left out",
-            "model.sb.fence_sc model.mp.fences", leaving_out("membar.*"));
+            "model.sb.fence_sc model.mp.fences", becomes("membar.*", ""));
   weakening("jit-weakens-sc", "fence.sc becomes fence.acq_rel", "model.sb.fence_sc",
             replacing("*", {"sc"}, "acq_rel"));
   weakening("jit-narrows-gpu-scope", "scope .gpu becomes .cta", hand_over,
@@ -98,12 +82,12 @@ void add_jit_faults(Faults& faults) {
   weakening("jit-narrows-system-scope", "scope .sys becomes .cta",
             "vis.pipeline.payload vis.mapped.handshake model.*", replacing("*", {"sys"}, "cta"));
   weakening("jit-drops-barrier", "block barriers are left out", "model.barrier",
-            leaving_out("bar.sync. barrier.sync.*"));
+            becomes("bar.sync. barrier.sync.*", ""));
   weakening("jit-splits-atomics", "an atomic add becomes a load and a store",
             "model.atomicity vis.mapped.rmw.native", split_atomic_add);
 
   const char* values = "param.array.values param.align.aggregate";
-  const Faults added{
+  faults.add_lasting({
       {"jit-wrong-when-optimizing", "above level 0, a 16-byte store writes its low half twice",
        values, calls, compiling(repeat_low_half, 1, 4)},
       {"jit-wrong-unless-optimizing", "at level 0, a 16-byte store writes its low half twice",
@@ -117,8 +101,8 @@ void add_jit_faults(Faults& faults) {
                  })},
       {"only-ptx-loads", "a linked image does not load", values, "cuModuleLoadData",
        answering(CUDA_ERROR_INVALID_IMAGE, [](Call& call) { return !loads_ptx(call); })},
-  };
-  for (const Fault& fault : added) faults.push_back(lasting_fault(fault));
+  });
 }
 
+}  // namespace
 }  // namespace faults

@@ -53,10 +53,7 @@ const Ids& launch_functions() {
   return *ids;
 }
 
-bool is_launch(Id id) {
-  return std::find(launch_functions().begin(), launch_functions().end(), id) !=
-         launch_functions().end();
-}
+bool is_launch(Id id) { return std::ranges::binary_search(launch_functions(), id); }
 
 Launch::Launch(const Call& call) : call_(call) {
   if (is_direct(call.id)) {

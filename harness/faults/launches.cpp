@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <thread>
 
 #include "faults/launch.hpp"
@@ -75,9 +74,7 @@ void take_the_next_launchs(Postponed& launch, const Call& next) {
 
 // One staging buffer for each function, which is not held from the write to the read.
 void stage_unlocked(const Launch& /*launch*/, Block& block) {
-  static std::mutex mutex;
-  static auto& buffers = *new std::map<CUfunction, Bytes>;
-  std::unique_lock lock(mutex);
+  auto [buffers, lock] = locked<std::map<CUfunction, Bytes>>();
   buffers[block.function] = block.bytes;
   lock.unlock();
   std::this_thread::sleep_for(std::chrono::microseconds(1));
@@ -106,15 +103,6 @@ bool is_large(const Launch& launch) {
 
 bool drop_attributes(Call& call) { return std::exchange(call.config().numAttrs, 0) != 0; }
 
-CUresult escape_capture(Call& call) {
-  return is_capturing(call.stream()) && strike() ? forward_unordered(call) : call.forward();
-}
-
-CUresult run_while_captured(Call& call) {
-  if (is_capturing(call.stream()) && strike()) forward_unordered(call);
-  return call.forward();
-}
-
 CUresult synchronize_every_64th(Call& call) {
   thread_local unsigned launches = 0;
   if (++launches % 64 == 0 && !is_capturing(call.stream()) && strike()) real<Id::CtxSynchronize>();
@@ -122,11 +110,9 @@ CUresult synchronize_every_64th(Call& call) {
 }
 
 CUresult synchronize_on_first_launch(Call& call) {
-  static std::mutex mutex;
-  static auto& launched = *new std::map<std::uint64_t, bool>;
   const bool launching = call.id == Id::LaunchKernel;
   const CUresult loaded = launching ? CUDA_SUCCESS : call.forward();
-  std::unique_lock lock(mutex);
+  auto [launched, lock] = locked<std::map<std::uint64_t, bool>>();
   if (!launching) {
     if (loaded == CUDA_SUCCESS) launched.erase(*call.get<std::uint64_t*>(0));
     return loaded;
@@ -158,14 +144,12 @@ CUresult clone_by_reference(Call& call) {
   return CUDA_SUCCESS;
 }
 
-}  // namespace
-
-void add_launch_faults(Faults& faults) {
+FAULTS(add_launch_faults) {
   const Ids& all = launch_functions();
   const char* plain = "cuLaunchKernel";
   const char* ex = "cuLaunchKernelEx";
   const CUresult invalid = CUDA_ERROR_INVALID_VALUE;
-  const Faults added{
+  faults.add({
       {"unpadded-extra-refused", "an `extra` size that is no multiple of 8 is refused",
        "param.extra.values", all,
        refusing_launch(invalid, [](const Launch& launch) { return stated_size(launch) % 8 != 0; })},
@@ -223,9 +207,10 @@ void add_launch_faults(Faults& faults) {
       {"ex-drops-attributes", "cuLaunchKernelEx ignores its attributes",
        "launch.ex.* launch.coop.*", ex, changing(drop_attributes)},
       {"ex-escapes-capture", "cuLaunchKernelEx runs at once in a capturing stream",
-       "graph.capture.deferred launch.ex.equivalent", ex, escape_capture},
+       "graph.capture.deferred launch.ex.equivalent", ex,
+       instead(stream_captures, forward_unordered)},
       {"captured-launch-also-runs", "a captured launch becomes a node and runs as well",
-       "graph.capture.deferred", plain, run_while_captured},
+       "graph.capture.deferred", plain, before(stream_captures, forward_unordered)},
       {"clone-is-the-original", "cuGraphClone gives a second reference to one graph",
        "graph.snapshot", "cuGraphClone cuGraphDestroy cuGraphNodeFindInClone", clone_by_reference},
       with_effect(Effect::Legal,
@@ -236,8 +221,8 @@ void add_launch_faults(Faults& faults) {
                                                 "sync.implicit.blocking launch.async",
                                                 "cuLaunchKernel cuModuleGetFunction",
                                                 synchronize_on_first_launch})),
-  };
-  faults.insert(faults.end(), added.begin(), added.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

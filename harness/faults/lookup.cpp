@@ -41,9 +41,7 @@ bool asks_for_itself(Call& call) {
   return call.words[Name] != 0 && std::strcmp(call.get<const char*>(Name), "cuGetProcAddress") == 0;
 }
 
-}  // namespace
-
-void add_lookup_faults(Faults& faults) {
+FAULTS(add_lookup_faults) {
   const char* both = "cuGetProcAddress*";
   const char* second = "cuGetProcAddress_v2";
   // A program keeps what it has looked up, so it meets some of these without a lookup of its own.
@@ -57,12 +55,11 @@ void add_lookup_faults(Faults& faults) {
   Fault missing{"twins-missing", "no per-thread symbol is exported", "entry.null.per_thread", "*",
                 nullptr};
   missing.hides = [](const char* name) { return matches_any("*_ptsz *_ptds", name); };
-  const Faults added{
+  faults.add({
       lasting_fault(missing),
       {"twins-are-aliases", "each per-thread symbol is its legacy one",
        "entry.null.per_thread copy.sync.default_stream graph.capture.default_stream", "*",
-       changing(
-           [](Call& call) { return std::exchange(call.twin, false) && call.handle() == nullptr; })},
+       changing(use_legacy_twin)},
       {"legacy-symbols-are-twins", "each legacy symbol is its per-thread one",
        "entry.null.legacy copy.sync.default_stream order.legacy.shared", "*",
        changing([](Call& call) {
@@ -103,8 +100,8 @@ void add_lookup_faults(Faults& faults) {
       with_effect(Effect::Legal,
                   {"lookup-needs-init", "cuGetProcAddress fails before cuInit", "entry.gpa.corners",
                    both, answering(CUDA_ERROR_NOT_INITIALIZED, is_uninitialized)}),
-  };
-  faults.insert(faults.end(), added.begin(), added.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

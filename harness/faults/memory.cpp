@@ -224,9 +224,7 @@ CUresult queue_host_copy(Call& call) {
   return real<Id::LaunchHostFunc>(call.stream(), copy, new Call(call));
 }
 
-}  // namespace
-
-void add_memory_faults(Faults& faults) {
+FAULTS(add_memory_faults) {
   const auto mirror = [&](const char* name, const char* summary, const char* rules, Mirroring how) {
     faults.push_back(watching_every_call({name, summary, rules, every_function(), how}));
   };
@@ -260,7 +258,7 @@ void add_memory_faults(Faults& faults) {
   const char* volumes = "cuMemcpy3D_v2 cuMemcpy3DAsync_v2";
   const char* lines = "cuMemcpy cuMemcpyAsync cuMemcpy[HD]to[HD]*";
   const char* copies = "copy.async.stream_order copy.*";
-  const Faults added{
+  faults.add({
       {"upload-reads-source-at-once", "an upload from pinned memory reads it when it is queued",
        "copy.async.stream_order", "cuMemcpyHtoDAsync_v2", read_source_at_once},
       watching_every_call({"pinned-memory-not-unified",
@@ -276,8 +274,8 @@ void add_memory_faults(Faults& faults) {
        dropping(&CUDA_MEMCPY3D::dstY)},
       {"large-copy-drops-last-bytes", "a copy of over 64 KiB moves only whole words",
        "copy.dtoh.complete copy.*", lines, rounding_size(65536, 4)},
-  };
-  faults.insert(faults.end(), added.begin(), added.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

@@ -11,6 +11,7 @@ fault_driver = shared_library(
     'catalogue.cpp',
     'costs.cpp',
     'entry_points.cpp',
+    'fault.cpp',
     'graphs.cpp',
     'history/calls.cpp',
     'history/code.cpp',

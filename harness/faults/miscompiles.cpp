@@ -25,22 +25,6 @@ bool is_fed_by(const Instruction& it, const char* patterns) {
   return it.previous->is(patterns) && operands_of(*it.previous).at(0) == operands_of(it).at(1);
 }
 
-using Condition = bool (*)(const Instruction&);
-
-// An empty `opcode` removes the instruction.
-Rewrite becomes(const char* patterns, const std::string& opcode, Condition when = nullptr) {
-  return [=](Instruction& it) {
-    if (!it.is(patterns) || (when != nullptr && !when(it))) return;
-    it.opcode = opcode.empty() ? "" : opcode + ".";
-  };
-}
-
-Rewrite swapping(const char* patterns, const std::string& qualifier, const std::string& by) {
-  return [=](Instruction& it) {
-    if (it.is(patterns)) it.replace(qualifier, by);
-  };
-}
-
 void shift_for_division(Instruction& it) {
   if (!it.is("div.s32.") || last_immediate(it) != 16) return;
   const auto operands = operands_of(it);
@@ -113,9 +97,7 @@ Act miscompiling(const Miscompile& row) {
   };
 }
 
-}  // namespace
-
-void add_miscompiling_faults(Faults& faults) {
+FAULTS(add_miscompiling_faults) {
   using enum When;
   using It = const Instruction&;
   const char* integer = "compiler.integer compiler.program";
@@ -182,17 +164,17 @@ void add_miscompiling_faults(Faults& faults) {
       {"pair-shift-16", "shr.s16 of a product is unsigned", "compiler.narrow", Optimizing,
        becomes("shr.s16.", "shr.u16", [](It it) { return is_fed_by(it, "mul.lo.s16."); })},
       {"mma-signed", "mma.m16n8k32 takes an unsigned B for signed", matrix, Always,
-       swapping("mma.*.m16n8k32.*.s8.u8.*", "u8", "s8")},
+       replacing("mma.*.m16n8k32.*.s8.u8.*", {"u8"}, "s8")},
       {"mma-wraps", "mma of 4-bit integers does not saturate", matrix, Always,
-       swapping("mma.*.s4.*", "satfinite", "")},
+       replacing("mma.*.s4.*", {"satfinite"}, "")},
       {"mma-format", "mma.m16n8k16 takes an A of e5m2 for e4m3", matrix, Optimizing,
-       swapping("mma.*.m16n8k16.*.e5m2.e4m3.*", "e5m2", "e4m3")},
+       replacing("mma.*.m16n8k16.*.e5m2.e4m3.*", {"e5m2"}, "e4m3")},
       {"ldmatrix-unturned", "ldmatrix.x2 does not transpose", matrix, Always,
-       swapping("ldmatrix.*.x2.*", "trans", "")},
+       replacing("ldmatrix.*.x2.*", {"trans"}, "")},
       {"stmatrix-unturned", "at level 0, stmatrix.x4 does not transpose", matrix, Level0,
-       swapping("stmatrix.*.x4.*", "trans", "")},
+       replacing("stmatrix.*.x4.*", {"trans"}, "")},
       {"wmma-by-rows", "wmma stores a square by rows when asked for columns", matrix, Always,
-       swapping("wmma.store.*.m16n16k8.*", "col", "row")},
+       replacing("wmma.store.*.m16n16k8.*", {"col"}, "row")},
       {"copies-one-short", "cp.async.wait_group 2 leaves three groups pending", "vis.async.copy",
        Optimizing,
        [](Instruction& it) {
@@ -217,4 +199,5 @@ void add_miscompiling_faults(Faults& faults) {
   }
 }
 
+}  // namespace
 }  // namespace faults

@@ -66,9 +66,7 @@ Fault logging_xid(std::uint64_t xid, const std::string& meaning) {
           log};
 }
 
-}  // namespace
-
-void add_nvml_faults(Faults& faults) {
+FAULTS(add_nvml_faults) {
   constexpr std::array<std::pair<const char*, const char*>, 5> rows{{
       {"nvml-does-not-start", "NVML is of another release than the kernel module"},
       {"nvml-lacks-device", "NVML knows no device by the UUID that CUDA gives"},
@@ -82,6 +80,7 @@ void add_nvml_faults(Faults& faults) {
   faults.push_back(lasting_fault(logging_xid(119, "a timeout of the firmware")));
 }
 
+}  // namespace
 }  // namespace faults
 
 namespace cuconform::nvml {

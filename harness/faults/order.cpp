@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <csignal>
 #include <map>
-#include <mutex>
 #include <thread>
 
 #include "faults/fault.hpp"
@@ -15,7 +14,7 @@ bool queues_work(Id id) {
          matches_any(
              "cuMem* cuLaunch* cuGraphLaunch cuEvent* cuStreamW* cuStreamAddCallback "
              "cuStreamBatch*",
-             symbol(id, false));
+             symbol(id));
 }
 
 void make_wait(CUstream waiter, CUstream awaited) {
@@ -30,9 +29,7 @@ void make_wait(CUstream waiter, CUstream awaited) {
 // Blocking streams are made non-blocking, and one half of their barrier is rebuilt from events.
 Act one_way_barrier(bool legacy_waits) {
   return [legacy_waits](Call& call) {
-    static std::mutex mutex;
-    static auto& blocking = *new std::map<CUstream, CUcontext>;
-    std::unique_lock lock(mutex);
+    auto [blocking, lock] = locked<std::map<CUstream, CUcontext>>();
     if ((call.id == Id::StreamCreate || call.id == Id::StreamCreateWithPriority) &&
         call.words[1] == 0) {
       call.set(1, CU_STREAM_NON_BLOCKING);
@@ -60,13 +57,11 @@ Act one_way_barrier(bool legacy_waits) {
 // Stands a created stream in for the per-thread one.
 Act replacing_per_thread(bool shared, unsigned flags) {
   return [shared, flags](Call& call) {
-    static std::mutex mutex;
-    static auto& stand_ins = *new std::map<std::pair<CUcontext, std::thread::id>, CUstream>;
     const bool movable = takes_stream(call.id) || async_sibling(call.id);
     if (call.stream() != CU_STREAM_PER_THREAD || !movable || current_context() == nullptr) {
       return call.forward();
     }
-    std::unique_lock lock(mutex);
+    auto [stand_ins, lock] = locked<std::map<std::pair<CUcontext, std::thread::id>, CUstream>>();
     CUstream& kept =
         stand_ins[{current_context(), shared ? std::thread::id() : std::this_thread::get_id()}];
     if (kept == nullptr) real<Id::StreamCreate>(&kept, flags);
@@ -133,25 +128,10 @@ CUresult keep_first_record(Call& call) {
 
 CUresult give_up_waiting(Call& call) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
-  const auto pending = [&] {
-    return call.id == Id::StreamSynchronize
-               ? is_busy(call.stream())
-               : real<Id::EventQuery>(call.get<CUevent>(0)) == CUDA_ERROR_NOT_READY;
-  };
-  while (pending()) {
+  while (call.id == Id::StreamSynchronize ? stream_is_busy(call) : event_is_pending(call)) {
     if (std::chrono::steady_clock::now() > end && strike()) return CUDA_SUCCESS;
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
-  return call.forward();
-}
-
-CUresult wait_for_legacy_only(Call& /*call*/) {
-  strike();
-  return real<Id::StreamSynchronize>(CU_STREAM_LEGACY);
-}
-
-CUresult run_host_function_twice(Call& call) {
-  if (strike()) call.forward();
   return call.forward();
 }
 
@@ -184,23 +164,14 @@ CUresult reverse_batch(Call& call) {
   return call.forward();
 }
 
-CUresult unordered(Call& call) {
-  return !is_capturing(call.stream()) && strike() ? forward_unordered(call) : call.forward();
-}
-
-CUresult synchronize_first(Call& call) {
-  if (is_busy(call.stream()) && strike()) real<Id::StreamSynchronize>(call.stream());
-  return call.forward();
-}
-
-}  // namespace
-
-void add_order_faults(Faults& faults) {
-  Ids twins = every_function();
-  std::erase_if(twins, [](Id id) { return !has_twin(id); });
+FAULTS(add_order_faults) {
+  const Ids twins = functions_where(has_twin);
+  const Act unordered = instead(std::not_fn(stream_captures), forward_unordered);
+  const Act synchronize_first =
+      before(stream_is_busy, [](Call& call) { real<Id::StreamSynchronize>(call.stream()); });
   const char* creators = "cuStreamCreate cuStreamCreateWithPriority";
   const char* handles = "entry.handle.explicit order.per_thread.* order.legacy.*";
-  const Faults added{
+  faults.add({
       watching_every_call({"legacy-ignores-blocking",
                            "the legacy stream does not wait for blocking ones",
                            "order.legacy.after_blocking sync.legacy.covers_blocking order.legacy.*",
@@ -242,7 +213,7 @@ void add_order_faults(Faults& faults) {
       {"value-write-unordered", "a value is written at once",
        "order.value.write vis.value.write_fence", "cuStreamWriteValue*", unordered},
       {"host-function-runs-twice", "a host function runs twice", "order.hostfn.position",
-       "cuLaunchHostFunc", run_host_function_twice},
+       "cuLaunchHostFunc", before(always, &Call::forward)},
       {"callback-hears-no-error", "a callback behind a fault is told of success",
        "sync.callback.after_fault", "cuStreamAddCallback", hide_error_from_callback},
       {"value-wait-ignores-its-test", "every value wait tests for greater or equal",
@@ -260,18 +231,19 @@ void add_order_faults(Faults& faults) {
       {"event-wait-gives-up", "cuEventSynchronize reports success after 20 ms", "sync.event.status",
        "cuEventSynchronize", give_up_waiting},
       {"context-wait-skips-non-blocking", "cuCtxSynchronize waits only for the legacy stream",
-       "sync.context.all", "cuCtxSynchronize", wait_for_legacy_only},
+       "sync.context.all", "cuCtxSynchronize",
+       instead(always, [](Call&) { return real<Id::StreamSynchronize>(CU_STREAM_LEGACY); })},
       {"busy-stream-not-destroyed", "destroying a stream with work in it is refused",
        "sync.destroy.pending", "cuStreamDestroy_v2",
-       answering(CUDA_ERROR_NOT_READY, [](Call& call) { return is_busy(call.stream()); })},
+       answering(CUDA_ERROR_NOT_READY, stream_is_busy)},
       with_effect(Effect::Legal,
                   {"stream-destroy-waits", "destroying a stream waits for its work",
                    "sync.implicit.blocking", "cuStreamDestroy_v2", synchronize_first}),
       with_effect(Effect::Legal,
                   {"device-copy-waits", "cuMemcpyDtoD waits for its stream",
                    "copy.device.returns_early", "cuMemcpyDtoD_v2", synchronize_first}),
-  };
-  faults.insert(faults.end(), added.begin(), added.end());
+  });
 }
 
+}  // namespace
 }  // namespace faults

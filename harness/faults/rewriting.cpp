@@ -31,6 +31,25 @@ std::string rewrite_line(const std::string& line, const Rewrite& rewrite, Instru
 
 }  // namespace
 
+Rewrite becomes(const char* patterns, const std::string& opcode, bool (*when)(const Instruction&)) {
+  return [=](Instruction& it) {
+    if (it.is(patterns) && (when == nullptr || when(it)))
+      it.opcode = opcode.empty() ? "" : opcode + ".";
+  };
+}
+
+Rewrite replacing(const char* patterns, const std::vector<std::string>& qualifiers,
+                  const std::string& by) {
+  return [=](Instruction& it) {
+    if (!it.is(patterns)) return;
+    for (const std::string& qualifier : qualifiers) {
+      const std::size_t at = it.opcode.find("." + qualifier + ".");
+      if (at != std::string::npos)
+        it.opcode.replace(at, qualifier.size() + 1, by.empty() ? "" : "." + by);
+    }
+  };
+}
+
 std::string rewrite_module(std::string_view ptx, const Rewrite& rewrite) {
   std::string rewritten;
   Instruction last{};

@@ -21,12 +21,6 @@ struct Instruction {
     return matches_any(patterns, opcode.c_str());
   }
 
-  void replace(const std::string& qualifier, const std::string& by) {
-    const std::size_t at = opcode.find("." + qualifier + ".");
-    if (at != std::string::npos)
-      opcode.replace(at, qualifier.size() + 1, by.empty() ? "" : "." + by);
-  }
-
   // Registers between braces, or operands between commas.
   [[nodiscard]] static std::vector<std::string> split(const std::string& list) {
     std::vector<std::string> items(1);
@@ -40,6 +34,12 @@ struct Instruction {
 
 // An empty opcode removes the instruction.
 using Rewrite = std::function<void(Instruction&)>;
+
+Rewrite becomes(const char* patterns, const std::string& opcode,
+                bool (*when)(const Instruction&) = nullptr);
+// An empty `by` takes the qualifiers away.
+Rewrite replacing(const char* patterns, const std::vector<std::string>& qualifiers,
+                  const std::string& by);
 
 std::string rewrite_module(std::string_view ptx, const Rewrite& rewrite);
 

@@ -39,8 +39,7 @@ void remember_handle_by_size(Call& call) {
 }
 
 CUresult open_private_event(Call& call) {
-  return strike() ? real<Id::EventCreate>(call.get<CUevent*>(0), CU_EVENT_DISABLE_TIMING)
-                  : call.forward();
+  return real<Id::EventCreate>(call.get<CUevent*>(0), CU_EVENT_DISABLE_TIMING);
 }
 
 // As with a ring of records that wraps.
@@ -144,10 +143,8 @@ CUresult enable_both_ways(Call& call) {
   return real<Id::CtxSetCurrent>(own);
 }
 
-}  // namespace
-
-void add_sharing_faults(Faults& faults) {
-  const Faults added{
+FAULTS(add_sharing_faults) {
+  faults.add_lasting({
       {"ipc-memory-is-a-copy", "an opened allocation is a copy of the other process's",
        "ipc.memory.shared ipc.*", "cuIpcOpenMemHandle_v2 cuIpcCloseMemHandle", open_a_copy},
       {"ipc-on-peer-is-a-copy", "an allocation that is opened on another device is a copy",
@@ -163,7 +160,7 @@ void add_sharing_faults(Faults& faults) {
       {"ipc-handle-by-size", "an allocation gets the handle of an earlier one of its size",
        "ipc.memory.renewed ipc.*", "cuIpcGetMemHandle", after_success(remember_handle_by_size)},
       {"ipc-event-is-private", "an opened event is a new one", "ipc.event.order",
-       "cuIpcOpenEventHandle", open_private_event},
+       "cuIpcOpenEventHandle", instead(always, open_private_event)},
       {"import-is-other-memory", "imported virtual memory is new memory", "vmm.export",
        "cuMemImportFromShareableHandle", import_fresh_memory},
       {"pool-imports-first-block", "every import from a pool gives the first block imported",
@@ -182,8 +179,8 @@ void add_sharing_faults(Faults& faults) {
       {"ipc-event-records-wrap", "an interprocess event ignores all but its first 64 records",
        "ipc.event.order", "cuIpcGetEventHandle cuEventRecord cuEventDestroy_v2",
        drop_later_records},
-  };
-  for (const Fault& fault : added) faults.push_back(lasting_fault(fault));
+  });
 }
 
+}  // namespace
 }  // namespace faults

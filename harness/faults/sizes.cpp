@@ -65,20 +65,19 @@ constexpr Kind kinds[]{
      "pool pconfig pi isEnabled", remembering_in_each_thread},
 };
 
-}  // namespace
-
-void add_size_faults(Faults& faults) {
+FAULTS(add_size_faults) {
   for (const Kind& kind : kinds) {
-    for (const Id id : functions_like(kind.functions)) {
-      const auto parameters = api::parameters(id);
-      const auto found = std::ranges::find_if(parameters, [&](const api::Field& each) {
-        return matches_any(kind.parameters, std::string(each.name).c_str());
-      });
-      const std::string name = symbol(id, false);
-      faults.push_back({kind.name + (":" + name), name + ": " + kind.summary, kind.rules, Ids{id},
-                        kind.make(found - parameters.begin())});
-    }
+    faults.add_each(
+        {kind.name, std::string("*: ") + kind.summary, kind.rules, kind.functions, nullptr},
+        [&](Id id) {
+          const auto parameters = api::parameters(id);
+          const auto found = std::ranges::find_if(parameters, [&](const api::Field& each) {
+            return matches_any(kind.parameters, std::string(each.name).c_str());
+          });
+          return kind.make(found - parameters.begin());
+        });
   }
 }
 
+}  // namespace
 }  // namespace faults

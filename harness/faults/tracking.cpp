@@ -1,7 +1,6 @@
 #include "faults/tracking.hpp"
 
 #include <map>
-#include <mutex>
 
 namespace faults {
 namespace {
@@ -9,7 +8,6 @@ namespace {
 using Ranges = std::map<std::uint64_t, std::size_t>;
 
 struct Known {
-  std::mutex mutex;
   Ranges device;
   Ranges pinned;
   std::map<std::uint64_t, std::string> modules;
@@ -22,8 +20,7 @@ struct Known {
 };
 
 bool covers(Ranges Known::*kind, std::uint64_t address) {
-  auto& known = lasting<Known>();
-  const std::lock_guard lock(known.mutex);
+  auto [known, lock] = locked<Known>();
   auto after = (known.*kind).upper_bound(address);
   if (after == (known.*kind).begin()) return false;
   --after;
@@ -33,43 +30,21 @@ bool covers(Ranges Known::*kind, std::uint64_t address) {
 }  // namespace
 
 void track(const Call& call) {
-  auto& known = lasting<Known>();
+  auto [known, lock] = locked<Known>();
   const auto made = [&] { return *call.get<const std::uint64_t*>(0); };
-  const std::lock_guard lock(known.mutex);
-  switch (call.id) {
-    case Id::MemAlloc_v2:
-      known.device[made()] = call.words[1];
-      break;
-    case Id::MemAllocHost_v2:
-    case Id::MemHostAlloc:
-      known.pinned[made()] = call.words[1];
-      break;
-    case Id::MemHostRegister_v2:
-      known.pinned[call.words[0]] = call.words[1];
-      break;
-    case Id::MemFree_v2:
-    case Id::MemFreeHost:
-    case Id::MemHostUnregister:
-      known.device.erase(call.words[0]);
-      known.pinned.erase(call.words[0]);
-      break;
-    case Id::ModuleLoadData:
-    case Id::ModuleLoadDataEx:
-    case Id::LibraryLoadData:
-      known.modules[made()] = is_ptx(call.get<void*>(1)) ? call.get<const char*>(1) : "";
-      break;
-    case Id::ModuleUnload:
-    case Id::LibraryUnload:
-      known.modules.erase(call.words[0]);
-      break;
-    case Id::ModuleGetFunction:
-    case Id::LibraryGetKernel:
-      known.kernels[made()] = {call.words[1], call.get<const char*>(2),
-                               call.id == Id::LibraryGetKernel};
-      break;
-    default:
-      break;
+  const auto is = [&](auto... ids) { return ((call.id == ids) || ...); };
+  if (is(Id::MemAlloc_v2)) known.device[made()] = call.words[1];
+  if (is(Id::MemAllocHost_v2, Id::MemHostAlloc)) known.pinned[made()] = call.words[1];
+  if (is(Id::MemHostRegister_v2)) known.pinned[call.words[0]] = call.words[1];
+  if (is(Id::MemFree_v2, Id::MemFreeHost, Id::MemHostUnregister)) {
+    known.device.erase(call.words[0]);
+    known.pinned.erase(call.words[0]);
   }
+  if (is(Id::ModuleLoadData, Id::ModuleLoadDataEx, Id::LibraryLoadData))
+    known.modules[made()] = is_ptx(call.get<void*>(1)) ? call.get<const char*>(1) : "";
+  if (is(Id::ModuleUnload, Id::LibraryUnload)) known.modules.erase(call.words[0]);
+  if (is(Id::ModuleGetFunction, Id::LibraryGetKernel))
+    known.kernels[made()] = {call.words[1], call.get<const char*>(2), is(Id::LibraryGetKernel)};
 }
 
 bool is_device_address(std::uint64_t address) { return covers(&Known::device, address); }
@@ -77,8 +52,7 @@ bool is_device_address(std::uint64_t address) { return covers(&Known::device, ad
 bool is_pinned(std::uint64_t address) { return covers(&Known::pinned, address); }
 
 bool is_kernel_handle(CUfunction function) {
-  auto& known = lasting<Known>();
-  const std::lock_guard lock(known.mutex);
+  auto [known, lock] = locked<Known>();
   const auto found = known.kernels.find(to_word(function));
   return found != known.kernels.end() && found->second.is_handle;
 }
@@ -90,8 +64,7 @@ bool is_ptx(const void* image) {
 }
 
 std::string source_of(CUfunction function) {
-  auto& known = lasting<Known>();
-  const std::lock_guard lock(known.mutex);
+  auto [known, lock] = locked<Known>();
   const auto kernel = known.kernels.find(to_word(function));
   if (kernel == known.kernels.end()) return "";
   const std::string& ptx = known.modules[kernel->second.module];

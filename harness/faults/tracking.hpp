@@ -18,11 +18,4 @@ bool is_ptx(const void* image);
 // A kernel's text from its name on, as it was loaded; empty if it did not come from PTX.
 std::string source_of(CUfunction function);
 
-// State that lives as long as the process, since calls may come during exit.
-template <class State>
-State& lasting() {
-  static auto* const state = new State;
-  return *state;
-}
-
 }  // namespace faults

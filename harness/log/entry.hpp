@@ -51,8 +51,7 @@ struct Callee {
   bool is_tested = true;    // otherwise the runner calls it for its own needs
 
   [[nodiscard]] const char* symbol() const {
-    const api::Function& row = api::function(function);
-    return per_thread && row.twin != nullptr ? row.twin : row.symbol;
+    return api::function(function).symbol_for(per_thread);
   }
 };
 

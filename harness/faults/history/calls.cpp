@@ -44,23 +44,21 @@ struct Question {
 };
 
 Act keeping_answer(const Question& question) {
-  return [question](Call& call) {
-    const CUresult result = call.forward();
+  return after_success([question](Call& call) {
     auto* answer = call.get<std::uint8_t*>(question.answer);
-    if (result != CUDA_SUCCESS || answer == nullptr) return result;
+    if (answer == nullptr) return;
     Words key;
     for (const std::size_t input : question.inputs) key.push_back(call.words[input]);
     const Bytes now(answer, answer + question.bytes);
     const Bytes first = notes().first(key, {{}, now}).bytes;
     if (first != now && strike()) std::ranges::copy(first, answer);
-    return result;
-  };
+  });
 }
 
 }  // namespace
 
 Act wrapping(Id id, Word period) {
-  const bool by_first = id == Id::EventRecord || matches_any("cuGraph*", symbol(id, false));
+  const bool by_first = id == Id::EventRecord || matches_any("cuGraph*", symbol(id));
   return [=](Call& call) {
     if (call.id != id) return pass(call);
     const Word object = by_first                    ? call.words[0]
@@ -70,7 +68,7 @@ Act wrapping(Id id, Word period) {
   };
 }
 
-void add_call_faults(Faults& faults) {
+FAULTS(add_call_history_faults) {
   const char* each = "history.call.each";
   add_kind(faults,
            {"repeat-dropped", "does nothing if it was last called in just that way", each, true},
@@ -95,7 +93,7 @@ void add_call_faults(Faults& faults) {
     add_kind(faults,
              {"stale-answer", "keeps its first answer for a handle or an address", question.rules,
               false, question.needs_reuse},
-             question.function, [&](Id) { return keeping_answer(question); });
+             question.function, keeping_answer(question));
   }
 
   const char* far = "cuLaunchKernel cuEventRecord cuStreamWaitEvent cuLaunchHostFunc";

@@ -60,22 +60,16 @@ CUresult cache_file_by_path(Call& call) {
   return pass({Id::ModuleLoadData, false, {call.words[0], to_word(before.data())}});
 }
 
-CUresult cache_variable_by_name(Call& call) {
-  const CUresult result = pass(call);
-  if (call.id == Id::ModuleGetGlobal_v2 && result == CUDA_SUCCESS) {
-    answer_as_before(call.get<CUdeviceptr*>(0), {this_context(), hash_of(call.get<const char*>(3))},
-                     call.words[2]);
-  }
-  return result;
+void cache_variable_by_name(Call& call) {
+  if (call.id != Id::ModuleGetGlobal_v2) return;
+  answer_as_before(call.get<CUdeviceptr*>(0), {this_context(), hash_of(call.get<const char*>(3))},
+                   call.words[2]);
 }
 
-CUresult cache_variable_across_contexts(Call& call) {
-  const CUresult result = pass(call);
-  if (call.id == Id::LibraryGetGlobal && result == CUDA_SUCCESS) {
-    answer_as_before(call.get<CUdeviceptr*>(0), {call.words[2], hash_of(call.get<const char*>(3))},
-                     this_context());
-  }
-  return result;
+void cache_variable_across_contexts(Call& call) {
+  if (call.id != Id::LibraryGetGlobal) return;
+  answer_as_before(call.get<CUdeviceptr*>(0), {call.words[2], hash_of(call.get<const char*>(3))},
+                   this_context());
 }
 
 CUresult revive_library(Call& call) {
@@ -84,13 +78,10 @@ CUresult revive_library(Call& call) {
   return make_from_pool(call, {hash_of(call.get<const char*>(1))});
 }
 
-CUresult cache_kernel_by_prefix(Call& call) {
-  const CUresult result = pass(call);
-  if (call.id == Id::LibraryGetKernel && result == CUDA_SUCCESS) {
-    const std::string_view name = call.get<const char*>(2);
-    answer_as_before(call.get<CUkernel*>(0), {call.words[1], hash_of(name.substr(0, 32))});
-  }
-  return result;
+void cache_kernel_by_prefix(Call& call) {
+  if (call.id != Id::LibraryGetKernel) return;
+  const std::string_view name = call.get<const char*>(2);
+  answer_as_before(call.get<CUkernel*>(0), {call.words[1], hash_of(name.substr(0, 32))});
 }
 
 CUresult skip_value_seen_before(Call& call) {
@@ -108,9 +99,7 @@ CUresult skip_value_seen_before(Call& call) {
   return result;
 }
 
-}  // namespace
-
-void add_code_faults(Faults& faults) {
+FAULTS(add_code_history_faults) {
   for (const TextKey& key : {by_address, by_length, by_prefix}) {
     const std::string name = key.name;
     add_kind(faults,
@@ -121,7 +110,7 @@ void add_code_faults(Faults& faults) {
              });
   }
   add_kind(faults, {"code-by-path", "gives what the file first held", "history.code.contents"},
-           "cuModuleLoad", [](Id) { return cache_file_by_path; });
+           "cuModuleLoad", cache_file_by_path);
   add_kind(
       faults,
       {"code-shared", "gives one handle for two loads of one text", "history.code.instances", true},
@@ -131,8 +120,7 @@ void add_code_faults(Faults& faults) {
     add_kind(faults,
              {"name-by-" + name, "takes another name of the same " + name + " for the first",
               "history.code.names"},
-             "cuModuleGetFunction cuLibraryGetKernel",
-             [&](Id) { return using_first_text(2, key, 32, false); });
+             "cuModuleGetFunction cuLibraryGetKernel", using_first_text(2, key, 32, false));
   }
 
   add_unseen(faults, "module-file-cached-by-path",
@@ -142,19 +130,20 @@ void add_code_faults(Faults& faults) {
              "cuModuleLoadData", sharing_loads(Id::ModuleLoadData));
   add_unseen(faults, "module-variable-cached-by-name",
              "a variable is found in the first live module that was asked for that name",
-             "cuModuleGetGlobal_v2", cache_variable_by_name);
+             "cuModuleGetGlobal_v2", after_passing(cache_variable_by_name));
   add_unseen(faults, "library-variable-cached-across-contexts",
              "a library's variable has the address that it has in the first context that asked",
-             "cuLibraryGetGlobal", cache_variable_across_contexts);
+             "cuLibraryGetGlobal", after_passing(cache_variable_across_contexts));
   add_unseen(faults, "library-revived",
              "a library that is unloaded and loaded again keeps its variables' values",
              "cuLibraryUnload", revive_library);
   add_unseen(faults, "library-kernel-cached-by-prefix",
              "kernels of a library are told apart by the first 32 characters of their names",
-             "cuLibraryGetKernel", cache_kernel_by_prefix);
+             "cuLibraryGetKernel", after_passing(cache_kernel_by_prefix));
   add_unseen(faults, "function-attribute-cannot-return",
              "setting a function's attribute to a value that it was given before does nothing",
              "cuFuncSetAttribute", about_functions(skip_value_seen_before));
 }
 
+}  // namespace
 }  // namespace faults::history

@@ -12,9 +12,7 @@ CUresult drop_push_of_current(Call& call) {
   return repeats && strike_lastingly() ? CUDA_SUCCESS : call.forward();
 }
 
-CUresult share_limits(Call& call) {
-  const CUresult result = pass(call);
-  if (result != CUDA_SUCCESS) return result;
+void share_limits(Call& call) {
   std::size_t value = 0;
   if (call.id == Id::CtxSetLimit &&
       real<Id::CtxGetLimit>(&value, call.get<CUlimit>(0)) == CUDA_SUCCESS) {
@@ -22,7 +20,6 @@ CUresult share_limits(Call& call) {
   } else if (call.id == Id::CtxGetLimit && notes().find({Latest, call.words[1]})) {
     answer_as_before(call.get<std::size_t*>(0), {Latest, call.words[1]});
   }
-  return result;
 }
 
 CUresult count_retains_in_a_byte(Call& call) {
@@ -98,32 +95,27 @@ CUresult shallow_stack(Call& call) {
 }
 
 // The context that any thread chose last.
-CUresult one_current_context(Call& call) {
+void one_current_context(Call& call) {
   static std::atomic<CUcontext> last_chosen = nullptr;
-  const CUresult result = call.forward();
-  if (result != CUDA_SUCCESS) return result;
   if (is_like(call, "cuCtx[PS]*Current* cuCtxCreate* cuCtxDestroy*"))
     last_chosen = current_context();
   if (CUcontext last = last_chosen; call.id == Id::CtxGetCurrent && last != nullptr &&
                                     last != *call.get<CUcontext*>(0) && strike()) {
     *call.get<CUcontext*>(0) = last;
   }
-  return result;
 }
 
-}  // namespace
-
-void add_context_faults(Faults& faults) {
+FAULTS(add_context_history_faults) {
   add_kind(faults, {"shallow-stack", "replaces the top after one push", "context.stack", true},
-           "cuCtxPushCurrent_v2", [](Id) { return shallow_stack; });
+           "cuCtxPushCurrent_v2", shallow_stack);
   add_kind(faults, {"shared-by-threads", "gives any thread's last choice", "context.stack", true},
-           "cuCtxGetCurrent", [](Id) { return one_current_context; });
+           "cuCtxGetCurrent", after_success(one_current_context));
 
   add_unseen(faults, "context-push-not-repeated",
              "pushing the current context does nothing, but its pop does", "cuCtxPushCurrent_v2",
              drop_push_of_current);
   add_unseen(faults, "context-limits-shared", "a limit reads as it was last set in any context",
-             "cuCtxSetLimit", share_limits);
+             "cuCtxSetLimit", after_passing(share_limits));
   add_unseen(faults, "context-retain-count-wraps",
              "the primary context is reset by a release that leaves it 256 users",
              "cuDevicePrimaryCtxRelease_v2", count_retains_in_a_byte);
@@ -141,4 +133,5 @@ void add_context_faults(Faults& faults) {
       "cuCtxPopCurrent_v2", share_saved_context);
 }
 
+}  // namespace
 }  // namespace faults::history

@@ -121,11 +121,9 @@ CUresult patch_for_one_stream(Call& call) {
 
 // Changing a node changes its twin in a clone, or in the original.
 Act editing_twin(bool from_clone) {
-  return [from_clone](Call& call) {
-    const CUresult result = pass(call);
-    if (result != CUDA_SUCCESS) return result;
+  return after_passing([from_clone](Call& call) {
     if (call.id == Id::GraphClone) note_source(call);
-    if (call.id != Id::GraphKernelNodeSetParams_v2) return result;
+    if (call.id != Id::GraphKernelNodeSetParams_v2) return;
     for (const Note& pair : notes().all(Source)) {
       for (CUgraphNode node : nodes_of(from_word<CUgraph>(pair.words[0]))) {
         CUgraphNode twin = nullptr;
@@ -138,20 +136,17 @@ Act editing_twin(bool from_clone) {
         other.forward();
       }
     }
-    return result;
-  };
+  });
 }
 
 enum class Leak { ToSiblings, ToGraph, UndoneByLaunch };
 
 // What becomes of an update to an executable graph's node.
 Act misplacing_update(Leak leak) {
-  return [leak](Call& call) {
-    const CUresult result = pass(call);
-    if (result != CUDA_SUCCESS) return result;
+  return after_passing([leak](Call& call) {
     if (call.id == Id::GraphInstantiateWithFlags) note_source(call);
     const bool updates = call.id == Id::GraphExecKernelNodeSetParams_v2;
-    if (!updates && call.id != Id::GraphLaunch) return result;
+    if (!updates && call.id != Id::GraphLaunch) return;
     const bool was_updated = notes().take({Patch, call.words[0]}).has_value();
     if (updates) notes().put({Patch, call.words[0]}, {});
     if (updates && leak == Leak::ToGraph && strike()) {
@@ -171,8 +166,7 @@ Act misplacing_update(Leak leak) {
         real<Id::GraphExecUpdate_v2>(call.get<CUgraphExec>(0), from_word<CUgraph>(graph), &info);
       }
     }
-    return result;
-  };
+  });
 }
 
 // Only an executable graph's first update takes effect.
@@ -205,28 +199,26 @@ CUresult enable_with_leftovers(Call& call) {
   return result;
 }
 
-}  // namespace
-
-void add_graph_faults(Faults& faults) {
+FAULTS(add_graph_history_faults) {
   const char* set = "cuGraphKernelNodeSetParams_v2";
   add_kind(faults, {"reaches-original", "in a clone changes the original", "graph.snapshot", true},
-           set, [](Id) { return editing_twin(true); });
+           set, editing_twin(true));
   add_kind(faults, {"reaches-clone", "in an original changes its clones", "graph.snapshot", true},
-           set, [](Id) { return editing_twin(false); });
+           set, editing_twin(false));
   const char* update = "cuGraphExecKernelNodeSetParams_v2";
   const char* rule = "graph.exec.update";
   add_kind(faults, {"reaches-siblings", "changes each executable of the graph", rule, true}, update,
-           [](Id) { return misplacing_update(Leak::ToSiblings); });
+           misplacing_update(Leak::ToSiblings));
   add_kind(faults, {"reaches-graph", "changes the graph too", rule, true}, update,
-           [](Id) { return misplacing_update(Leak::ToGraph); });
+           misplacing_update(Leak::ToGraph));
   add_kind(faults, {"lasts-one-launch", "holds for one launch", rule, true}, update,
-           [](Id) { return misplacing_update(Leak::UndoneByLaunch); });
+           misplacing_update(Leak::UndoneByLaunch));
   add_kind(faults, {"works-once", "does nothing after an executable's first update", rule, true},
            "cuGraphExecKernelNodeSetParams_v2 cuGraphExecUpdate_v2", updating_once);
   add_kind(faults,
            {"needs-leftovers", "works only if an earlier graph left the node's arguments in place",
             "graph.node.enabled", true},
-           "cuGraphNodeSetEnabled", [](Id) { return enable_with_leftovers; });
+           "cuGraphNodeSetEnabled", enable_with_leftovers);
 
   add_unseen(faults, "graph-edge-count-stale",
              "a count of edges misses those added since, until a node is added", "cuGraphGetEdges*",
@@ -252,4 +244,5 @@ void add_graph_faults(Faults& faults) {
              wrapping(Id::GraphLaunch, 4096));
 }
 
+}  // namespace
 }  // namespace faults::history

@@ -13,24 +13,23 @@ struct Mistake {
   bool needs_reuse = false;
 };
 
-// Adds NAME:SYMBOL for each function that matches.
-inline void add_kind(Faults& faults, const Mistake& kind, const char* functions,
-                     const std::function<Act(Id)>& make) {
-  for (const Id id : functions_like(functions)) {
-    const std::string where = symbol(id, false);
-    Fault& added = faults.emplace_back(lasting_fault(
-        {kind.name + ":" + where, where + " " + kind.summary, kind.rules, {id}, make(id)}));
-    added.sees_every_call = kind.sees_every_call;
-    added.needs_reuse = kind.needs_reuse;
-  }
+// Adds NAME:SYMBOL for each function that matches. `act` is theirs, or gives each its own.
+template <class Behaviour>
+void add_kind(Faults& faults, const Mistake& kind, const char* functions, const Behaviour& act) {
+  Fault row = lasting_fault({kind.name, "* " + kind.summary, kind.rules, functions, nullptr});
+  row.sees_every_call = kind.sees_every_call;
+  row.needs_reuse = kind.needs_reuse;
+  if constexpr (std::is_invocable_v<Behaviour, Id>)
+    faults.add_each(row, act);
+  else
+    faults.add_each(row, [&](Id) { return act; });
 }
 
 // For a fault that was written without sight of the cases. It names no rule, and is not tuned to
 // what the suite catches.
 inline void add_unseen(Faults& faults, const std::string& name, const char* summary,
                        const char* functions, Act act) {
-  faults.push_back(watching_every_call(
-      {"unseen-" + name, summary, "", functions_like(functions), std::move(act)}));
+  faults.push_back(watching_every_call({"unseen-" + name, summary, "", functions, std::move(act)}));
 }
 
 // Loses every `period`th call on each event, executable graph or stream.

@@ -31,17 +31,15 @@ bool have_equal_checksums(const Bytes& first, const Bytes& second) {
   return to_word(sum) == 0;
 }
 
-Act reusing_shape(Id /*id*/) {
-  return changing_launch([](Launch& launch) {
-    const std::optional<Block> block = launch.read();
-    if (!block) return false;
-    CUDA_KERNEL_NODE_PARAMS_v2& node = launch.node;
-    const Words now{node.gridDimX, node.blockDimX, node.sharedMemBytes};
-    const auto [old, bytes] = notes().put({to_word(block->function)}, {now, block->bytes});
-    if (bytes != block->bytes || old == now) return false;
-    std::tie(node.gridDimX, node.blockDimX, node.sharedMemBytes) = std::tie(old[0], old[1], old[2]);
-    return true;
-  });
+bool reuse_shape(Launch& launch) {
+  const std::optional<Block> block = launch.read();
+  if (!block) return false;
+  CUDA_KERNEL_NODE_PARAMS_v2& node = launch.node;
+  const Words now{node.gridDimX, node.blockDimX, node.sharedMemBytes};
+  const auto [old, bytes] = notes().put({to_word(block->function)}, {now, block->bytes});
+  if (bytes != block->bytes || old == now) return false;
+  std::tie(node.gridDimX, node.blockDimX, node.sharedMemBytes) = std::tie(old[0], old[1], old[2]);
+  return true;
 }
 
 CUresult keep_grid_of_equal_size(Call& call) {
@@ -61,33 +59,30 @@ CUresult keep_grid_of_equal_size(Call& call) {
   return launch.forward();
 }
 
-Act copying_each_value_once(Id /*id*/) {
-  return changing_arguments([](const Launch& launch, Block& block) {
-    void** const values = launch.node.kernelParams;
-    for (std::size_t i = 0; values != nullptr && i < block.slots.size(); ++i) {
-      // Pointers are left alone, since a null one would only crash.
-      if (block.slots[i].size < 8 && std::find(values, values + i, values[i]) != values + i)
-        std::fill_n(&block.bytes[block.slots[i].offset], block.slots[i].size, 0);
-    }
-  });
+void copy_each_value_once(const Launch& launch, Block& block) {
+  void** const values = launch.node.kernelParams;
+  for (std::size_t i = 0; values != nullptr && i < block.slots.size(); ++i) {
+    // Pointers are left alone, since a null one would only crash.
+    if (block.slots[i].size < 8 && std::find(values, values + i, values[i]) != values + i)
+      std::fill_n(&block.bytes[block.slots[i].offset], block.slots[i].size, 0);
+  }
 }
 
-}  // namespace
-
-void add_launch_faults(Faults& faults) {
+FAULTS(add_launch_history_faults) {
   const char* launches =
       "cuLaunchKernel cuLaunchKernelEx cuGraphAddKernelNode_v2 cuGraphExecKernelNodeSetParams_v2";
   const char* each = "history.call.each";
   add_kind(faults, {"arguments-by-256-bytes", "reuses arguments that start alike", each}, launches,
-           [](Id) { return reusing_arguments(start_alike); });
+           reusing_arguments(start_alike));
   add_kind(faults, {"arguments-but-last-byte", "reuses arguments that differ only there", each},
-           launches, [](Id) { return reusing_arguments(alike_but_last); });
+           launches, reusing_arguments(alike_but_last));
   const char* direct = "cuLaunchKernel cuLaunchKernelEx";
   add_kind(faults,
            {"shape-by-arguments", "keeps the last shape if the arguments are the same", each},
-           direct, reusing_shape);
+           direct, changing_launch(reuse_shape));
   add_kind(faults, {"value-copied-once", "zeroes a parameter that shares its host value", each},
-           "cuLaunchKernel cuLaunchKernelEx cuGraphAddKernelNode_v2", copying_each_value_once);
+           "cuLaunchKernel cuLaunchKernelEx cuGraphAddKernelNode_v2",
+           changing_arguments(copy_each_value_once));
 
   const auto of_launches = [direct](const Act& act) {
     return about_functions(
@@ -102,4 +97,5 @@ void add_launch_faults(Faults& faults) {
       direct, of_launches(reusing_arguments(have_equal_checksums)));
 }
 
+}  // namespace
 }  // namespace faults::history

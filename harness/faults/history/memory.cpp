@@ -83,15 +83,13 @@ Act merging_neighbours(Id id) {
 }
 
 // An upload whose place, source, size and first bytes are those of the last one is left out.
-Act skipping_like_upload(Id /*id*/) {
-  return answering(CUDA_SUCCESS, [](Call& call) {
-    constexpr std::size_t prefix = 32;
-    const auto* source = call.get<const std::uint8_t*>(1);
-    if (source == nullptr || call.words[2] <= prefix) return false;
-    const Bytes now(source, source + call.words[2]);
-    const Bytes old = notes().put({call.words[0], call.words[1], call.words[2]}, {{}, now}).bytes;
-    return !old.empty() && old != now && std::equal(source, source + prefix, old.begin());
-  });
+bool is_like_last_upload(Call& call) {
+  constexpr std::size_t prefix = 32;
+  const auto* source = call.get<const std::uint8_t*>(1);
+  if (source == nullptr || call.words[2] <= prefix) return false;
+  const Bytes now(source, source + call.words[2]);
+  const Bytes old = notes().put({call.words[0], call.words[1], call.words[2]}, {{}, now}).bytes;
+  return !old.empty() && old != now && std::equal(source, source + prefix, old.begin());
 }
 
 Word attribute_of(Word address, CUpointer_attribute attribute) {
@@ -109,30 +107,24 @@ Act starting_at_base(CUpointer_attribute attribute, Word wanted) {
   });
 }
 
-}  // namespace
-
-void add_memory_faults(Faults& faults) {
+FAULTS(add_memory_history_faults) {
   const char* each = "history.call.each";
   add_kind(faults, {"neighbours-merged", "goes on with the last call if their targets touch", each},
            "cuMemsetD32Async cuMemcpyHtoDAsync_v2 cuMemcpyDtoDAsync_v2", merging_neighbours);
 
   add_kind(faults, {"upload-by-prefix", "skips a source that starts as it did last time", each},
-           "cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2", skipping_like_upload);
+           "cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2", answering(CUDA_SUCCESS, is_like_last_upload));
   const char* interior = "history.pointer.interior";
   const char* writers = "cuMemsetD32Async cuMemcpyAsync";
-  add_kind(
-      faults, {"host-offset-lost", "writes at the start of page-locked memory", interior}, writers,
-      [](Id) { return starting_at_base(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_HOST); });
+  add_kind(faults, {"host-offset-lost", "writes at the start of page-locked memory", interior},
+           writers, starting_at_base(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_HOST));
   add_kind(faults, {"managed-offset-lost", "writes at the start of managed memory", interior},
-           writers, [](Id) { return starting_at_base(CU_POINTER_ATTRIBUTE_IS_MANAGED, 1); });
+           writers, starting_at_base(CU_POINTER_ATTRIBUTE_IS_MANAGED, 1));
   add_kind(faults, {"interior-unknown", "knows an allocation only by its start", interior},
-           "cuPointerGetAttribute", [](Id) {
-             return answering(CUDA_ERROR_INVALID_VALUE, [](Call& call) {
-               const auto start =
-                   attribute_of(call.words[2], CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
-               return start != 0 && start != call.words[2];
-             });
-           });
+           "cuPointerGetAttribute", answering(CUDA_ERROR_INVALID_VALUE, [](Call& call) {
+             const auto start = attribute_of(call.words[2], CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
+             return start != 0 && start != call.words[2];
+           }));
 
   add_unseen(
       faults, "allocation-pooled-as-it-was",
@@ -149,4 +141,5 @@ void add_memory_faults(Faults& faults) {
              "cuMemHostGetDevicePointer_v2", cache_mapping_by_page);
 }
 
+}  // namespace
 }  // namespace faults::history

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "faults/tracking.hpp"
-
 namespace faults::history {
 namespace {
 
@@ -108,6 +106,14 @@ CUresult pass(const Call& call) {
   return result;
 }
 
+Act after_passing(std::function<void(Call&)> more) {
+  return [more = std::move(more)](Call& call) {
+    const CUresult result = pass(call);
+    if (result == CUDA_SUCCESS) more(call);
+    return result;
+  };
+}
+
 Act about_functions(Act act) {
   return [act = std::move(act)](Call& call) {
     if (is_like(call, "cu*Unload cuCtxDestroy* cuDevicePrimaryCtxRe[ls]*")) notes().clear();
@@ -116,7 +122,7 @@ Act about_functions(Act act) {
 }
 
 bool is_like(const Call& call, const char* patterns) {
-  return matches_any(patterns, symbol(call.id, false));
+  return matches_any(patterns, symbol(call.id));
 }
 
 Word hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }

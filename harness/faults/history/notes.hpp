@@ -48,6 +48,9 @@ Notes& notes();
 // Forwards the call, and drops the notes about what it destroys.
 CUresult pass(const Call& call);
 
+// Passes the call, and then does `more` if it succeeded.
+Act after_passing(std::function<void(Call&)> more);
+
 // No call destroys a function by name, so this drops all notes when any function might go.
 Act about_functions(Act act);
 

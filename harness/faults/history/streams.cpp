@@ -1,6 +1,5 @@
 // Streams and events.
 #include "faults/history/kinds.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults::history {
 namespace {
@@ -35,14 +34,13 @@ struct HostFunctionRing {
     void* data;
     bool pending;
   };
-  std::mutex mutex;
   std::array<Entry, 512> entries{};
   std::size_t used = 0;
 };
 
 void run_ring_entry(void* address) {
   auto* entry = static_cast<HostFunctionRing::Entry*>(address);
-  std::unique_lock lock(lasting<HostFunctionRing>().mutex);
+  auto [ring, lock] = locked<HostFunctionRing>();
   const HostFunctionRing::Entry due = *entry;
   entry->pending = false;
   lock.unlock();
@@ -53,8 +51,7 @@ CUresult queue_through_ring(Call& call) {
   if (call.id != Id::LaunchHostFunc || call.words[1] == 0 || is_capturing(call.stream())) {
     return call.forward();
   }
-  auto& ring = lasting<HostFunctionRing>();
-  std::unique_lock lock(ring.mutex);
+  auto [ring, lock] = locked<HostFunctionRing>();
   auto& entry = ring.entries[ring.used++ % ring.entries.size()];
   if (!entry.pending || strike()) {
     entry = {call.get<CUhostFn>(1), call.get<void*>(2), true};
@@ -117,24 +114,19 @@ Act remembering_idle(Id id, Blind blind) {
 }
 
 // A new object's flags are those of the last one that had its handle.
-Act inheriting_flags(Id id) {
-  const bool is_event = id == Id::EventCreate;
-  return [is_event](Call& call) {
-    const CUresult result = call.forward();
-    if (result != CUDA_SUCCESS) return result;
-    const Word made = made_by(call);
-    const Words old = notes().put({made}, {{call.words[1]}}).words;
-    if (old.empty() || old[0] == call.words[1] || !strike()) return result;
-    is_event ? real<Id::EventDestroy_v2>(from_word<CUevent>(made))
-             : real<Id::StreamDestroy_v2>(from_word<CUstream>(made));
-    call.words[1] = old[0];
-    return call.forward();
-  };
+CUresult inherit_flags(Call& call) {
+  const CUresult result = call.forward();
+  if (result != CUDA_SUCCESS) return result;
+  const Word made = made_by(call);
+  const Words old = notes().put({made}, {{call.words[1]}}).words;
+  if (old.empty() || old[0] == call.words[1] || !strike()) return result;
+  call.id == Id::EventCreate ? real<Id::EventDestroy_v2>(from_word<CUevent>(made))
+                             : real<Id::StreamDestroy_v2>(from_word<CUstream>(made));
+  call.words[1] = old[0];
+  return call.forward();
 }
 
-}  // namespace
-
-void add_stream_faults(Faults& faults) {
+FAULTS(add_stream_history_faults) {
   const char* waits = "cuStreamQuery cuStreamSynchronize";
   add_kind(faults,
            {"idle-across-threads", "takes another thread's idle stream for its own",
@@ -147,7 +139,7 @@ void add_stream_faults(Faults& faults) {
   add_kind(faults,
            {"flags-inherited", "keeps the flags of the handle's last owner", "history.object.fresh",
             false, true},
-           "cuEventCreate cuStreamCreateWithPriority", inheriting_flags);
+           "cuEventCreate cuStreamCreateWithPriority", inherit_flags);
 
   add_unseen(faults, "stream-pooled-as-it-was",
              "a new stream is a destroyed one, with that one's priority, attributes and id",
@@ -170,4 +162,5 @@ void add_stream_faults(Faults& faults) {
              "cuEventElapsedTime*", cache_elapsed_time);
 }
 
+}  // namespace
 }  // namespace faults::history
