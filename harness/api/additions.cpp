@@ -1,8 +1,9 @@
-#include "api/additions.hpp"
-
+// The version of cuda.h in which a name first appeared.
 #include <map>
 #include <sstream>
 #include <string>
+
+#include "api/types.hpp"
 
 namespace cuconform::api {
 

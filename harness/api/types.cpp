@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
-#include <string>
 #include <type_traits>
 #include <unordered_map>
 #include <utility>
@@ -36,21 +35,16 @@ Value copy_of(const void* from) {
   return value;
 }
 
-template <class Pointer>
-struct Caller;
-
 template <class... Types>
-struct Caller<CUresult (*)(Types...)> {
-  template <std::size_t... index>
-  static CUresult unpack(void* function, [[maybe_unused]] const void* const* arguments,
-                         std::index_sequence<index...> /*indices*/) {
-    return reinterpret_cast<CUresult (*)(Types...)>(function)(copy_of<Types>(arguments[index])...);
+constexpr auto caller_of(CUresult (*)(Types...)) {
+  return []<std::size_t... index>(std::index_sequence<index...>) {
+    return +[](void* function, [[maybe_unused]] const void* const* arguments) {
+      return reinterpret_cast<CUresult (*)(Types...)>(function)(
+          copy_of<Types>(arguments[index])...);
+    };
   }
-
-  static CUresult call(void* function, const void* const* arguments) {
-    return unpack(function, arguments, std::index_sequence_for<Types...>());
-  }
-};
+  (std::index_sequence_for<Types...>());
+}
 
 }  // namespace
 
@@ -125,7 +119,7 @@ std::string result_name(CUresult result) {
 }
 
 CUresult call_through(Id id, void* function, const void* const* arguments) {
-#define CU_PLAIN(name, revision, ...) Caller<Pointer<Id::name##revision>>::call,
+#define CU_PLAIN(name, revision, ...) caller_of(Pointer<Id::name##revision>()),
 #define CU_TWIN CU_PLAIN
   static constexpr std::array<CUresult (*)(void*, const void* const*), function_count> callers{
 #include "api/functions.def"

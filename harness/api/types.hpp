@@ -84,4 +84,8 @@ std::string result_name(CUresult result);
 // Calls `function`, whose type is that of `id`, with the values that `arguments` point to.
 CUresult call_through(Id id, void* function, const void* const* arguments);
 
+// The version of cuda.h in which a constant, a function's symbol or a TYPE.FIELD first appeared. It
+// is 0 for one that 12.0 has, and for a function whose own version is right.
+int added_in(std::string_view name);
+
 }  // namespace cuconform::api

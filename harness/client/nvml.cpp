@@ -11,7 +11,7 @@
 #include <future>
 
 #include "client/client.hpp"
-#include "support/symbols.hpp"
+#include "support/files.hpp"
 
 namespace cuconform::client {
 namespace {

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include "driver/first_calls.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::driver {

@@ -1,9 +1,10 @@
-// Which driver call each thread is in: for the supervisor after a crash, and for the gates' warden.
+// Which driver call each thread is in, for the supervisor after a crash and for the gates' warden,
+// and which functions have been called.
 #pragma once
 
 #include <chrono>
-#include <string>
-#include <string_view>
+
+#include "support/text.hpp"
 
 namespace cuconform::driver {
 
@@ -23,5 +24,17 @@ class Activity {
 
 // The symbol of a call that some thread has been in for longer than `limit`, or null.
 const char* call_longer_than(Clock::duration limit);
+
+// `symbol` must be a literal: it is told apart by its address.
+void note_call(const char* symbol);
+
+// For one that the case's second process called.
+void note_call_elsewhere(const std::string& symbol);
+
+// The symbols called for the first time since this was last asked, in order.
+Words take_first_calls();
+
+// Makes every symbol new again.
+void forget_calls();
 
 }  // namespace cuconform::driver

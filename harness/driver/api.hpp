@@ -3,8 +3,6 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
-#include <optional>
 #include <type_traits>
 
 #include "driver/activity.hpp"

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <stdexcept>
-#include <string>
 
 #include "api/types.hpp"
+#include "support/text.hpp"
 
 namespace cuconform::driver {
 
@@ -33,7 +33,11 @@ struct ProcessLost : Failure {
 
 // The one kind of failure that a case can expect.
 struct CallFailed : Failure {
-  CallFailed(const std::string& symbol, CUresult code, const std::string& detail = "");
+  CallFailed(const std::string& symbol, CUresult code, const std::string& detail = "")
+      : Failure(text("{} returned {}{}{}", symbol, result_name(code), detail.empty() ? "" : ": ",
+                     detail),
+                symbol),
+        result(code) {}
   CUresult result;
 };
 

@@ -1,9 +1,10 @@
-#include "driver/first_calls.hpp"
-
+// Which functions a run has reached, from which the supervisor learns which ones work.
 #include <array>
 #include <atomic>
 #include <mutex>
 #include <utility>
+
+#include "driver/activity.hpp"
 
 namespace cuconform::driver {
 namespace {

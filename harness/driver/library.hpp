@@ -4,6 +4,8 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <map>
+#include <set>
 #include <string>
 
 #include "api/functions.hpp"
@@ -60,5 +62,12 @@ inline const char* symbol_of(api::Id id, Family family) {
 // The path of the shared library that holds `address`, and those of all that are loaded.
 std::string library_holding(void* address);
 Words loaded_libraries();
+
+std::set<std::string> exported_symbols(const Library& library);
+
+// For each function among `symbols`, the revision that cuGetProcAddress gives at the driver's own
+// version. A revision is known by the first version that gives it, as in cudaTypedefs.h.
+std::map<std::string, int> current_revisions(const Library& library,
+                                             const std::set<std::string>& symbols);
 
 }  // namespace cuconform::driver

@@ -1,7 +1,7 @@
-#include "driver/surface.hpp"
-
+// What a driver offers, whether or not the header that we were built with knows it.
 #include "driver/errors.hpp"
-#include "support/symbols.hpp"
+#include "driver/library.hpp"
+#include "support/files.hpp"
 
 namespace cuconform::driver {
 namespace {

@@ -11,8 +11,6 @@ class Run {
   Run(Session& session, const Case& test, CaseState& state, const Request& request);
   // NOLINTNEXTLINE(bugprone-exception-escape): only for a kind of memory that is in no table
   ~Run() { clean_up(); }
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
 
   using Step = std::function<void(Frame&)>;
 

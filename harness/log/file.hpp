@@ -16,8 +16,6 @@ class Writer {
   // Throws std::runtime_error. Past `limit` bytes, or on a full disk, it marks the log as cut.
   Writer(const std::string& path, std::size_t limit);
   ~Writer();
-  Writer(const Writer&) = delete;
-  Writer& operator=(const Writer&) = delete;
 
   void write_start(const Call& call);
   void write_return(const Call& call);

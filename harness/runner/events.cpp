@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "driver/surface.hpp"
 #include "exec/kernel/launch.hpp"
 #include "exec/process/exchange.hpp"
 #include "log/views/program.hpp"

@@ -9,8 +9,6 @@
 #include "exec/state/gates.hpp"
 #include "runner/backtrace.hpp"
 #include "runner/print.hpp"
-#include "runner/second.hpp"
-#include "runner/serve.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::runner {

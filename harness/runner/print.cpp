@@ -1,3 +1,4 @@
+// What the runner prints for a person.
 #include "runner/print.hpp"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// What the runner prints for a person. Each function gives the exit status.
+// The tasks that the runner can be given. Each function gives the exit status.
 #pragma once
 
 #include "exec/state/session.hpp"
@@ -27,5 +27,11 @@ int print_parameters();
 
 // A line for each kernel in a PTX file: its name, then each parameter's type as a case spells it.
 int print_kernels(const std::string& path);
+
+// Answers a supervisor's requests, until the socket closes or the process is spoilt.
+int serve(int socket, const exec::Options& options);
+
+// Runs the `process` blocks that the first process names, variant after variant.
+int serve_as_second(int socket);
 
 }  // namespace cuconform::runner

@@ -1,11 +1,10 @@
-#include "runner/second.hpp"
-
+// The runner as a case's second process.
 #include <unistd.h>
 
-#include "driver/first_calls.hpp"
 #include "exec/process/exchange.hpp"
 #include "exec/run.hpp"
 #include "exec/verbs/language.hpp"
+#include "runner/print.hpp"
 
 namespace cuconform::runner {
 namespace {

@@ -1,5 +1,4 @@
-#include "runner/serve.hpp"
-
+// Answers a supervisor's requests; docs/runner-protocol.md describes them.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -7,10 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "driver/first_calls.hpp"
 #include "exec/run.hpp"
 #include "exec/verbs/language.hpp"
 #include "runner/events.hpp"
+#include "runner/print.hpp"
 
 namespace cuconform::runner {
 namespace {

@@ -112,4 +112,7 @@ class DataParser {
   std::size_t parsed_ = 0;
 };
 
+// The elements in the order of a C array. Throws std::runtime_error unless they are of that shape.
+Bytes read_data_file(const std::string& path, Shape shape);
+
 }  // namespace cuconform::script

@@ -1,9 +1,9 @@
-#include "script/data_file.hpp"
-
+// The contents of a buffer, from a file of raw bytes or one that NumPy saved.
 #include <algorithm>
 #include <cstring>
 #include <sstream>
 
+#include "script/data.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::script {

@@ -4,7 +4,6 @@
 #include <cctype>
 #include <optional>
 
-#include "script/data_file.hpp"
 #include "script/term_parser.hpp"
 #include "script/value_types.hpp"
 #include "support/files.hpp"

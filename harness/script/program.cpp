@@ -1,7 +1,5 @@
 #include "script/program.hpp"
 
-#include "api/additions.hpp"
-
 namespace cuconform::script {
 
 const Statement::Value* Statement::find(std::string_view name) const {

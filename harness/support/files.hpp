@@ -1,8 +1,8 @@
-// Reading text files as people save them.
+// Finding and reading files: text as people save it, and the symbols of a library.
 #pragma once
 
 #include <optional>
-#include <string>
+#include <set>
 
 #include "support/text.hpp"
 
@@ -25,5 +25,8 @@ std::string real_path(const std::string& path);
 
 // The folder that holds `path`, then each folder above it.
 Words folders_above(const std::string& path);
+
+// The names that a loaded library may define or need, and in which a capital follows `prefix`.
+std::set<std::string> symbols_named(const std::string& path, const std::string& prefix);
 
 }  // namespace cuconform

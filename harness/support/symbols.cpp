@@ -1,9 +1,9 @@
-#include "support/symbols.hpp"
-
 #include <dlfcn.h>
 #include <link.h>
 
 #include <cctype>
+
+#include "support/files.hpp"
 
 namespace cuconform {
 namespace {

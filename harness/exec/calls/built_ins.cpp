@@ -1,5 +1,4 @@
-#include "exec/calls/built_ins.hpp"
-
+// The words that stand for a device, a context, a NUMA node or a host function in a plain call.
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -8,13 +7,10 @@
 #include <bit>
 #include <cerrno>
 
+#include "exec/calls/evaluation.hpp"
+
 namespace cuconform::exec {
 namespace {
-
-template <class Pointer>
-std::uint64_t bits(Pointer pointer) {
-  return reinterpret_cast<std::uint64_t>(pointer);
-}
 
 // Finds the context, and leaves the current one as it was.
 std::uint64_t context_named(Frame& frame, std::string_view which) {
@@ -25,7 +21,7 @@ std::uint64_t context_named(Frame& frame, std::string_view which) {
   there.switch_to(which);
   frame.plumbing().call<Id::CtxSetCurrent>(current);
   driver::Lifetime::current() = lifetime;
-  return bits(there.context().handle);
+  return Address(there.context().handle).bits;
 }
 
 // A job may be kept off node 0. A container's default seccomp profile denies this call together
@@ -75,19 +71,19 @@ constexpr BuiltIn table[]{
     {"host-node", "s32", host_node},
     {"loading-time", "u64",
      [](Frame& frame) -> std::uint64_t { return frame.session().library.loading_time.count(); }},
-    {"context", "CUcontext", [](Frame& frame) { return bits(frame.context().handle); }},
+    {"context", "CUcontext", [](Frame& frame) { return Address(frame.context().handle).bits; }},
     {"own-context", "CUcontext", [](Frame& frame) { return context_named(frame, "own"); }},
     {"other-context", "CUcontext", [](Frame& frame) { return context_named(frame, "other"); }},
     {"peer-context", "CUcontext", [](Frame& frame) { return context_named(frame, "peer"); }},
-    {"increment", "CUhostFn", [](Frame&) { return bits(increment); }, Op::Increment},
-    {"increment", "CUstreamCallback", [](Frame&) { return bits(as_callback<increment>); },
+    {"increment", "CUhostFn", [](Frame&) { return Address(increment).bits; }, Op::Increment},
+    {"increment", "CUstreamCallback", [](Frame&) { return Address(as_callback<increment>).bits; },
      Op::Increment},
-    {"copy-word", "CUhostFn", [](Frame&) { return bits(copy_word); }, Op::CopyWord},
-    {"copy-word", "CUstreamCallback", [](Frame&) { return bits(as_callback<copy_word>); },
+    {"copy-word", "CUhostFn", [](Frame&) { return Address(copy_word).bits; }, Op::CopyWord},
+    {"copy-word", "CUstreamCallback", [](Frame&) { return Address(as_callback<copy_word>).bits; },
      Op::CopyWord},
-    {"shared-64-each", "CUoccupancyB2DSize", [](Frame&) { return bits(shared_64_each); },
+    {"shared-64-each", "CUoccupancyB2DSize", [](Frame&) { return Address(shared_64_each).bits; },
      Op::SharedBytes},
-    {"increment", "CUlogsCallback", [](Frame&) { return bits(count_message); }},
+    {"increment", "CUlogsCallback", [](Frame&) { return Address(count_message).bits; }},
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "exec/calls/built_ins.hpp"
 #include "script/value_types.hpp"
 
 namespace cuconform::exec {

@@ -59,4 +59,13 @@ class Evaluation {
   std::map<const Statement*, PreparedCall> calls_;
 };
 
+struct BuiltIn {
+  std::string_view name;
+  std::string_view type;
+  std::uint64_t (*value)(Frame&);
+  Op function = Op::None;  // what a host function is to the log
+};
+
+std::span<const BuiltIn> built_ins();
+
 }  // namespace cuconform::exec

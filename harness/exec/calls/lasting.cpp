@@ -1,6 +1,7 @@
-#include "exec/calls/lasting.hpp"
-
+// Calls that change what the next variant would find: a limit, a kernel's attribute, a pool's
+// policy.
 #include "api/reading.hpp"
+#include "exec/calls/plain_call.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -1,6 +1,7 @@
-#include "exec/calls/overruns.hpp"
-
+// Refuses a call that would run past the memory that it is given. A driver may refuse an overrun,
+// carry it out, or crash, and is right each time.
 #include "api/extents.hpp"
+#include "exec/calls/plain_call.hpp"
 #include "log/walker.hpp"
 
 namespace cuconform::exec {

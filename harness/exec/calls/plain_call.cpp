@@ -1,9 +1,6 @@
 #include "exec/calls/plain_call.hpp"
 
 #include "api/pointers.hpp"
-#include "exec/calls/evaluation.hpp"
-#include "exec/calls/lasting.hpp"
-#include "exec/calls/overruns.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -1,9 +1,7 @@
-#include "exec/calls/show.hpp"
-
+// A typed value as a transcript has it.
 #include <cstring>
 
-#include "api/additions.hpp"
-#include "exec/state/variables.hpp"
+#include "exec/calls/plain_call.hpp"
 #include "script/value_types.hpp"
 
 namespace cuconform::exec {

@@ -2,9 +2,6 @@
 
 #include <array>
 
-#include "exec/plan/table.hpp"
-#include "exec/state/features.hpp"
-
 namespace cuconform::exec {
 namespace {
 

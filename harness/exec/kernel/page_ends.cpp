@@ -31,8 +31,6 @@ class GuardWatch {
     sigaction(SIGSEGV, &ours, &previous_);
   }
   ~GuardWatch() { sigaction(SIGSEGV, &previous_, nullptr); }
-  GuardWatch(const GuardWatch&) = delete;
-  GuardWatch& operator=(const GuardWatch&) = delete;
 
   static inline std::atomic<bool> touched = false;
 

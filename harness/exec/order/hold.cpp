@@ -4,9 +4,7 @@
 #include <thread>
 
 #include "exec/kernel/launch.hpp"
-#include "exec/plan/table.hpp"
 #include "exec/resources/host_word.hpp"
-#include "exec/state/features.hpp"
 
 namespace cuconform::exec {
 namespace {

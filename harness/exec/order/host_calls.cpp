@@ -1,22 +1,12 @@
-#include "exec/order/host_calls.hpp"
-
+// The table of host calls that take no stream and may yet wait for pending work.
 #include <array>
 
-#include "exec/plan/table.hpp"
-#include "exec/state/features.hpp"
+#include "exec/order/work.hpp"
 
 namespace cuconform::exec {
 namespace {
 
-using driver::DeviceMemory;
-using driver::OwnedArray;
-using driver::OwnedEvent;
-using driver::OwnedExecutable;
-using driver::OwnedGraph;
-using driver::OwnedLibrary;
-using driver::OwnedModule;
-using driver::OwnedStream;
-using driver::PinnedMemory;
+using namespace driver;
 using ReadyCall = std::function<void()>;
 
 constexpr std::size_t allocation_bytes = 1 << 16;

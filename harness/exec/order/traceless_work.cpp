@@ -1,7 +1,7 @@
-#include "exec/order/traceless_work.hpp"
-
+// Work that takes a place in a stream and leaves no trace of when it ran. Its stream shows in what
+// a capture picks up, in the legacy stream's barrier, or in a refusal.
 #include "exec/kernel/launch.hpp"
-#include "exec/state/features.hpp"
+#include "exec/order/work.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -3,9 +3,7 @@
 #include <array>
 
 #include "exec/kernel/launch.hpp"
-#include "exec/order/traceless_work.hpp"
 #include "exec/resources/host_word.hpp"
-#include "exec/state/features.hpp"
 
 namespace cuconform::exec {
 namespace {

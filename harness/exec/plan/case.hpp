@@ -3,7 +3,6 @@
 
 #include "exec/plan/language.hpp"
 #include "exec/plan/matrix.hpp"
-#include "exec/plan/uses.hpp"
 #include "script/program.hpp"
 
 namespace cuconform::exec {
@@ -18,6 +17,12 @@ struct Narrowing {
   Words values;
   std::string reason;
 };
+
+// For an axis, each value that would run just as another does, and that other.
+using Alike = std::map<std::string, script::Bindings>;
+
+Alike alike_values(const script::Grammar& grammar, const std::vector<script::Program>& programs,
+                   std::string_view source);
 
 struct Case {
   // Throws script::Error. Modules are looked for beside the case, in a `ptx` folder above it, and

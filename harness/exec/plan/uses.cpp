@@ -1,8 +1,7 @@
-#include "exec/plan/uses.hpp"
-
+// Which axes can matter to a case, going by what its statements do.
 #include <algorithm>
 
-#include "exec/plan/matrix.hpp"
+#include "exec/plan/case.hpp"
 
 namespace cuconform::exec {
 namespace {

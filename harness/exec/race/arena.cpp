@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "exec/kernel/launch.hpp"
-#include "exec/race/host.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::exec::race {

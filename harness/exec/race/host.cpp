@@ -1,5 +1,5 @@
-#include "exec/race/host.hpp"
-
+// The party of a race that the host plays, through mapped memory.
+#include "exec/race/arena.hpp"
 #include "exec/resources/host_word.hpp"
 
 namespace cuconform::exec::race {

@@ -57,8 +57,6 @@ class Child {
   // Throws std::system_error.
   Child();
   ~Child() { kill(); }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
 
   void kill();
   // Waits for it to end, and says how it did: "exited with status 0".

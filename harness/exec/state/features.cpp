@@ -1,9 +1,8 @@
-#include "exec/state/features.hpp"
-
+// What a case may need of the device and the driver. Without it, the variant is not judged.
 #include <climits>
 #include <vector>
 
-#include "exec/plan/table.hpp"
+#include "exec/state/frame.hpp"
 
 namespace cuconform::exec {
 namespace {

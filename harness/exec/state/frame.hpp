@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "exec/plan/case.hpp"
+#include "exec/plan/table.hpp"
 #include "exec/resources/memory.hpp"
 #include "exec/state/ending.hpp"
 #include "exec/state/gates.hpp"
@@ -215,5 +216,10 @@ inline void prepare_body(Frame& frame, const Statement& statement) {
 
 // Polls until `done` gives true or `limit` has passed. The last look comes after the limit.
 bool poll(Clock::duration limit, const std::function<bool()>& done);
+
+Words feature_names();
+
+// Ends the variant as unsupported unless the device reports `feature`, one of feature_names().
+void require_feature(const Frame& frame, std::string_view feature);
 
 }  // namespace cuconform::exec

@@ -3,9 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <csignal>
-#include <thread>
 
 #include "exec/resources/host_word.hpp"
 #include "log/logger.hpp"

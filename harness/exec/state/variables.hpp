@@ -18,8 +18,6 @@ namespace cuconform::exec {
 class Value {
  public:
   explicit Value(const api::Type& of);
-  Value(const Value&) = delete;
-  Value& operator=(const Value&) = delete;
 
   [[nodiscard]] std::span<std::uint8_t> bytes() const { return {data_, type.size}; }
 

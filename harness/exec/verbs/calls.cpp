@@ -2,10 +2,7 @@
 #include <cstring>
 
 #include "api/extents.hpp"
-#include "exec/calls/built_ins.hpp"
-#include "exec/calls/evaluation.hpp"
 #include "exec/calls/plain_call.hpp"
-#include "exec/calls/show.hpp"
 #include "script/value_types.hpp"
 
 namespace cuconform::exec {

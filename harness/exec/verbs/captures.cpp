@@ -1,13 +1,9 @@
 // Verbs that capture streams into graphs.
-#include <array>
 
-#include "exec/plan/table.hpp"
 #include "exec/state/frame.hpp"
 
 namespace cuconform::exec {
 namespace {
-
-using driver::Api;
 
 void begin_capture(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("mode", "global");
@@ -44,32 +40,16 @@ void finish_capture(Frame& frame, const Statement& statement) {
   }
 }
 
-struct StatusQuery {
-  std::string_view name;
-  void (*ask)(const Api&, CUstream, CUstreamCaptureStatus*);
-};
-
-// Every output but the status is optional.
-template <Id id, class... Null>
-void ask_status(const Api& cu, CUstream stream, CUstreamCaptureStatus* status) {
-  cu.call<id>(stream, status, Null{}...);
-}
-
-using None = std::nullptr_t;
-
-constexpr std::array<StatusQuery, 4> status_queries{{
-    {"cuStreamIsCapturing", ask_status<Id::StreamIsCapturing>},
-    {"cuStreamGetCaptureInfo", ask_status<Id::StreamGetCaptureInfo, None>},
-    {"cuStreamGetCaptureInfo_v2", ask_status<Id::StreamGetCaptureInfo_v2, None, None, None, None>},
-    {"cuStreamGetCaptureInfo_v3",
-     ask_status<Id::StreamGetCaptureInfo_v3, None, None, None, None, None>},
-}};
-
 void report_status(Frame& frame, const Statement& statement) {
   constexpr std::array words{"is not capturing", "is capturing", "is spoilt", "has no status"};
   auto status = static_cast<CUstreamCaptureStatus>(3);
-  row_named(status_queries, statement.word("query", status_queries[0].name))
-      .ask(frame.cu(), frame.stream(statement), &status);
+  const std::string query = statement.word("query", "cuStreamIsCapturing");
+  const Id id = *api::find_function(query == "cuStreamGetCaptureInfo" ? query + "_v1" : query);
+  // Every output but the status is optional.
+  frame.cu().call_with(id, [&](const api::Field& parameter) -> std::uint64_t {
+    if (parameter.name == "hStream") return Address(frame.stream(statement)).bits;
+    return parameter.name.starts_with("captureStatus") ? Address(&status).bits : 0;
+  });
   frame.say_from_answers(
       text("{} {}", statement.word("stream"), words[std::min<unsigned>(status, 3)]));
 }
@@ -88,7 +68,9 @@ void detach(Frame& frame, const Statement& statement) {
 }  // namespace
 
 void add_capture_verbs(Language& language) {
-  language.grammar.sets["capture-queries"] = names_in(status_queries);
+  language.grammar.sets["capture-queries"] = {"cuStreamIsCapturing", "cuStreamGetCaptureInfo",
+                                              "cuStreamGetCaptureInfo_v2",
+                                              "cuStreamGetCaptureInfo_v3"};
   language.add({
       {"capture <stream:stream> [<mode:global|thread-local|relaxed>] [into <graph:graph>]",
        begin_capture},

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstring>
 
-#include "exec/plan/table.hpp"
 #include "exec/resources/host_word.hpp"
 #include "exec/resources/transfer.hpp"
 #include "exec/state/frame.hpp"

@@ -1,5 +1,4 @@
 // Verbs about the case itself, and those that wrap another statement.
-#include "exec/state/features.hpp"
 #include "exec/verbs/one_call.hpp"
 
 namespace cuconform::exec {

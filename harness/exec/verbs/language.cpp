@@ -2,11 +2,41 @@
 
 #include "exec/kernel/launch.hpp"
 #include "exec/order/work.hpp"
-#include "exec/plan/table.hpp"
 #include "exec/resources/memory.hpp"
-#include "exec/verbs/all.hpp"
 
 namespace cuconform::exec {
+
+// Each file in this folder has one of these functions.
+#define ADD(file)                     \
+  void add_##file##_verbs(Language&); \
+  add_##file##_verbs(language)
+
+void add_verbs(Language& language) {
+  ADD(callback);
+  ADD(computation);
+  ADD(contention);
+  ADD(copy);
+  ADD(flow);
+  ADD(launch);
+  ADD(memory);
+  ADD(order);
+  ADD(property);
+  ADD(race);
+  ADD(signal);
+  ADD(stream);
+  ADD(text);
+  ADD(thread);
+  ADD(capture);
+  ADD(graph);
+  ADD(lookup);
+  ADD(value);
+  ADD(wait);
+  ADD(call);
+  ADD(process);
+  ADD(cost);
+}
+#undef ADD
+
 namespace {
 
 Words routes_where(bool updates) {
@@ -51,28 +81,7 @@ Language assemble() {
     if (!route.takes_extra) made.routes_without_extra.emplace_back(route.name);
   }
 
-  add_callback_verbs(made);
-  add_computation_verbs(made);
-  add_contention_verbs(made);
-  add_copy_verbs(made);
-  add_flow_verbs(made);
-  add_launch_verbs(made);
-  add_memory_verbs(made);
-  add_order_verbs(made);
-  add_property_verbs(made);
-  add_race_verbs(made);
-  add_signal_verbs(made);
-  add_stream_verbs(made);
-  add_text_verbs(made);
-  add_thread_verbs(made);
-  add_capture_verbs(made);
-  add_graph_verbs(made);
-  add_lookup_verbs(made);
-  add_value_verbs(made);
-  add_wait_verbs(made);
-  add_call_verbs(made);
-  add_process_verbs(made);
-  add_cost_verbs(made);
+  add_verbs(made);
   return made;
 }
 

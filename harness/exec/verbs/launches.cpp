@@ -4,7 +4,6 @@
 
 #include "exec/kernel/call.hpp"
 #include "exec/kernel/page_ends.hpp"
-#include "exec/plan/table.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -1,7 +1,6 @@
 // Verbs that test cuGetProcAddress itself.
 #include <array>
 
-#include "exec/plan/table.hpp"
 #include "exec/state/frame.hpp"
 
 namespace cuconform::exec {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "exec/resources/host_word.hpp"
-#include "exec/state/features.hpp"
+#include "exec/state/frame.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -1,6 +1,5 @@
 // Verbs that decide order: hold a stream, submit work, and probe whether it waited.
 #include "exec/order/hold.hpp"
-#include "exec/order/host_calls.hpp"
 #include "exec/order/probe.hpp"
 #include "exec/order/work.hpp"
 

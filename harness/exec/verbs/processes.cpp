@@ -1,7 +1,6 @@
 // Verbs for a second process. runner/second.cpp is its side of them.
 #include <algorithm>
 
-#include "driver/first_calls.hpp"
 #include "exec/process/exchange.hpp"
 
 namespace cuconform::exec {

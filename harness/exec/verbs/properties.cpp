@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 
-#include "exec/plan/table.hpp"
 #include "exec/state/frame.hpp"
 
 namespace cuconform::exec {

@@ -1,7 +1,6 @@
 // The verb that runs many instances of a small race and looks for one outcome.
 #include "exec/order/hold.hpp"
 #include "exec/race/arena.hpp"
-#include "exec/state/features.hpp"
 
 namespace cuconform::exec {
 namespace {

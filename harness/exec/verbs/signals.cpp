@@ -3,7 +3,6 @@
 
 #include "exec/order/hold.hpp"
 #include "exec/resources/host_word.hpp"
-#include "exec/state/features.hpp"
 #include "exec/state/spins.hpp"
 
 namespace cuconform::exec {

@@ -2,8 +2,6 @@
 #include <array>
 
 #include "exec/order/hold.hpp"
-#include "exec/plan/table.hpp"
-#include "exec/state/features.hpp"
 
 namespace cuconform::exec {
 namespace {

@@ -2,7 +2,6 @@
 #include <array>
 
 #include "exec/order/probe.hpp"
-#include "exec/plan/table.hpp"
 #include "exec/resources/host_word.hpp"
 #include "exec/verbs/one_call.hpp"
 
