@@ -6,13 +6,8 @@
 #include <utility>
 
 #include "reference/code/module.hpp"
-#include "reference/context/green.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
-#include "reference/core/settings.hpp"
 #include "reference/core/thread.hpp"
-#include "reference/memory/array.hpp"
 #include "reference/memory/memory.hpp"
 #include "reference/stream/capture.hpp"
 

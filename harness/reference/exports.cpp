@@ -14,10 +14,7 @@
 #include "api/export.hpp"
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/log.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/core/scheduler.hpp"
-#include "reference/core/settings.hpp"
 #include "reference/core/thread.hpp"
 #include "reference/stream/capture.hpp"
 
@@ -98,22 +95,15 @@ CUresult run_call(api::Id id, bool per_thread, const std::function<void()>& body
 }
 
 template <class... Types>
-struct Call {
-  api::Id id;
-  bool per_thread;
-  void (*implementation)(Types...);
-
-  CUresult operator()(Types... arguments) const {
+auto entering(api::Id id, bool per_thread, void (*implementation)(Types...)) {
+  return [=](Types... arguments) {
     const auto body = [&] {
       if (implementation == nullptr) lack(api::function(id).symbol);
       implementation(arguments...);
     };
     return run_call(id, per_thread, std::cref(body));
-  }
-};
-
-template <class... Types>
-Call(api::Id, bool, void (*)(Types...)) -> Call<Types...>;
+  };
+}
 
 // Pending work must not touch the program's memory while that is being torn down.
 void stop_at_exit() {
@@ -136,10 +126,10 @@ __attribute__((constructor)) void limit_exports() {
 }  // namespace
 
 // A driver has no symbol for a function that is newer than itself.
-#define EXPORT(id, suffix, version, arity, per_thread)                   \
-  static CUresult enter_##id##suffix(CU_DECLARE_##arity(api::Id::id)) {  \
-    return Call{api::Id::id, per_thread, entry::id}(CU_FORWARD_##arity); \
-  }                                                                      \
+#define EXPORT(id, suffix, version, arity, per_thread)                       \
+  static CUresult enter_##id##suffix(CU_DECLARE_##arity(api::Id::id)) {      \
+    return entering(api::Id::id, per_thread, entry::id)(CU_FORWARD_##arity); \
+  }                                                                          \
   CU_EXPORT_INDIRECT(id, suffix, (version) <= exported_version ? enter_##id##suffix : nullptr)
 #define CU_PLAIN(name, revision, version, arity) EXPORT(name##revision, , version, arity, false)
 #define CU_TWIN(name, revision, version, arity, suffix, twin_version) \

@@ -8,7 +8,6 @@
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
 #include "reference/core/scheduler.hpp"
-#include "reference/core/settings.hpp"
 
 namespace cuconform::nvml {
 namespace {

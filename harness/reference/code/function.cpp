@@ -3,9 +3,7 @@
 
 #include "reference/code/module.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/limits.hpp"
-#include "reference/core/profile.hpp"
 
 namespace reference {
 namespace {
@@ -15,38 +13,26 @@ constexpr int kRegisters = 32;
 
 int64_t initial_attribute(const Function& function, CUfunction_attribute attribute) {
   const ptx::Kernel& kernel = *function.kernel;
-  switch (attribute) {
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-      return function.max_threads();
-    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
-      return kernel.static_shared_bytes;
-    case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
-      return kernel.local_bytes;
-    case CU_FUNC_ATTRIBUTE_NUM_REGS:
-      return kRegisters;
-    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-      return function.unit->target;
-    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
-      return profile().architecture();
-    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-      return limits::kDefaultSharedBytes -
-             std::min(kernel.static_shared_bytes, limits::kDefaultSharedBytes);
-    case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
-      return -1;
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
-    case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
-      return kernel.required_cluster.value_or(
-          ptx::Dim3{})[attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH];
-    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED:
-    case CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
-    case CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES:
-    case CU_FUNC_ATTRIBUTE_CACHE_MODE_CA:
-    case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET:
-      return 0;
-    default:
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
+  const ptx::Dim3 cluster = kernel.required_cluster.value_or(ptx::Dim3{});
+  const uint32_t shared = kernel.static_shared_bytes;
+  return row_for<int64_t>(
+      attribute, {{CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.max_threads()},
+                  {CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, shared},
+                  {CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, kernel.local_bytes},
+                  {CU_FUNC_ATTRIBUTE_NUM_REGS, kRegisters},
+                  {CU_FUNC_ATTRIBUTE_PTX_VERSION, function.unit->target},
+                  {CU_FUNC_ATTRIBUTE_BINARY_VERSION, profile().architecture()},
+                  {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                   limits::kDefaultSharedBytes - std::min(shared, limits::kDefaultSharedBytes)},
+                  {CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, -1},
+                  {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, cluster[0]},
+                  {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, cluster[1]},
+                  {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, cluster[2]},
+                  {CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 0},
+                  {CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, 0},
+                  {CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES, 0},
+                  {CU_FUNC_ATTRIBUTE_CACHE_MODE_CA, 0},
+                  {CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET, 0}});
 }
 
 void check_setting(const ptx::Kernel& kernel, CUfunction_attribute attribute, int value) {

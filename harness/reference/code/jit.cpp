@@ -5,8 +5,6 @@
 #include <utility>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/memory.hpp"
 
 namespace reference {
@@ -18,9 +16,7 @@ constexpr std::string_view kElfMagic = "\177ELF";
 constexpr std::string_view kFatbinMagic = "\x50\xed\x55\xba";
 constexpr unsigned kHighestOptimization = 4;
 
-struct Linker {
-  using Handle = CUlinkState;
-
+struct Linker : KnownBy<CUlinkState> {
   Jit jit;
   std::string cubin;
 };
@@ -147,7 +143,8 @@ void entry::LinkCreate_v2(unsigned count, CUjit_option* options, void** values,
                           CUlinkState* result) {
   current_context();
   require(result != nullptr);
-  *result = handles<Linker>().add(std::make_shared<Linker>(Linker{{count, options, values}, {}}));
+  *result =
+      handles<Linker>().add(std::make_shared<Linker>(Linker{{}, {count, options, values}, {}}));
 }
 
 void entry::LinkAddData_v2(CUlinkState handle, CUjitInputType type, void* data, size_t size,

@@ -1,15 +1,13 @@
 #include "reference/code/launch.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <fstream>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/limits.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/core/scheduler.hpp"
-#include "reference/core/settings.hpp"
 #include "reference/stream/capture.hpp"
 
 namespace reference {
@@ -59,16 +57,10 @@ void check_shape(const Function& function, const ptx::Launch& shape) {
 }
 
 CUresult fault_code(ptx::Fault::Kind kind) {
-  switch (kind) {
-    case ptx::Fault::Kind::IllegalAddress:
-      return CUDA_ERROR_ILLEGAL_ADDRESS;
-    case ptx::Fault::Kind::MisalignedAddress:
-      return CUDA_ERROR_MISALIGNED_ADDRESS;
-    case ptx::Fault::Kind::OutOfResources:
-      return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-    default:
-      return CUDA_ERROR_LAUNCH_FAILED;
-  }
+  if (kind == ptx::Fault::Kind::IllegalAddress) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  if (kind == ptx::Fault::Kind::MisalignedAddress) return CUDA_ERROR_MISALIGNED_ADDRESS;
+  if (kind == ptx::Fault::Kind::OutOfResources) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  return CUDA_ERROR_LAUNCH_FAILED;
 }
 
 ptx::Launch with_personality(ptx::Launch shape) {
@@ -100,24 +92,15 @@ class RunningKernel final : ptx::Memory {
         grid_(*launch.function->kernel, with_personality(launch.shape), launch.arguments, *this) {}
 
   Step step() {
-    switch (grid_.run(scheduler().slice())) {
-      case ptx::Progress::Finished:
-        return Step::Done;
-      case ptx::Progress::Running:
-        return Step::Busy;
-      case ptx::Progress::Spinning:
-        return Step::Stalled;
-      default:
-        report_fault(grid_.fault());
-    }
+    const ptx::Progress progress = grid_.run(scheduler().slice());
+    if (progress == ptx::Progress::Finished) return Step::Done;
+    if (progress == ptx::Progress::Running) return Step::Busy;
+    if (progress == ptx::Progress::Spinning) return Step::Stalled;
+    std::fprintf(stderr, "cuconform reference driver: %s\n", grid_.fault().message.c_str());
+    fail(fault_code(grid_.fault().kind));
   }
 
  private:
-  [[noreturn]] static void report_fault(const ptx::Fault& fault) {
-    std::fprintf(stderr, "cuconform reference driver: %s\n", fault.message.c_str());
-    fail(fault_code(fault.kind));
-  }
-
   ptx::Region find(uint64_t address) override {
     const AllocationPtr memory = address_space().find(address);
     if (!memory && device_has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)) {
@@ -252,22 +235,18 @@ bool KernelLaunch::device_updatable() const {
 }
 
 bool belongs_to_kernel(CUlaunchAttributeID id) {
-  switch (id) {
-    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
-    case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
-    case CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
-    case CU_LAUNCH_ATTRIBUTE_PRIORITY:
-    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
-    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
-    case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
-    case CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE:
-    case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
-    case CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING:
-      return true;
-    default:
-      return false;
-  }
+  constexpr std::array kKept{CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
+                             CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                             CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                             CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+                             CU_LAUNCH_ATTRIBUTE_PRIORITY,
+                             CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
+                             CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+                             CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
+                             CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE,
+                             CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                             CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING};
+  return std::ranges::count(kKept, id) != 0;
 }
 
 Work kernel_work(KernelLaunch launch) {

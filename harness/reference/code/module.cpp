@@ -2,16 +2,11 @@
 #include "reference/code/module.hpp"
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/limits.hpp"
 
 namespace reference {
 namespace {
 
-struct Library {
-  using Handle = CUlibrary;
-
-  CUlibrary handle = nullptr;
+struct Library : KnownBy<CUlibrary> {
   Program program;
   std::map<const Context*, CUmodule> modules;
   std::map<std::string, CUkernel> kernels;
@@ -23,9 +18,7 @@ struct Library {
   }
 };
 
-struct LibraryKernel {
-  using Handle = CUkernel;
-
+struct LibraryKernel : KnownBy<CUkernel> {
   Library* library;
   const ptx::Kernel* kernel;
 };
@@ -55,7 +48,7 @@ CUmodule load_module(Context& context, const Program& program) {
       function->unit = unit;
       function->kernel = &kernel;
       function->data_address = data ? data->address : 0;
-      function->handle = module->functions[kernel.name] = handles<Function>().add(function);
+      module->functions[kernel.name] = handles<Function>().add(function);
     }
   }
   CUmodule handle = handles<Module>().add(module);
@@ -91,8 +84,9 @@ CUmodule module_in(Context& context, Library& library) {
 std::shared_ptr<Function> function_in(Context& context, CUfunction handle) {
   if (auto* as_kernel = reinterpret_cast<CUkernel>(handle);
       handles<LibraryKernel>().contains(as_kernel)) {
-    const auto [library, kernel] = *handles<LibraryKernel>().at(as_kernel);
-    entry::ModuleGetFunction(&handle, module_in(context, *library), kernel->name.c_str());
+    const auto known = handles<LibraryKernel>().at(as_kernel);
+    entry::ModuleGetFunction(&handle, module_in(context, *known->library),
+                             known->kernel->name.c_str());
   }
   auto function = handles<Function>().at(handle);
   require(function->context == &context, CUDA_ERROR_INVALID_HANDLE);
@@ -100,11 +94,11 @@ std::shared_ptr<Function> function_in(Context& context, CUfunction handle) {
 }
 
 Function kernel_on(CUdevice device, CUkernel handle) {
-  const auto [library, kernel] = *handles<LibraryKernel>().at(handle);
+  const auto known = handles<LibraryKernel>().at(handle);
   Function function;
-  function.kernel = kernel;
-  function.kernel_settings = library->settings_of(device_at(device).ordinal, kernel->name);
-  for (const auto& unit : library->program) {
+  const ptx::Kernel* kernel = function.kernel = known->kernel;
+  function.kernel_settings = known->library->settings_of(device_at(device).ordinal, kernel->name);
+  for (const auto& unit : known->library->program) {
     if (unit->find_kernel(kernel->name) == kernel) function.unit = unit;
   }
   return function;
@@ -168,10 +162,10 @@ void entry::LibraryLoadData(CUlibrary* result, const void* image, CUjit_option* 
   for (const auto& unit : library->program) {
     for (const ptx::Kernel& kernel : unit->kernels) {
       library->kernels[kernel.name] = handles<LibraryKernel>().add(
-          std::make_shared<LibraryKernel>(LibraryKernel{library.get(), &kernel}));
+          std::make_shared<LibraryKernel>(LibraryKernel{{}, library.get(), &kernel}));
     }
   }
-  *result = library->handle = handles<Library>().add(library);
+  *result = handles<Library>().add(library);
 }
 
 void entry::LibraryLoadFromFile(CUlibrary* result, const char* path, CUjit_option* jit_options,

@@ -10,10 +10,7 @@ namespace reference {
 
 using FunctionSettings = std::map<CUfunction_attribute, int>;
 
-struct Function {
-  using Handle = CUfunction;
-
-  CUfunction handle = nullptr;
+struct Function : KnownBy<CUfunction> {
   CUmodule module = nullptr;
   Context* context = nullptr;
   std::shared_ptr<const ptx::Module> unit;
@@ -40,9 +37,7 @@ struct Function {
   uint32_t blocks_per_multiprocessor(uint64_t threads, size_t dynamic_shared_bytes) const;
 };
 
-struct Module {
-  using Handle = CUmodule;
-
+struct Module : KnownBy<CUmodule> {
   Context* context = nullptr;
   Program program;
   std::vector<AllocationPtr> data;  // the variables of each unit of the program, or null

@@ -4,7 +4,6 @@
 #include "reference/code/module.hpp"
 #include "reference/core/entry.hpp"
 #include "reference/core/limits.hpp"
-#include "reference/core/profile.hpp"
 
 namespace reference {
 namespace {

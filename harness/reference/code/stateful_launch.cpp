@@ -3,7 +3,6 @@
 
 #include "reference/code/module.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 
 namespace reference {
 namespace {

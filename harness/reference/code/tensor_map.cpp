@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/memory.hpp"
 
 namespace reference {

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/core/thread.hpp"
 

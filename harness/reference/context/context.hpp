@@ -79,4 +79,11 @@ void check_context_flags(unsigned flags);
 // Before memory or code goes away: waits until the context's work no longer needs it.
 void drain(Context& context);
 
+struct Share : KnownBy<CUdevResourceDesc> {
+  unsigned multiprocessors = 0;
+};
+
+// Null means the current context, if that is green.
+Context& green_context_at(CUgreenCtx handle);
+
 }  // namespace reference

@@ -5,9 +5,6 @@
 
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
-#include "reference/core/settings.hpp"
 
 namespace reference {
 namespace {

@@ -1,11 +1,9 @@
-#include "reference/context/green.hpp"
-
+// Shares of a device's multiprocessors, and the green contexts that are made from them.
 #include <algorithm>
 #include <span>
 
+#include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
 
 namespace reference {
 namespace {

@@ -1,7 +1,6 @@
 // Links between devices. Every device can reach every other, with native atomic operations.
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/profile.hpp"
 
 namespace reference {
 namespace {
@@ -20,19 +19,13 @@ void entry::DeviceGetP2PAttribute(int* result, CUdevice_P2PAttribute attribute, 
                                   CUdevice to) {
   require(result != nullptr);
   require(from != to, CUDA_ERROR_INVALID_DEVICE);
-  switch (attribute) {
-    case CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED:
-    case CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED:
-    case CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED:
-      return DeviceCanAccessPeer(result, from, to);
-    case CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK:
-    case CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED:
-      linked(from, to);
-      *result = 0;
-      return;
-    default:
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
+  const bool is_ability = row_for<bool>(
+      attribute, {{CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED, true},
+                  {CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, true},
+                  {CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED, true},
+                  {CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK, false},
+                  {CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED, false}});
+  *result = linked(from, to) && is_ability ? 1 : 0;
 }
 
 void entry::DeviceGetP2PAtomicCapabilities(unsigned* results, const CUatomicOperation* operations,

@@ -1,32 +1,22 @@
 // A context's limits and cache preferences. They are kept and reported, and bound nothing here.
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/profile.hpp"
 
 namespace reference {
 namespace {
 
 size_t initial_limit(CUlimit limit) {
-  switch (limit) {
-    case CU_LIMIT_STACK_SIZE:
-      return 1024;
-    case CU_LIMIT_PRINTF_FIFO_SIZE:
-      return size_t{1} << 20;
-    case CU_LIMIT_MALLOC_HEAP_SIZE:
-      return size_t{8} << 20;
-    case CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH:
-      require(profile().architecture() < 90, CUDA_ERROR_UNSUPPORTED_LIMIT);
-      return 2;
-    case CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT:
-      return 2048;
-    case CU_LIMIT_MAX_L2_FETCH_GRANULARITY:
-      return 64;
-    case CU_LIMIT_PERSISTING_L2_CACHE_SIZE:
-      return 0;
-    default:
-      require(static_cast<unsigned>(limit) < CU_LIMIT_PER_BLOCK_MEMORY_SIZE);
-      fail(CUDA_ERROR_UNSUPPORTED_LIMIT);
-  }
+  require(static_cast<unsigned>(limit) < CU_LIMIT_PER_BLOCK_MEMORY_SIZE);
+  require(limit <= CU_LIMIT_PERSISTING_L2_CACHE_SIZE &&
+              (limit != CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH || profile().architecture() < 90),
+          CUDA_ERROR_UNSUPPORTED_LIMIT);
+  return row_for<size_t>(limit, {{CU_LIMIT_STACK_SIZE, 1024},
+                                 {CU_LIMIT_PRINTF_FIFO_SIZE, 1 << 20},
+                                 {CU_LIMIT_MALLOC_HEAP_SIZE, 8 << 20},
+                                 {CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH, 2},
+                                 {CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT, 2048},
+                                 {CU_LIMIT_MAX_L2_FETCH_GRANULARITY, 64},
+                                 {CU_LIMIT_PERSISTING_L2_CACHE_SIZE, 0}});
 }
 
 size_t& limit_of(Context& context, CUlimit limit) {

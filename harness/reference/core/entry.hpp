@@ -1,10 +1,11 @@
 // Declares one function for each row of the table, with the row's parameters and no result.
 // Each is called with the driver's lock held. To implement a function, define it: one that has no
-// definition gives NOT_SUPPORTED.
+// definition gives NOT_SUPPORTED. The errors, the handles and the profile come with this file.
 #pragma once
 
 #include "api/functions.hpp"
-#include "reference/core/error.hpp"
+#include "reference/core/handles.hpp"
+#include "reference/core/profile.hpp"
 
 namespace reference::entry {
 

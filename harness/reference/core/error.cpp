@@ -6,7 +6,6 @@
 
 #include "api/types.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 
 namespace reference {
 

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <string>
+#include <utility>
 
 namespace reference {
 
@@ -24,6 +25,15 @@ inline void require(bool condition, CUresult code = CUDA_ERROR_INVALID_VALUE) {
   if (!condition) fail(code);
 }
 
+// The row that a caller's attribute or the like selects.
+template <class Value>
+Value row_for(int key, std::initializer_list<std::pair<int, Value>> rows) {
+  for (const auto& [own, value] : rows) {
+    if (own == key) return value;
+  }
+  fail(CUDA_ERROR_INVALID_VALUE);
+}
+
 // What a caller's pointer refers to, where null is not allowed.
 template <class T>
 T& deref(T* pointer) {
@@ -36,5 +46,8 @@ template <class T, class Value>
 void store_optional(T* pointer, const Value& value) {
   if (pointer != nullptr) *pointer = value;
 }
+
+// Adds a line to the error log.
+void log_failure(const char* function, CUresult code);
 
 }  // namespace reference

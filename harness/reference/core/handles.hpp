@@ -62,7 +62,9 @@ class HandleTable {
   using Handle = typename T::Handle;
 
   Handle add(std::shared_ptr<T> object) {
-    return objects_.emplace(new_handle<Handle>(), std::move(object)).first->first;
+    const Handle handle = object->handle = new_handle<Handle>();
+    objects_[handle] = std::move(object);
+    return handle;
   }
   bool contains(Handle handle) const { return objects_.contains(handle); }
   std::shared_ptr<T> at(Handle handle, CUresult otherwise = CUDA_ERROR_INVALID_HANDLE) const {

@@ -1,5 +1,4 @@
-#include "reference/core/log.hpp"
-
+// The error log, which has a line for each call that failed.
 #include <algorithm>
 #include <deque>
 #include <fstream>
@@ -8,7 +7,6 @@
 
 #include "api/types.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 
 namespace reference {
 namespace {

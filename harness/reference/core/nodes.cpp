@@ -29,7 +29,7 @@ Node& Graph::add(Work work, const Dependencies& dependencies) {
   node->index = nodes.size();
   node->edges = edges_to(work.type, dependencies);
   node->work = std::move(work);
-  node->handle = handles<Node>().add(node);
+  handles<Node>().add(node);
   return *nodes.emplace_back(node);
 }
 
@@ -77,7 +77,7 @@ Node* Graph::find(const std::function<bool(const Node&)>& matches) const {
 
 std::shared_ptr<Graph> create_graph() {
   auto graph = std::make_shared<Graph>();
-  graph->handle = handles<Graph>().add(graph);
+  handles<Graph>().add(graph);
   return graph;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <span>
 
 #include "reference/core/work.hpp"
 
@@ -27,10 +26,7 @@ struct Edge {
   bool operator==(const Edge& other) const;
 };
 
-struct Node {
-  using Handle = CUgraphNode;
-
-  CUgraphNode handle = nullptr;
+struct Node : KnownBy<CUgraphNode> {
   CUgraphNode cloned_from = nullptr;
   Graph* graph = nullptr;
   size_t index = 0;
@@ -49,10 +45,7 @@ struct Node {
   std::vector<CUgraph> lent_bodies;
 };
 
-struct Graph {
-  using Handle = CUgraph;
-
-  CUgraph handle = nullptr;
+struct Graph : KnownBy<CUgraph> {
   std::vector<std::shared_ptr<Node>> nodes;
   std::vector<size_t> order;  // in an executable graph: every node after its dependencies
   bool capturing = false;

@@ -10,6 +10,13 @@
 
 namespace reference {
 
+// For an object that callers name by a handle. Its table gives it one.
+template <class Type>
+struct KnownBy {
+  using Handle = Type;
+  Handle handle = nullptr;
+};
+
 struct Event;
 struct GraphMemory;
 struct KernelLaunch;

@@ -6,7 +6,6 @@
 
 #include "reference/code/launch.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 
 namespace reference {
 namespace {
@@ -38,7 +37,7 @@ std::shared_ptr<Graph> copy_graph(const Graph& original, bool with_handles) {
     const auto& node = copy->nodes.emplace_back(std::make_shared<Node>(*source));
     node->graph = copy.get();
     node->cloned_from = source->handle;
-    if (with_handles) node->handle = handles<Node>().add(node);
+    if (with_handles) handles<Node>().add(node);
     for (auto& body : node->bodies) {
       body = copy_graph(*body, with_handles);
       body->owner = node.get();

@@ -22,9 +22,7 @@ struct Condition {
   bool has_node = false;
 };
 
-struct Executable {
-  using Handle = CUgraphExec;
-
+struct Executable : KnownBy<CUgraphExec> {
   std::shared_ptr<Graph> graph;  // a snapshot
   cuuint64_t flags = 0;
   OpPtr last_launch;

@@ -3,7 +3,6 @@
 
 #include "reference/code/launch.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/graph/graph.hpp"
 #include "reference/memory/graph_memory.hpp"

@@ -1,10 +1,8 @@
 // Adding a node of any type and setting its parameters, from the tagged union that holds them all.
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/graph/graph.hpp"
 #include "reference/memory/graph_memory.hpp"
-#include "reference/memory/node_work.hpp"
 #include "reference/stream/stream.hpp"
 
 namespace reference {
@@ -150,7 +148,7 @@ void entry::GraphAddNode_v2(CUgraphNode* result, CUgraph handle, const CUgraphNo
   node->work.type = deref(params).type;
   node->edges = graph->edges_to(params->type, dependency_list(dependencies, count, data));
   make_node(*node, *params);
-  *result = node->handle = handles<Node>().add(node);
+  *result = handles<Node>().add(node);
   graph->nodes.push_back(node);
 }
 

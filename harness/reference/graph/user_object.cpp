@@ -2,16 +2,13 @@
 #include <climits>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/nodes.hpp"
 
 namespace reference {
 namespace {
 
 // The handle stays good after the caller's own references have gone.
-struct CallersShare {
-  using Handle = CUuserObject;
-
+struct CallersShare : KnownBy<CUuserObject> {
   std::weak_ptr<UserObject> object;
   std::shared_ptr<UserObject> held;
   uint64_t count = 0;
@@ -45,7 +42,7 @@ void entry::UserObjectCreate(CUuserObject* result, void* data, CUhostFn destroy,
           flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
   const auto object = std::make_shared<UserObject>(destroy, data);
   *result = handles<CallersShare>().add(
-      std::make_shared<CallersShare>(CallersShare{object, object, count}));
+      std::make_shared<CallersShare>(CallersShare{{}, object, object, count}));
 }
 
 void entry::UserObjectRetain(CUuserObject handle, unsigned count) {

@@ -1,10 +1,9 @@
-#include "reference/memory/array.hpp"
-
+// Mipmapped arrays, and the formats of arrays and textures.
 #include <algorithm>
 #include <bit>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
+#include "reference/memory/memory.hpp"
 
 namespace reference {
 namespace {
@@ -12,22 +11,16 @@ namespace {
 constexpr size_t kMappingAlignment = 1 << 16;
 
 size_t format_bytes(CUarray_format format) {
-  switch (format) {
-    case CU_AD_FORMAT_UNSIGNED_INT8:
-    case CU_AD_FORMAT_SIGNED_INT8:
-      return 1;
-    case CU_AD_FORMAT_UNSIGNED_INT16:
-    case CU_AD_FORMAT_SIGNED_INT16:
-    case CU_AD_FORMAT_HALF:
-      return 2;
-    case CU_AD_FORMAT_UNSIGNED_INT32:
-    case CU_AD_FORMAT_SIGNED_INT32:
-    case CU_AD_FORMAT_FLOAT:
-      return 4;
-    default:
-      require(format > CU_AD_FORMAT_FLOAT && format < CU_AD_FORMAT_MAX);
-      lack("packed, compressed and planar array formats");
-  }
+  if (format > CU_AD_FORMAT_FLOAT && format < CU_AD_FORMAT_MAX)
+    lack("packed, compressed and planar array formats");
+  return row_for<size_t>(format, {{CU_AD_FORMAT_UNSIGNED_INT8, 1},
+                                  {CU_AD_FORMAT_SIGNED_INT8, 1},
+                                  {CU_AD_FORMAT_UNSIGNED_INT16, 2},
+                                  {CU_AD_FORMAT_SIGNED_INT16, 2},
+                                  {CU_AD_FORMAT_HALF, 2},
+                                  {CU_AD_FORMAT_UNSIGNED_INT32, 4},
+                                  {CU_AD_FORMAT_SIGNED_INT32, 4},
+                                  {CU_AD_FORMAT_FLOAT, 4}});
 }
 
 size_t bytes_of(const Array& array) {
@@ -68,8 +61,7 @@ CUDA_ARRAY_MEMORY_REQUIREMENTS requirements_of(const std::vector<CUarray>& level
   for (CUarray level : levels) {
     const auto array = handles<Array>().at(level);
     require(!array->memory);
-    needs.size +=
-        (bytes_of(*array) + kMappingAlignment - 1) / kMappingAlignment * kMappingAlignment;
+    needs.size += round_up(bytes_of(*array), kMappingAlignment);
   }
   return needs;
 }

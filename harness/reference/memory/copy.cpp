@@ -1,7 +1,5 @@
 // The copy functions. Each returns as early as "API synchronization behavior" lets a caller expect.
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/memory/node_work.hpp"
 #include "reference/memory/transfer.hpp"
 #include "reference/stream/capture.hpp"
 
@@ -23,6 +21,8 @@ struct Copy {
   Operand from;
   Extent extent;
 };
+
+Copy line(const Operand& to, const Operand& from, size_t size) { return {to, from, {size}}; }
 
 // The three descriptors name these members alike. A pitch or a height of 0 means the least that
 // fits.
@@ -160,73 +160,45 @@ Work copy_node_work(const CUDA_MEMCPY3D& params) {
   return copy_work({Transfer(copy.to, copy.from, copy.extent)});
 }
 
-void entry::Memcpy(CUdeviceptr to, CUdeviceptr from, size_t size) {
-  copy_sync({anywhere(to), anywhere(from), {size}});
-}
-void entry::MemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
-                       CUcontext from_context, size_t size) {
-  copy_sync({in_context(to, to_context), in_context(from, from_context), {size}});
-}
-void entry::MemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {
-  copy_sync({in_device(to), in_host(from), {size}});
-}
-void entry::MemcpyDtoH_v2(void* to, CUdeviceptr from, size_t size) {
-  copy_sync({in_host(to), in_device(from), {size}});
-}
-void entry::MemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t size) {
-  copy_sync({in_device(to), in_device(from), {size}});
-}
-void entry::MemcpyDtoA_v2(CUarray to, size_t offset, CUdeviceptr from, size_t size) {
-  copy_sync({in_array(to, offset), in_device(from), {size}});
-}
-void entry::MemcpyAtoD_v2(CUdeviceptr to, CUarray from, size_t offset, size_t size) {
-  copy_sync({in_device(to), in_array(from, offset), {size}});
-}
-void entry::MemcpyHtoA_v2(CUarray to, size_t offset, const void* from, size_t size) {
-  copy_sync({in_array(to, offset), in_host(from), {size}});
-}
-void entry::MemcpyAtoH_v2(void* to, CUarray from, size_t offset, size_t size) {
-  copy_sync({in_host(to), in_array(from, offset), {size}});
-}
-void entry::MemcpyAtoA_v2(CUarray to, size_t to_offset, CUarray from, size_t from_offset,
-                          size_t size) {
-  copy_sync({in_array(to, to_offset), in_array(from, from_offset), {size}});
-}
-void entry::Memcpy2D_v2(const CUDA_MEMCPY2D* copy) { copy_sync(planar_copy(deref(copy))); }
-void entry::Memcpy3D_v2(const CUDA_MEMCPY3D* copy) { copy_sync(solid_copy(deref(copy))); }
-void entry::Memcpy3DPeer(const CUDA_MEMCPY3D_PEER* copy) { copy_sync(solid_copy(deref(copy))); }
+// A row has the function, its Copy, and its parameters. BOTH adds the form that takes a stream.
+#define SYNC(name, copy, ...) \
+  void entry::name(__VA_ARGS__) { copy_sync(copy); }
+#define BOTH(name, revision, copy, ...)   \
+  SYNC(name##revision, copy, __VA_ARGS__) \
+  void entry::name##Async##revision(__VA_ARGS__, CUstream stream) { copy_async(copy, stream); }
 
-void entry::MemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-  copy_async({anywhere(to), anywhere(from), {size}}, stream);
-}
+BOTH(Memcpy, , line(anywhere(to), anywhere(from), size), CUdeviceptr to, CUdeviceptr from,
+     size_t size)
+BOTH(MemcpyHtoD, _v2, line(in_device(to), in_host(from), size), CUdeviceptr to, const void* from,
+     size_t size)
+BOTH(MemcpyDtoH, _v2, line(in_host(to), in_device(from), size), void* to, CUdeviceptr from,
+     size_t size)
+BOTH(MemcpyDtoD, _v2, line(in_device(to), in_device(from), size), CUdeviceptr to, CUdeviceptr from,
+     size_t size)
+BOTH(MemcpyHtoA, _v2, line(in_array(to, offset), in_host(from), size), CUarray to, size_t offset,
+     const void* from, size_t size)
+BOTH(MemcpyAtoH, _v2, line(in_host(to), in_array(from, offset), size), void* to, CUarray from,
+     size_t offset, size_t size)
+BOTH(Memcpy2D, _v2, planar_copy(deref(copy)), const CUDA_MEMCPY2D* copy)
+BOTH(Memcpy3D, _v2, solid_copy(deref(copy)), const CUDA_MEMCPY3D* copy)
+SYNC(MemcpyDtoA_v2, line(in_array(to, offset), in_device(from), size), CUarray to, size_t offset,
+     CUdeviceptr from, size_t size)
+SYNC(MemcpyAtoD_v2, line(in_device(to), in_array(from, offset), size), CUdeviceptr to, CUarray from,
+     size_t offset, size_t size)
+SYNC(MemcpyAtoA_v2, line(in_array(to, to_offset), in_array(from, from_offset), size), CUarray to,
+     size_t to_offset, CUarray from, size_t from_offset, size_t size)
+SYNC(MemcpyPeer, line(in_context(to, to_context), in_context(from, from_context), size),
+     CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t size)
+SYNC(Memcpy3DPeer, solid_copy(deref(copy)), const CUDA_MEMCPY3D_PEER* copy)
+#undef BOTH
+#undef SYNC
+
 void entry::MemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
                             CUcontext from_context, size_t size, CUstream stream) {
   forbid_capture(*stream_at(stream));
-  copy_async({in_context(to, to_context), in_context(from, from_context), {size}}, stream);
+  copy_async(line(in_context(to, to_context), in_context(from, from_context), size), stream);
 }
-void entry::MemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
-  copy_async({in_device(to), in_host(from), {size}}, stream);
-}
-void entry::MemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t size, CUstream stream) {
-  copy_async({in_host(to), in_device(from), {size}}, stream);
-}
-void entry::MemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-  copy_async({in_device(to), in_device(from), {size}}, stream);
-}
-void entry::MemcpyHtoAAsync_v2(CUarray to, size_t offset, const void* from, size_t size,
-                               CUstream stream) {
-  copy_async({in_array(to, offset), in_host(from), {size}}, stream);
-}
-void entry::MemcpyAtoHAsync_v2(void* to, CUarray from, size_t offset, size_t size,
-                               CUstream stream) {
-  copy_async({in_host(to), in_array(from, offset), {size}}, stream);
-}
-void entry::Memcpy2DAsync_v2(const CUDA_MEMCPY2D* copy, CUstream stream) {
-  copy_async(planar_copy(deref(copy)), stream);
-}
-void entry::Memcpy3DAsync_v2(const CUDA_MEMCPY3D* copy, CUstream stream) {
-  copy_async(solid_copy(deref(copy)), stream);
-}
+
 void entry::Memcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* copy, CUstream stream) {
   forbid_capture(*stream_at(stream));
   copy_async(solid_copy(deref(copy)), stream);
@@ -238,7 +210,7 @@ void entry::MemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, 
   Batch batch(stream, fail_index);
   require(to != nullptr && from != nullptr && sizes != nullptr && attributes != nullptr);
   for_each_in_groups(starts, attribute_count, count, [&](size_t index, size_t group) {
-    batch.add({anywhere(to[index]), anywhere(from[index]), {sizes[index]}},
+    batch.add(line(anywhere(to[index]), anywhere(from[index]), sizes[index]),
               attributes[group].srcAccessOrder);
   });
   batch.submit();

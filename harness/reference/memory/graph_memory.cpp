@@ -3,22 +3,13 @@
 #include <algorithm>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/stream/capture.hpp"
 
 namespace reference {
 namespace {
 
-struct GraphAccounts {
-  uint64_t used = 0;
-  uint64_t most_used = 0;
-  uint64_t reserved = 0;
-  uint64_t most_reserved = 0;
-};
-
-GraphAccounts& graph_accounts(CUdevice device) {
-  return immortal<std::map<CUdevice, GraphAccounts>>()[device];
+Accounts& graph_accounts(CUdevice device) {
+  return immortal<std::map<CUdevice, Accounts>>()[device];
 }
 
 auto& graph_memories() { return immortal<std::map<CUdeviceptr, std::weak_ptr<GraphMemory>>>(); }
@@ -42,19 +33,12 @@ Work overwriting(const std::shared_ptr<GraphMemory>& memory) {
 }
 
 uint64_t& graph_figure(CUdevice device, CUgraphMem_attribute attribute) {
-  GraphAccounts& accounts = graph_accounts(device_at(device).ordinal);
-  switch (attribute) {
-    case CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT:
-      return accounts.used;
-    case CU_GRAPH_MEM_ATTR_USED_MEM_HIGH:
-      return accounts.most_used;
-    case CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT:
-      return accounts.reserved;
-    case CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH:
-      return accounts.most_reserved;
-    default:
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
+  Accounts& accounts = graph_accounts(device_at(device).ordinal);
+  return *row_for<uint64_t*>(attribute,
+                             {{CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, &accounts.used},
+                              {CU_GRAPH_MEM_ATTR_USED_MEM_HIGH, &accounts.most_used},
+                              {CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &accounts.reserved},
+                              {CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH, &accounts.most_reserved}});
 }
 
 }  // namespace
@@ -90,11 +74,7 @@ void note_launch(const Work& work) {
   memory.live = work.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ? work.memory : nullptr;
   if (!memory.live || memory.counted) return;
   memory.counted = true;
-  GraphAccounts& accounts = graph_accounts(memory.allocation->device);
-  accounts.used += memory.allocation->size;
-  accounts.reserved = std::max(accounts.reserved, accounts.used);
-  accounts.most_used = std::max(accounts.most_used, accounts.used);
-  accounts.most_reserved = std::max(accounts.most_reserved, accounts.reserved);
+  graph_accounts(memory.allocation->device).take(memory.allocation->size, 1);
 }
 
 CUdeviceptr capture_allocation(Stream& stream, size_t size) {
@@ -121,7 +101,7 @@ bool free_graph_memory(CUdeviceptr address, Stream* stream) {
 }
 
 void entry::DeviceGraphMemTrim(CUdevice device) {
-  GraphAccounts& accounts = graph_accounts(device_at(device).ordinal);
+  Accounts& accounts = graph_accounts(device_at(device).ordinal);
   for (const auto& [address, known] : graph_memories()) {
     const auto memory = known.lock();
     if (memory->allocation->device == device && !memory->live) stop_counting(*memory);

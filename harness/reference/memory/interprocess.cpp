@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/memory/memory.hpp"
 #include "reference/memory/pool.hpp"
 

@@ -3,7 +3,6 @@
 #include <span>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/location.hpp"
 #include "reference/memory/memory.hpp"
 #include "reference/stream/capture.hpp"
@@ -116,26 +115,17 @@ void entry::MemRangeGetAttribute(void* out, size_t out_size, CUmem_range_attribu
   require(out_size == sizeof(int) || attribute == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY);
   const CUmemLocation preferred = common_location(pages, &Hints::preferred);
   const CUmemLocation last = common_location(pages, &Hints::last_prefetch);
-  switch (attribute) {
-    case CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY:
-      return store_untyped(out, std::ranges::all_of(pages, &Hints::read_mostly) ? 1 : 0);
-    case CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY:
-      return store_users({static_cast<int*>(out), out_size / sizeof(int)}, pages);
-    case CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION:
-      return store_untyped(out, processor_or_none(preferred));
-    case CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE:
-      return store_untyped(out, preferred.type);
-    case CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_ID:
-      return store_untyped(out, preferred.id);
-    case CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION:
-      return store_untyped(out, processor_or_none(last));
-    case CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE:
-      return store_untyped(out, last.type);
-    case CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID:
-      return store_untyped(out, last.id);
-    default:
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
+  if (attribute == CU_MEM_RANGE_ATTRIBUTE_ACCESSED_BY)
+    return store_users({static_cast<int*>(out), out_size / sizeof(int)}, pages);
+  *static_cast<int*>(out) = row_for<int>(
+      attribute,
+      {{CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, std::ranges::all_of(pages, &Hints::read_mostly)},
+       {CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, processor_or_none(preferred)},
+       {CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE, preferred.type},
+       {CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_ID, preferred.id},
+       {CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION, processor_or_none(last)},
+       {CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE, last.type},
+       {CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_ID, last.id}});
 }
 
 void entry::MemRangeGetAttributes(void** outs, size_t* sizes, CUmem_range_attribute* attributes,

@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/mirror.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/graph_memory.hpp"
 #include "reference/memory/pool.hpp"
 #include "reference/memory/virtual.hpp"
@@ -100,6 +98,13 @@ Window Allocation::window(uint64_t inner, const Context& user) const {
       context != nullptr ? context == &user || user.peers.contains(context) : device == user.device;
   if (kind == MemoryKind::Device && !reached) return {};
   return {address, size, !read_only};
+}
+
+void Accounts::take(size_t size, size_t step) {
+  used += size;
+  reserved = std::max<uint64_t>(reserved, round_up(used, step));
+  most_used = std::max(most_used, used);
+  most_reserved = std::max(most_reserved, reserved);
 }
 
 AddressSpace& address_space() { return immortal<AddressSpace>(); }

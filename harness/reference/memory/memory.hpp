@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <span>
 
 #include "reference/context/context.hpp"
 #include "reference/core/error.hpp"
@@ -101,9 +102,18 @@ class AddressSpace {
 
 AddressSpace& address_space();
 
-struct Array {
-  using Handle = CUarray;
+// What a pool, or the graphs of a device, have taken.
+struct Accounts {
+  uint64_t used = 0;
+  uint64_t most_used = 0;
+  uint64_t reserved = 0;
+  uint64_t most_reserved = 0;
 
+  // It reserves whole steps.
+  void take(size_t size, size_t step);
+};
+
+struct Array : KnownBy<CUarray> {
   Context* context = nullptr;
   AllocationPtr memory;  // row after row, without padding
   size_t element_bytes = 0;
@@ -139,5 +149,17 @@ void for_each_in_groups(const size_t* starts, size_t groups, size_t count, const
 
 // For memory that is to be shareable in those ways.
 void check_handle_types(CUmemAllocationHandleType types, const CUmemLocation& location);
+
+// The work of the graph nodes that touch memory, from the parameters that graph calls take.
+Work copy_node_work(const CUDA_MEMCPY3D& params);
+Work memset_node_work(const CUDA_MEMSET_NODE_PARAMS_v2& params);
+Work batch_node_work(std::span<const CUstreamBatchMemOpParams> operations);
+
+struct MipmappedArray : KnownBy<CUmipmappedArray> {
+  Context* context = nullptr;
+  std::vector<CUarray> levels;
+};
+
+size_t element_bytes(CUarray_format format, unsigned channels);
 
 }  // namespace reference

@@ -1,7 +1,6 @@
 #include <optional>
 
 #include "reference/core/entry.hpp"
-#include "reference/memory/node_work.hpp"
 #include "reference/memory/transfer.hpp"
 #include "reference/stream/capture.hpp"
 

@@ -28,38 +28,27 @@ Answer pointer_attribute(const Allocation& memory, CUpointer_attribute attribute
   const CUdevice home = mapping != nullptr ? mapping->memory->home : memory.device;
   const bool on_host = memory.on_host() || home == CU_DEVICE_CPU;
   const bool managed = memory.kind == MemoryKind::Managed;
-  switch (attribute) {
-    case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return {memory.context != nullptr ? address_of(memory.context->handle) : 0, 8};
-    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-      return {on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4};
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return {on_host || managed ? address : 0, 8};
-    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return {address, 8};
-    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
-      return {memory.sync_memops, 4};
-    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-      return {memory.id, 8};
-    case CU_POINTER_ATTRIBUTE_IS_MANAGED:
-      return {managed, 4};
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return {static_cast<uint32_t>(home), 4};
-    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return {memory.has_ipc_handle(), 4};
-    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return {memory.address, 8};
-    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return {memory.size, 8};
-    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return {memory.pool ? address_of(memory.pool->handle) : 0, 8};
-    case CU_POINTER_ATTRIBUTE_MAPPED:
-      return {1, 4};
-    default:
-      require(attribute >= CU_POINTER_ATTRIBUTE_CONTEXT &&
-              attribute <= CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE);
-      lack("pointer attribute " + std::to_string(attribute));
+  const std::pair<int, Answer> answers[]{
+      {CU_POINTER_ATTRIBUTE_CONTEXT,
+       {memory.context != nullptr ? address_of(memory.context->handle) : 0, 8}},
+      {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, {on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE, 4}},
+      {CU_POINTER_ATTRIBUTE_HOST_POINTER, {on_host || managed ? address : 0, 8}},
+      {CU_POINTER_ATTRIBUTE_DEVICE_POINTER, {address, 8}},
+      {CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, {memory.sync_memops, 4}},
+      {CU_POINTER_ATTRIBUTE_BUFFER_ID, {memory.id, 8}},
+      {CU_POINTER_ATTRIBUTE_IS_MANAGED, {managed, 4}},
+      {CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, {static_cast<uint32_t>(home), 4}},
+      {CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, {memory.has_ipc_handle(), 4}},
+      {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, {memory.address, 8}},
+      {CU_POINTER_ATTRIBUTE_RANGE_SIZE, {memory.size, 8}},
+      {CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, {memory.pool ? address_of(memory.pool->handle) : 0, 8}},
+      {CU_POINTER_ATTRIBUTE_MAPPED, {1, 4}}};
+  for (const auto& [own, answer] : answers) {
+    if (own == attribute) return answer;
   }
+  require(attribute >= CU_POINTER_ATTRIBUTE_CONTEXT &&
+          attribute <= CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE);
+  lack("pointer attribute " + std::to_string(attribute));
 }
 
 }  // namespace

@@ -5,8 +5,6 @@
 #include <tuple>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/graph_memory.hpp"
 #include "reference/stream/capture.hpp"
 
@@ -40,7 +38,7 @@ PoolPtr make_pool(const CUmemPoolProps& properties) {
   pool->policies = {{CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES, 1},
                     {CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, 1},
                     {CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 1}};
-  pool->handle = handles<Pool>().add(pool);
+  handles<Pool>().add(pool);
   return pool;
 }
 
@@ -71,20 +69,11 @@ LocationPools& pools_at(const CUmemLocation& location,
 CUmemLocation device_location(CUdevice device) { return {CU_MEM_LOCATION_TYPE_DEVICE, device}; }
 
 uint64_t& pool_figure(Pool& pool, CUmemPool_attribute attribute) {
-  switch (attribute) {
-    case CU_MEMPOOL_ATTR_RELEASE_THRESHOLD:
-      return pool.threshold;
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
-      return pool.reserved;
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
-      return pool.most_reserved;
-    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
-      return pool.used;
-    case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
-      return pool.most_used;
-    default:
-      fail(CUDA_ERROR_INVALID_VALUE);
-  }
+  return *row_for<uint64_t*>(attribute, {{CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &pool.threshold},
+                                         {CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &pool.reserved},
+                                         {CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, &pool.most_reserved},
+                                         {CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &pool.used},
+                                         {CU_MEMPOOL_ATTR_USED_MEM_HIGH, &pool.most_used}});
 }
 
 // The frees that a full pool needs done before it has room.
@@ -112,7 +101,7 @@ AllocationPtr allocate_block(const PoolPtr& pool, size_t size, Context& context)
   block->context = nullptr;
   if (!on_host) address_space().move(*block, pool->home);
   block->pool = pool;
-  pool->take(size);
+  pool->take(size, kPoolStep);
   return block;
 }
 
@@ -122,13 +111,6 @@ void Pool::note_free(const OpPtr& op, size_t size) {
   if (properties.maxSize == 0) return;
   std::erase_if(frees, [](const auto& free) { return free.first->done; });
   frees.emplace_back(op, size);
-}
-
-void Pool::take(size_t size) {
-  used += size;
-  reserved = std::max<uint64_t>(reserved, round_up(used, kPoolStep));
-  most_used = std::max(most_used, used);
-  most_reserved = std::max(most_reserved, reserved);
 }
 
 void Pool::give_back(size_t size) {

@@ -2,24 +2,18 @@
 #include <optional>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
-#include "reference/memory/array.hpp"
+#include "reference/memory/memory.hpp"
 
 namespace reference {
 namespace {
 
-struct TextureObject {
-  using Handle = TextureObject*;
-
+struct TextureObject : KnownBy<TextureObject*> {
   CUDA_RESOURCE_DESC resource;
   CUDA_TEXTURE_DESC sampling;
   std::optional<CUDA_RESOURCE_VIEW_DESC> view;
 };
 
-struct SurfaceObject {
-  using Handle = SurfaceObject*;
-
+struct SurfaceObject : KnownBy<SurfaceObject*> {
   CUDA_RESOURCE_DESC resource;
 };
 
@@ -78,7 +72,7 @@ void entry::TexObjectCreate(CUtexObject* result, const CUDA_RESOURCE_DESC* resou
                             const CUDA_RESOURCE_VIEW_DESC* view) {
   check_resource(deref(resource));
   require(result != nullptr);
-  auto texture = std::make_shared<TextureObject>(TextureObject{*resource, deref(sampling), {}});
+  auto texture = std::make_shared<TextureObject>(TextureObject{{}, *resource, deref(sampling), {}});
   if (view != nullptr) {
     require(resource->resType <= CU_RESOURCE_TYPE_MIPMAPPED_ARRAY &&
             view->format != CU_RES_VIEW_FORMAT_NONE && view->width > 0);
@@ -110,7 +104,7 @@ void entry::SurfObjectCreate(CUsurfObject* result, const CUDA_RESOURCE_DESC* res
   check_resource(deref(resource));
   require(result != nullptr && resource->resType == CU_RESOURCE_TYPE_ARRAY);
   *result = address_of(
-      handles<SurfaceObject>().add(std::make_shared<SurfaceObject>(SurfaceObject{*resource})));
+      handles<SurfaceObject>().add(std::make_shared<SurfaceObject>(SurfaceObject{{}, *resource})));
 }
 
 void entry::SurfObjectDestroy(CUsurfObject surface) {

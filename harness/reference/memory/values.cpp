@@ -2,9 +2,7 @@
 #include <type_traits>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/memory.hpp"
-#include "reference/memory/node_work.hpp"
 #include "reference/memory/virtual.hpp"
 #include "reference/stream/stream.hpp"
 

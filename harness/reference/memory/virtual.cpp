@@ -7,8 +7,6 @@
 #include <bit>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
-#include "reference/core/profile.hpp"
 #include "reference/memory/memory.hpp"
 
 namespace reference {

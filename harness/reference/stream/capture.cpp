@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/nodes.hpp"
 #include "reference/core/thread.hpp"
 

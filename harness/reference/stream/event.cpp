@@ -1,5 +1,4 @@
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/stream/capture.hpp"
 #include "reference/stream/shared_event.hpp"

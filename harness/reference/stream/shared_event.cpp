@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/stream/stream.hpp"
 
 namespace reference {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "reference/context/green.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/core/thread.hpp"
 #include "reference/stream/capture.hpp"

@@ -9,9 +9,7 @@ namespace reference {
 struct Capture;
 class SharedEvent;
 
-struct Stream {
-  using Handle = CUstream;
-
+struct Stream : KnownBy<CUstream> {
   Context* context = nullptr;
   Context* home = nullptr;  // whose other streams it is ordered with: `context`, or a green child
   uint64_t id = 0;
@@ -31,9 +29,7 @@ struct Stream {
 
 using StreamPtr = std::shared_ptr<Stream>;
 
-struct Event {
-  using Handle = CUevent;
-
+struct Event : KnownBy<CUevent> {
   Context* context = nullptr;
   unsigned flags = 0;
   // The latest record is an op, or a place in a capture, or there is none.

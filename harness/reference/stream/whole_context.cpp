@@ -1,7 +1,5 @@
 // The calls that wait for, record or hold back every stream of a context.
-#include "reference/context/green.hpp"
 #include "reference/core/entry.hpp"
-#include "reference/core/handles.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/stream/capture.hpp"
 
