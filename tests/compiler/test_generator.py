@@ -116,7 +116,7 @@ def test_the_batches_are_those_that_a_gpu_has_run():
     for path in sorted(layout.batches().glob("*.ptx")):
         lines = path.read_text().splitlines(keepends=True)
         digest.update("".join(sorted(s for s in lines if not s.startswith("//: out"))).encode())
-    assert digest.hexdigest()[:16] == "29f9979b6ab7b4ab"
+    assert digest.hexdigest()[:16] == "2a09c47bec29b44e"
 
 
 def test_whatever_is_left_out_has_a_case_that_is_known_to_fail():

@@ -219,7 +219,7 @@ struct Call {
 
 // One thread's share of a matrix.
 struct Fragment {
-  enum Layout : uint8_t { Groups, Opaque };
+  enum Layout : uint8_t { Groups, QuadPairs, Opaque };
   char role = 'c';  // a, b or c in a product; m for a stack of 8 x 8, or t if each is transposed
   Layout layout = Groups;
   bool by_rows = true;

@@ -55,7 +55,7 @@ Fragment fragment_of(char role, const MatrixShape& shape, Type type, Fragment::L
   Fragment made{role, layout, by_rows, type};
   made.rows = role == 'b' ? shape.k : shape.m;
   made.columns = role == 'a' ? shape.k : shape.n;
-  made.elements = made.rows * made.columns / kWarpSize;
+  made.elements = made.rows * made.columns * (layout == Fragment::QuadPairs ? 4 : 1) / kWarpSize;
   // wmma has eight registers for halves, whatever the shape.
   const bool repeats = role != 'c' && type.kind == Type::Float && type.bits == 16;
   if (layout == Fragment::Opaque && repeats) made.elements = 16;
@@ -102,8 +102,10 @@ void Decoder::matrix_product(MatrixOperation& operation) {
   std::vector<Type> types = take_element_types(opcode_);
   if (opaque && types.size() == 2) types.insert(types.begin() + 1, 2, kHalf);
   if (types.size() != 4 || types[1].bits != types[2].bits) opcode_.reject();
-  if (shape.name == ".m8n8k4" && types[1].bits == 16) opcode_.lacking();
-  const auto layout = opaque ? Fragment::Opaque : Fragment::Groups;
+  const bool quartered = shape.name == ".m8n8k4" && types[1].bits == 16;
+  const auto layout = opaque      ? Fragment::Opaque
+                      : quartered ? Fragment::QuadPairs
+                                  : Fragment::Groups;
   const bool one_register = shape.k * types[1].bits == (types[1].bits == 64 ? 256 : 128);
   const bool is_mma_shape = shape.n == 8 && (shape.m == 16 || (shape.m == 8 && one_register));
   if (layout == Fragment::Groups && (!by_rows[1] || by_rows[2] || !is_mma_shape)) opcode_.reject();

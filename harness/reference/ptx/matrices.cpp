@@ -15,7 +15,27 @@ struct Position {
 
 unsigned per_register(const Fragment& fragment) { return std::max(32U / fragment.type.bits, 1U); }
 
+// mma.m8n8k4 of halves gives each of its four products to two groups of four lanes.
+Position in_quad_pair(const Fragment& fragment, unsigned lane, unsigned index) {
+  const unsigned upper = lane < 16 ? 0 : 4;
+  const unsigned first = (lane >> 2 & 3) * fragment.rows;
+  const unsigned own = (lane & 3) + upper;
+  switch (fragment.role) {
+    case 'a':
+      return fragment.by_rows ? Position{first + own, index}
+                              : Position{first + index + upper, lane & 3};
+    case 'b':
+      return fragment.by_rows ? Position{first + (lane & 3), index + upper}
+                              : Position{first + index, own};
+    default:
+      if (fragment.type.bits == 16) return {first + own, index};
+      return {first + (lane & 1) + (index & 2) + upper, (index & 4) + (lane & 2) + (index & 1)};
+  }
+}
+
+// Where a warp has four matrices at once, their rows follow each other.
 Position position_of(const Fragment& fragment, unsigned lane, unsigned index) {
+  if (fragment.layout == Fragment::QuadPairs) return in_quad_pair(fragment, lane, index);
   if (fragment.layout == Fragment::Opaque) {
     const unsigned number = (index * kWarpSize + lane) % (fragment.rows * fragment.columns);
     return {number / fragment.columns, number % fragment.columns};
@@ -85,11 +105,11 @@ void multiply(std::span<Thread> warp, const MatrixOperation& operation, Rounding
   const std::vector<double> right = numbers(warp, b);
   const std::vector<double> addends = numbers(warp, c);
   const RoundingGuard guard(rounding);
-  scatter(warp, operation.fragments[0], [&, n = b.columns, k = a.columns](Position at) {
+  scatter(warp, operation.fragments[0], [&, m = a.rows, n = b.columns, k = a.columns](Position at) {
     double sum = addends[at.row * n + at.column];
     for (unsigned i = 0; i < k; ++i) {
       const double x = left[at.row * k + i];
-      const double y = right[i * n + at.column];
+      const double y = right[(at.row / m * k + i) * n + at.column];
       sum = operation.exclusive ? sum + std::fabs(x - y) : std::fma(x, y, sum);
     }
     const Type type = operation.fragments[0].type;

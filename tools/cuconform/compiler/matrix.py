@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cuconform.compiler import tiles
 from cuconform.compiler.forms import WARP, spellings
 from cuconform.compiler.listing import Listing, listed
-from cuconform.compiler.tiles import ELEMENTS, Element, Matrix, Product
+from cuconform.compiler.tiles import ELEMENTS, Element, Layout, Matrix, Product
 from cuconform.support.dice import Dice
 
 _HALF, _SINGLE = "{.f16+f16+f16+f16.f32+f16+f16+f32}", ".f32{0}{0}.f32"
@@ -21,6 +21,8 @@ _ORDERS, _SQUARE = "{.row.col}{.row.col}", "{.m16n16k16.m8n32k16.m32n8k16}"
 # By the first architecture that has them. The types are those of D, A, B and C.
 MMA = {
     75: [
+        f".m8n8k4{_ORDERS}{_HALF}",
+        f".m8n8k4{_ORDERS}.f32.f16.f16.f16",
         f".m16n8k8.row.col{_HALF}",
         f".m8n8k16.row.col{_BYTES}",
         f".m8n8k32.row.col{_NIBBLES}",
@@ -81,16 +83,35 @@ def registers_for(code: Listing, kind: Element, elements: int) -> list[str]:
     return [code.fresh(letter) for _ in range(elements // code.threads // kind.per_register)]
 
 
+def _quartered(kind: Element, role: str) -> Layout:
+    """Of m8n8k4 with halves, which is four products at once. Their matrices are stacked here."""
+
+    def place(thread: int, index: int) -> tuple[int, int]:
+        own, top = thread % 4, thread // 4 % 4 * 8 + thread // 16 * 4
+        if role == "across":
+            return top + index, own
+        if kind.bits == 16:
+            return top + own, index
+        return top + (own & 1) + (index & 2), (own & 2) + (index & 5)
+
+    return place
+
+
 def _mma(code: Listing, form: str) -> None:
     product, dice = product_of(form), Dice(form)
     kinds = product.a, product.b, product.c, product.d
     layouts = [tiles.operand_layout(product.a, product.m), tiles.operand_layout(product.b, 8)]
     layouts += [tiles.sum_layout(product.m)] * 2
+    copies = 4 if product.shape == "m8n8k4" and product.a.bits == 16 else 1
+    if copies > 1:
+        roles = ["across" * (each not in form) for each in ("k4.row", "col.f")] + ["", ""]
+        layouts = list(map(_quartered, kinds, roles))
     for second in (False, True):
-        example = product.example(dice, second)
-        columns = [tiles.fragments(m, t.bits, at) for m, t, at in zip(example, kinds, layouts)]
+        examples = [product.example(dice, second) for _ in range(copies)]
+        stacked = [list(itertools.chain(*each)) for each in zip(*examples)]
+        columns = [tiles.fragments(m, t.bits, at) for m, t, at in zip(stacked, kinds, layouts)]
         given = list(map(code.fetch, columns[:3], kinds))
-        result = registers_for(code, product.d, product.m * product.n)
+        result = registers_for(code, product.d, copies * product.m * product.n)
         code.add(f"{opcode_of(form)} {', '.join(map(listed, [result, *given]))}")
         code.emit(form, result, columns[3])
 
