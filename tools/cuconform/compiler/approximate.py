@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -98,18 +98,14 @@ def _bounds(row: Approximation, m: Spelling, *columns: Array) -> tuple[Array, ..
     return low, high, open_
 
 
-def _forms() -> Iterator[tuple[Form, Callable[..., tuple[Array, ...]]]]:
-    for row in ROWS:
-        for form in Row(row.pattern, row.operands, lambda *_: None, row.target).forms(
-            "approximate"
-        ):
-            yield form, partial(_bounds, row, Spelling(form.name))
-
-
 @cache
 def approximations() -> dict[Form, Callable[..., tuple[Array, ...]]]:
     """For each form, a function from columns to the least and greatest results, and the open."""
-    return dict(_forms())
+    return {
+        form: partial(_bounds, row, Spelling(form.name))
+        for row in ROWS
+        for form in Row(row.pattern, row.operands, row.exact, row.target).forms("approximate")
+    }
 
 
 def spelt_bounds(form: Form, *columns: Array) -> str:

@@ -71,9 +71,7 @@ class Assembly:
     def _setup(self, body: str) -> list[str]:
         lines = [f"ld.param.u64 %{name}, [{name}];" for name in ("out", "in")]
         if self.threads == 1:
-            lines += ["mov.u32 %thread, 0;"] * any(
-                n in body for n in ("%shared", "%global", "%gen")
-            )
+            lines += ["mov.u32 %thread, 0;"] * bool(re.search("%(shared|global|generic)", body))
         else:
             lines += ["mov.u32 %thread, %tid.x;"]
             if self.threads > BLOCK:

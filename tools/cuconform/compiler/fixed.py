@@ -129,7 +129,9 @@ def _packed(uses: Iterable[tuple[list[k.Fetch], k.Block]]) -> Iterator[k.Block]:
             yield (*fetched, *(s for block in chunk if not is_known(_label(block)) for s in block))
 
 
-def instructions(forms: Sequence[Form]) -> Iterator[str]:
+def instructions(target: int, group: str = "") -> Iterator[str]:
+    every = [*all_forms().values(), *approximations()]
+    forms = [form for form in every if form.target == target and group in ("", form.group)]
     exact = [form for form in forms if form not in approximations()]
     yield from _entries("r", _packed(use for form in forms for use in _on_registers(form)))
     yield from _entries("i", _packed(use for form in exact for use in _on_immediates(form)))
@@ -179,38 +181,23 @@ def sample() -> Iterator[str]:
     yield from random_kernels(range(RANDOM_KERNELS, RANDOM_KERNELS + 8))
 
 
-def _forms_for(target: int, group: str = "") -> list[Form]:
-    every = [*all_forms().values(), *approximations()]
-    return [form for form in every if form.target == target and group in ("", form.group)]
-
-
 def batches() -> dict[str, tuple[int, Callable[[], Iterable[str]]]]:
     """The target and the entries of each, by name."""
-    base: dict[str, Callable[[], Iterable[str]]] = {
-        group: partial(instructions, _forms_for(BASE_TARGET, group))
-        for group in [*GROUPS, "approximate"]
-    }
-    base["every-input"] = partial(sweeps, BASE_TARGET)
-    base["pairs"] = pair_kernels
-    base.update({f"pairs-{width}": partial(pair_kernels, width) for width in (16, 64)})
-    base["matrix"] = partial(matrix.kernels, BASE_TARGET)
-    base["kernels"] = partial(random_kernels, range(RANDOM_KERNELS))
-    base["sample"] = sample
+    base = BASE_TARGET
     return {
+        **{g: (base, partial(instructions, base, g)) for g in [*GROUPS, "approximate"]},
+        **{f"sm-{sm}": (sm, partial(instructions, sm)) for sm in NEWER_TARGETS},
+        "every-input": (base, partial(sweeps, base)),
         "every-input-sm-90": (90, partial(sweeps, *NEWER_TARGETS)),
-        **{
-            f"matrix-sm-{target}": (target, partial(matrix.kernels, target))
-            for target in (80, 89, 90)
-        },
+        "pairs": (base, pair_kernels),
+        **{f"pairs-{width}": (base, partial(pair_kernels, width)) for width in (16, 64)},
+        "matrix": (base, partial(matrix.kernels, base)),
+        **{f"matrix-sm-{sm}": (sm, partial(matrix.kernels, sm)) for sm in (80, 89, 90)},
         "matrix-sm-90a": (90, warpgroup.kernels),
-        "pipelines-sm-80": (80, partial(pipelines, 80)),
-        "pipelines-sm-90": (90, partial(pipelines, 90)),
+        **{f"pipelines-sm-{sm}": (sm, partial(pipelines, sm)) for sm in (80, 90)},
         "pipelines-sm-90a": (90, partial(pipelines, 90, specific=True)),
-        **{name: (BASE_TARGET, entries) for name, entries in base.items()},
-        **{
-            f"sm-{target}": (target, partial(instructions, _forms_for(target)))
-            for target in NEWER_TARGETS
-        },
+        "kernels": (base, partial(random_kernels, range(RANDOM_KERNELS))),
+        "sample": (base, sample),
     }
 
 

@@ -46,9 +46,7 @@ class Format:
         if isinstance(value, float) and (value == 0 or not math.isfinite(value)):
             if math.isnan(value):
                 return self.nan
-            return (self.sign if math.copysign(1, value) < 0 else 0) | (
-                self.overflow if value else 0
-            )
+            return self.sign * (math.copysign(1, value) < 0) | self.overflow * bool(value)
         top, bottom = value.as_integer_ratio()
         negative, top = top < 0, abs(top)
         if top == 0:

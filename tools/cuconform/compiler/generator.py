@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from cuconform.compiler import kernel as k
 from cuconform.compiler import values
@@ -56,15 +56,8 @@ def _instructions(theme: str) -> list[list[Form]]:
 
 
 @cache
-def _comparisons(width: int) -> list[Form]:
-    pattern = re.compile(rf"setp\.(eq|ne|lt|le|gt|ge)\.[us]{width}")
-    return [form for name, form in all_forms().items() if pattern.fullmatch(name)]
-
-
-@cache
-def _bridges(source: int, target: int) -> list[Form]:
-    pattern = re.compile(rf"cvt\.[us]{target}\.[us]{source}")
-    return [form for name, form in all_forms().items() if pattern.fullmatch(name)]
+def _named(pattern: str) -> list[Form]:
+    return [form for name, form in all_forms().items() if re.fullmatch(pattern, name)]
 
 
 class _Writer:
@@ -75,7 +68,8 @@ class _Writer:
         self._forms = [dice.pick(dice.pick(_instructions(theme))) for _ in range(count)]
         self._widths = sorted({32}.union(*map(_widths, self._forms)) - {1})
         for width in set(self._widths) - {32}:
-            self._forms += [dice.pick(_bridges(*ends)) for ends in ((width, 32), (32, width))]
+            for source, target in ((width, 32), (32, width)):
+                self._forms.append(dice.pick(_named(rf"cvt\.[us]{target}\.[us]{source}")))
         self._names = {
             width: [k.register(width, number) for number in range(_REGISTERS[width])]
             for width in (1, *self._widths)
@@ -85,7 +79,7 @@ class _Writer:
         for shape, likelihood in (
             (self._branch, 0.6),
             (self._loop, 0.5),
-            (self._guarded, 0.3),
+            (partial(self._operation, guarded=True), 0.3),
             (self._access, 0.15),
             (self._call, 0.1),
         ):
@@ -135,7 +129,8 @@ class _Writer:
         dice = self._dice
         if self._tests and dice.chance(0.3):
             return dice.pick(self._tests)
-        form = dice.pick(_comparisons(dice.mostly_first([32, *self._widths], 0.6)))
+        width = dice.mostly_first([32, *self._widths], 0.6)
+        form = dice.pick(_named(rf"setp\.(eq|ne|lt|le|gt|ge)\.[us]{width}"))
         first, kind = self._compared[:1], form.inputs[0]
         # Comparisons of the same operands invite the compiler to reason about both at once.
         if not (first and k.width_of(str(first[0])) == kind.width and dice.chance(0.35)):
@@ -183,9 +178,6 @@ class _Writer:
         block.append(k.Op(form, tuple(outs), ins, guard))
         self._latest.update((k.width_of(name), name) for name in outs if name[1] != "p")
         self._tests += [name for name in outs if name[1] == "p" and not guard]
-
-    def _guarded(self, block: list[k.Statement]) -> None:
-        self._operation(block, guarded=True)
 
     def _access(self, block: list[k.Statement]) -> None:
         if self._in_call:

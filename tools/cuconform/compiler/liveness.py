@@ -28,15 +28,10 @@ def _pruned(block: k.Block, live: set[str]) -> tuple[k.Block, set[str]]:
     for each in reversed(block):
         needed = True
         if isinstance(each, k.Branch):
-            (body, one), (otherwise, other) = (
-                _pruned(each.body, live),
-                _pruned(each.otherwise, live),
-            )
-            each, needed, live = (
-                k.Branch(each.test, body, otherwise),
-                bool(body + otherwise),
-                one | other,
-            )
+            body, one = _pruned(each.body, live)
+            otherwise, other = _pruned(each.otherwise, live)
+            each = k.Branch(each.test, body, otherwise)
+            needed, live = bool(body + otherwise), one | other
         elif isinstance(each, k.Loop):
             around = live | _reads(each)
             while not (found := _pruned(each.body, around))[1] <= around:

@@ -86,11 +86,9 @@ def _kernel(name: str, types: str, width: int, source: str, turns: tuple[int, in
 def kernels() -> Iterator[str]:
     """Each size of element meets each swizzle and source. Its types take turns."""
     names = (f"g{number}" for number in itertools.count())
+    ways = [*itertools.product(_MODES, ("registers", "shared"))]
     for pattern in _TYPES:
-        every, ways = (
-            list(spellings(pattern)),
-            [*itertools.product(_MODES, ("registers", "shared"))],
-        )
+        every = list(spellings(pattern))
         for number, way in enumerate(ways * (1 + (len(every) > 1))):
             yield _kernel(next(names), every[(number + number // 8) % len(every)], *way, (0, 0))
     halves = itertools.cycle(spellings(_TYPES[0]))
