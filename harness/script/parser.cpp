@@ -24,7 +24,7 @@ class ModuleFinder {
     std::string ptx;
     try {
       ptx = read_bytes(*path, limits::ptx_bytes);
-      if (!is_cubin(ptx) && !is_fatbin(ptx)) ptx = read_text(*path, limits::ptx_bytes);
+      if (!is_cubin(ptx) && !is_fatbin(ptx)) ptx = as_text(std::move(ptx));
     } catch (const std::runtime_error& error) {
       name.fail(text("{}: {}", *path, error.what()));
     }

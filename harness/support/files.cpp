@@ -31,18 +31,21 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
   return content;
 }
 
-std::string read_text(const std::string& path, std::size_t limit) {
-  std::string content = read_bytes(path, limit);
+std::string as_text(std::string content) {
   if (content.starts_with("\x1F\x8B")) throw std::runtime_error("the file is gzipped; unpack it");
   if (content.find('\0') != std::string::npos) {
     throw std::runtime_error("the file holds NUL bytes; save it as UTF-8 text, not UTF-16");
   }
   if (content.starts_with("\xEF\xBB\xBF")) content.erase(0, 3);
-  for (std::size_t i = 0; i < content.size(); ++i) {
-    if (content[i] == '\r' && content[i + 1] != '\n') content[i] = '\n';
+  for (std::size_t i = 0; (i = content.find('\r', i)) != std::string::npos; ++i) {
+    if (content[i + 1] != '\n') content[i] = '\n';
   }
-  std::erase(content, '\r');
+  if (content.find('\r') != std::string::npos) std::erase(content, '\r');
   return content;
+}
+
+std::string read_text(const std::string& path, std::size_t limit) {
+  return as_text(read_bytes(path, limit));
 }
 
 // The room is allocated first, since a store to a hole on a full disk would raise SIGBUS.

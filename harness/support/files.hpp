@@ -14,6 +14,7 @@ std::string read_bytes(const std::string& path, std::size_t limit);
 // The text of a regular file, without a byte-order mark or carriage returns.
 // Throws std::runtime_error, naming the cause, if it is unreadable, too large or not UTF-8-like.
 std::string read_text(const std::string& path, std::size_t limit);
+std::string as_text(std::string content);
 
 // Maps a file of this size for good, and makes it if need be. Throws std::runtime_error.
 void* map_shared(const std::string& path, std::size_t size);
