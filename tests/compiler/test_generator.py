@@ -14,7 +14,7 @@ from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.compiler.table import all_forms, common_forms
 from cuconform.fuzz.kernel_case import cures_in
-from cuconform.fuzz.kernels import write_kernels
+from cuconform.fuzz.kernels import all_cures, write_kernels
 from cuconform.support import layout
 from cuconform.support.dice import Dice
 
@@ -48,7 +48,7 @@ def test_known_causes_and_newer_instructions_are_left_out():
 
 
 def test_the_shipped_cures_change_many_kernels_and_no_result():
-    shipped, changed = cures_in([layout.CASES / "compiler/found"]), 0
+    shipped, changed = all_cures(cures_in([layout.CASES / "compiler/found"])), 0
     for kernel, results in kernels(100):
         if treated := cures.cured(kernel, shipped):
             changed += treated != kernel
@@ -60,9 +60,24 @@ def test_each_shipped_cure_names_instructions_of_the_table():
     every = tuple(k.Op(form, (), ()) for form in all_forms().values())
     for case in (layout.CASES / "compiler/found").glob("*.test"):
         assert "It is right with" in case.read_text()
-        for cure in cures_in([case]):
+        for cure in cures_in([case])[case.name]:
             without = cure._replace(how=cures.WITHOUT)
             assert cures.cured((*every, k.Branch("%p0", ())), [without]) is None, cure
+
+
+def test_two_kernels_have_one_defect_if_half_their_cures_are_the_same():
+    def repeated(*spelt):
+        return cures.repeated([cures.parsed(each) for each in spelt], defects)
+
+    defects = {
+        "pair": [cures.parsed("hidden results of shl/shr.int beside popc.int")],
+        "guard": [cures.parsed("branches for guards of testp")],
+    }
+    shift = "hidden results of shl/shr.int beside brev.int"
+    assert repeated(shift, "hidden operands of brev.int") == "pair"
+    assert repeated(shift, "hidden operands of brev.int", "hidden results of brev.int") == ""
+    assert repeated("hidden operands of shl/shr.int") == ""
+    assert repeated("branches for guards of set") == "guard"
 
 
 def test_pruning_changes_no_result():

@@ -34,7 +34,7 @@ def test_a_miscompile_becomes_a_short_case_and_can_be_steered_round(workspace):
     done = search(workspace, fault=fault)
     assert done.returncode == 1 and "level 0 is right" in done.stdout
     [path] = findings(workspace)
-    assert "It is right with hidden operands of min.int" in path.read_text()
+    assert "It is right with hidden operands of min/max.int" in path.read_text()
     assert path.read_text().count(";") < 16
     assert workspace.run(path, "--driver", library(), env=faulty(fault)).returncode == 1
     assert workspace.run(path, "--driver", "reference").returncode == 0
@@ -44,6 +44,24 @@ def test_a_miscompile_becomes_a_short_case_and_can_be_steered_round(workspace):
     assert again.returncode == 0 and again.record.cases[0].variants > 200
 
 
+def test_a_finding_names_the_cures_of_both_its_instructions(workspace):
+    search(workspace, "--seed", 138, "--programs", 10, fault="miscompile-pair-abs")
+    [path] = findings(workspace)
+    assert re.findall("It is right with (.*)[.]", path.read_text()) == [
+        "hidden operands of abs.int",
+        "hidden results of mul/mad/fma.int beside abs.int",
+    ]
+
+
+def test_another_guise_of_a_known_defect_is_kept_but_is_no_finding(workspace):
+    workspace.write("old.test", "# It is right with hidden operands of min/max.int beside fns.\n")
+    done = search(workspace, "--avoid", "old.test", fault="miscompile-branch-signed")
+    assert done.returncode == 1 and "no finding" in done.stdout
+    assert "has the cures of old.test" in done.record.cases[0].findings[0].cause
+    [path] = (workspace.folder / "fuzz-findings/repeats").iterdir()
+    assert workspace.run(path, "--driver", "reference").returncode == 0
+
+
 def test_a_search_starts_from_the_miscompiles_that_a_run_accepts(workspace):
     assert "steer round" not in search(workspace, "--programs", 10).stdout
     done = search(workspace, "--programs", 10, "--expect", "shipped-any")
@@ -51,9 +69,9 @@ def test_a_search_starts_from_the_miscompiles_that_a_run_accepts(workspace):
 
 
 def test_a_wrong_pipeline_becomes_one_plain_case(workspace):
-    fault, flags = "miscompile-copies-one-short", ("--kind", "pipelines", "--programs", 40)
+    fault, flags = "miscompile-copies-one-short", ("--kind", "pipelines", "--programs", 80)
     done = search(workspace, *flags, fault=fault)
-    assert done.returncode == 1 and done.record.cases[0].variants == 40
+    assert done.returncode == 1 and done.record.cases[0].variants == 80
     [path] = [path for path in findings(workspace) if path.suffix == ".test"]
     assert re.search(r"copy='async', live=0,.* ahead=3,", " ".join(done.stdout.split()))
     assert workspace.run(path, "--driver", library(), env=faulty(fault)).returncode == 1

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -19,15 +19,18 @@ from cuconform.compiler.table import all_forms
 GUARDS, RESULTS, OPERANDS = "branches for guards of", "hidden results of", "hidden operands of"
 WITHOUT = "no"
 _SPELLING = re.compile(rf"({GUARDS}|{RESULTS}|{OPERANDS}|{WITHOUT}) (\S+)(?: beside (.+))?")
-# Hiding every use of one of these would leave the optimizer little to get wrong.
-_COMMON = re.compile(
-    r"(add|sub|mul|mad|and|or|xor|not|sh[lr]|min|max|setp|selp)\.int|(cvt|mov)\.i.*"
+# An optimizer has the same patterns for these, so a defect of one shows in the others.
+_ALIKE = (
+    *("add/sub", "mul/mad/fma", "mul24/mad24", "div/rem", "dp2a/dp4a", "min/max", "neg/cnot"),
+    *("and/or/xor/not", "shl/shr", "clz/bfind", "selp/slct", "atom/red"),
 )
+# Hiding every use of one of these would leave the optimizer little to get wrong.
+_COMMON = re.compile(r"(add|mul|and|shl|min|setp|selp)[a-z/]*\.int|(cvt|mov)(\.i\d+)+")
 _FIRST_SPARE = 20  # above the registers of the generator and the shrinker
 
 
 class Cure(NamedTuple):
-    """`of` and `beside` name instructions by some of their words, as sub.sat or max.int does."""
+    """`of` and `beside` name instructions by some of their words, as sub.sat or min/max do."""
 
     how: str
     of: str
@@ -58,7 +61,7 @@ def _described(statement: k.Statement) -> str:
 @cache
 def _names(name: str, described: str) -> bool:
     words = iter(re.split("[.-]", described))
-    return all(word in words for word in re.findall(r"\w+", name))
+    return all(any(w in part.split("/") for w in words) for part in re.findall(r"[\w/]+", name))
 
 
 def _kin(op: k.Op) -> str:
@@ -68,6 +71,7 @@ def _kin(op: k.Op) -> str:
         return group
     if first in ("cvt", "mov"):
         return ".".join([first, *(word for word in words if re.search(r"\d", word))])
+    first = next((each for each in _ALIKE if first in each.split("/")), first)
     return ".".join([first, *(word for word in words if word in ("sat", "xorsign")), number])
 
 
@@ -130,17 +134,21 @@ def cured(kernel: k.Block, cures: Iterable[Cure]) -> k.Block | None:
 
 
 def candidates(kernel: k.Block) -> list[Cure]:
-    """For a shrunk kernel. Its rarest and last instructions are the likeliest to be at fault."""
-    ops = [each for each in k.walk(kernel) if isinstance(each, k.Op)][::-1]
-    kins = sorted(dict.fromkeys(map(_kin, ops)), key=lambda kin: bool(_COMMON.fullmatch(kin)))
-    guards = dict.fromkeys(Cure(GUARDS, op.form.instruction) for op in ops if op.guard)
-    return [*guards, *(Cure(how, kin) for kin in kins for how in (OPERANDS, RESULTS))]
+    """For a shrunk kernel. That of a common instruction is only for kernels like this one."""
+    ops = [each for each in k.walk(kernel) if isinstance(each, k.Op)]
+    kins = sorted(set(map(_kin, ops)), key=lambda kin: (bool(_COMMON.fullmatch(kin)), kin))
+    found = [Cure(GUARDS, name) for name in sorted({op.form.instruction for op in ops if op.guard})]
+    for kin in kins:
+        beside = [other for other in kins if other != kin][: bool(_COMMON.fullmatch(kin))]
+        found += [Cure(how, kin, tuple(beside)) for how in (OPERANDS, RESULTS)]
+    return found
 
 
-def chosen(working: list[Cure], kernel: k.Block) -> Cure:
-    """Of the candidates that make the kernel right."""
-    if not working:
-        return leaving_out(k.ingredients(kernel))
-    best = working[0]
-    partners = sorted({cure.of for cure in working} - {best.of})
-    return best._replace(beside=tuple(partners[:1])) if _COMMON.fullmatch(best.of) else best
+def repeated(working: Sequence[Cure], defects: Mapping[str, Sequence[Cure]]) -> str:
+    """The defect that has half of these cures, whatever they are beside, if there is one."""
+
+    def remedies(cures: Sequence[Cure]) -> set[tuple[str, str]]:
+        return {(cure.how, "" if cure.how == GUARDS else cure.of) for cure in cures}
+
+    own = remedies(working)
+    return next((name for name, c in defects.items() if 2 * len(own & remedies(c)) >= len(own)), "")

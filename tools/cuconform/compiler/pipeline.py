@@ -77,6 +77,12 @@ class Shape:
     def shared_bytes(self) -> int:
         return self.stages * self.lines * self.width
 
+    @property
+    def features(self) -> frozenset[str]:
+        """What it has that the plainest lacks, whatever the sizes."""
+        own = {n: getattr(self, n) for n in ("multiply", "copy", "element", "overlaps", "spills")}
+        return frozenset(f"{n}={value}" for n, value in own.items() if value != _CHOICES[n][0])
+
     def simpler(self) -> Iterator[Shape]:
         for name, choices in _CHOICES.items():
             plainer = choices[: choices.index(getattr(self, name))]
@@ -283,7 +289,11 @@ class _Writer:
     def _product(self) -> tiles.Matrix:
         shape, rows = self._shape, 16 * self._shape.warps
         lines = [list(chain(*self._numbers[at::8][: self._tiles])) for at in range(shape.lines)]
-        sums = [[sum(map(operator.mul, a, b)) for b in lines[rows:]] for a in lines[:rows]]
+        # For speed, a whole row is summed at once, in a long number with 32 bits for each column.
+        shifts, half = range(0, 32 * shape.columns, 32), 1 << 31
+        b = [sum(map(operator.lshift, each, shifts)) for each in zip(*lines[rows:])]
+        long = (sum(map(operator.mul, a, b), sum(half << n for n in shifts)) for a in lines[:rows])
+        sums = [[(row >> n & _MASK) - half for n in shifts] for row in long]
         whole = tiles.settled(self._sums, sums)
         return tiles.fragments(whole, 32, tiles.sum_layout(16), self._code.threads)
 

@@ -20,10 +20,6 @@ _OPENING = "A kernel computes what its PTX says, with: "
 _CURE = "It is right with "
 
 
-def named(cause: Cause) -> str:
-    return " ".join(sorted(cause)) or "nothing"
-
-
 def _rule(kernel: k.Block) -> str:
     """The ISA leaves a 16-bit integer's spare bits, and some signed results, to the machine."""
     forms = [each.form for each in k.walk(kernel) if isinstance(each, k.Op)]
@@ -39,9 +35,7 @@ def _shown(value: int, cell: int) -> str:
     return "poison" if poisoned else f"0x{value:0{2 * cell}x}"
 
 
-def text_of(
-    kernel: k.Block, cause: Cause, cure: Cure | None, loads: Sequence[str] = ("ptx", "jit-0")
-) -> str:
+def text_of(kernel: k.Block, cause: Cause, working: Sequence[Cure], load: str) -> str:
     code = Assembly("k", kernel)
     results = [value or 0 for column in defined_results(kernel) or [] for value in column]
     inputs = [value for column in code.inputs for value in column] or [0]
@@ -50,7 +44,7 @@ def text_of(
     filled &= all(k.width_of(emit.source) != 16 for emit in code.emits)
     body = [
         *batch.ONE_VARIANT,
-        f"vary load in {' '.join(loads)}",
+        f"vary load in {load} jit-0",
         "ptx",
         *(f"  {line}" for line in [header(k.target_of(kernel)), *code.lines()]),
         "end",
@@ -60,7 +54,8 @@ def text_of(
         "print out",
     ]
     check = f"out = {' '.join(_shown(value, code.cell) for value in results)}"
-    purpose = _OPENING + named(cause) + f"\n#\n# {_CURE}{cure}." * bool(cure and cure.of)
+    said = "".join(f"\n# {_CURE}{cure}." for cure in working if cure.of)
+    purpose = _OPENING + (" ".join(sorted(cause)) or "nothing") + "\n#" * bool(said) + said
     return case_text(purpose, [_rule(kernel)], body, [check])
 
 
@@ -74,13 +69,13 @@ def _cures_of(case: Path) -> list[Cure]:
     return [*filter(None, map(cures.parsed, spelt))] or list(map(cures.leaving_out, causes))
 
 
-def cures_in(paths: Iterable[Path]) -> list[Cure]:
-    """Those of the findings in some files and folders."""
-    every = []
+def cures_in(paths: Iterable[Path]) -> dict[str, list[Cure]]:
+    """Those of each finding in some files and folders."""
+    every = {}
     for path in paths:
         files = reading.files_under(path) if path.is_dir() else [path]
         cases = (file for file in files if file == path or reading.has_suffix(file.name, ".test"))
-        if not (found := [cure for case in cases for cure in _cures_of(case)]):
+        if not (found := {case.name: own for case in cases if (own := _cures_of(case))}):
             raise CannotJudge(f"--avoid: {path} holds no finding of --kind kernels")
-        every += found
-    return list(dict.fromkeys(every))
+        every.update(found)
+    return every

@@ -27,6 +27,12 @@ from cuconform.support.errors import plural
 TASK = 100  # kernels that a worker writes at a time
 _CANDIDATES = 40  # tried together while shrinking
 _SHIPPED = "compiler/found"
+_REPEATS = "repeats"  # a folder among the findings, for other guises of their defects
+Defects = dict[str, list[Cure]]  # by the name of a case
+
+
+def all_cures(defects: Defects) -> list[Cure]:
+    return list(dict.fromkeys(itertools.chain(*defects.values())))
 
 
 def _draft(seed: int, number: int) -> k.Block:
@@ -97,25 +103,28 @@ class _Shrinker:
                 return
         self.finished = True
 
-    def cure(self) -> Cure:
+    def cures(self) -> list[Cure]:
+        """All that make it right: the defect may come back with another partner on either side."""
         kernel, results = self.kernel, defined_results(self.kernel) or []
-        working = [
+        return [
             cure
             for cure in cures.candidates(kernel)
             if not self._batches.wrong(_entries("k", kernel, results, [*self._known, cure]))
-        ]
-        return cures.chosen(working, kernel)
+        ] or [cures.leaving_out(k.ingredients(kernel))]
 
 
-def _follow_up(search: Search, shrinker: _Shrinker, known: list[Cure], label: str) -> Cure:
+def _follow_up(search: Search, shrinker: _Shrinker, defects: Defects, label: str) -> str:
+    """Adds the kernel's cures to the defects, and says what became of it."""
+
     def text(load: str) -> str:
-        treated = cures.cured(shrinker.kernel, known) or ()
-        return kernel_case.text_of(treated, k.ingredients(shrinker.kernel), cure, (load, "jit-0"))
+        treated = cures.cured(shrinker.kernel, all_cures(defects)) or ()
+        return kernel_case.text_of(treated, k.ingredients(shrinker.kernel), working, load)
 
-    cure, case = None, None
+    working: list[Cure] = []
+    case, earlier = None, ""
     try:
         shrinker.run(search.shrink_seconds)
-        cure = shrinker.cure()
+        earlier = cures.repeated(working := shrinker.cures(), defects)
         # A batch goes through the linker, which may compile differently.
         case = _failing(search, text("ptx")) or _failing(search, text("cubin"))
     finally:  # an interrupted run keeps what it has
@@ -126,8 +135,14 @@ def _follow_up(search: Search, shrinker: _Shrinker, known: list[Cure], label: st
         )
         notes = [f"kernel {label[1:]} of seed {search.plan.seed}", note]
         notes += ["shrinking was cut short"] * (not shrinker.finished)
-        search.keep("kernels", written, result, "; ".join(notes))
-    return cure
+        if earlier:
+            (search.plan.findings / _REPEATS).mkdir(parents=True, exist_ok=True)
+            path = search.save(f"{_REPEATS}/kernels", written)
+        else:
+            search.keep("kernels", written, result, "; ".join(notes))
+            path = search.found[written].path
+    defects[path.name] = working
+    return f"has the cures of {earlier}: {path}" if earlier else f"is right with {working[0]}"
 
 
 def _failing(search: Search, text: str) -> tuple[str, CaseResult, str] | None:
@@ -139,7 +154,7 @@ def _failing(search: Search, text: str) -> tuple[str, CaseResult, str] | None:
     return text, result, f"level 0 {verdicts.get(at_0, f'ends in: {at_0}')}"
 
 
-def accepted_cures(search: Search) -> list[Cure]:
+def accepted_cures(search: Search) -> Defects:
     """Those of the shipped miscompiles that a run would accept of this compiler."""
     driver = search.session.driver
     entries = search.session.expected.entries(driver)
@@ -153,30 +168,33 @@ def accepted_cures(search: Search) -> list[Cure]:
     return kernel_case.cures_in(shipped)
 
 
-def _explain(search: Search, batches: Batches, known: list[Cure], label: str, said: str) -> str:
+def _explain(search: Search, batches: Batches, defects: Defects, label: str, said: str) -> str:
     """A wrong kernel that no known cure helps is a finding."""
     found = generator.settled(_draft(search.plan.seed, int(label[1:])))
     assert found
+    known = all_cures(defects)
     # It may have been written before the latest findings.
-    if search.found and not batches.wrong(_entries(label, *found, known)):
-        return "is right with the cure of an earlier finding"
-    if search.found and search.is_over():
-        return "was not shrunk"
-    known.append(_follow_up(search, _Shrinker(batches, known, found[0], said), known, label))
-    return f"is right with {known[-1]}"
+    if search.tallies["kernels"].causes:
+        if not batches.wrong(_entries(label, *found, known)):
+            return "is right with the cure of an earlier finding"
+        if search.is_over():
+            return "was not shrunk"
+    return _follow_up(search, _Shrinker(batches, known, found[0], said), defects, label)
 
 
 def run(search: Search, kind: str) -> Generator[None, None, None]:
     plan, tally, sm = search.plan, search.tallies[kind], search.session.gpu.sm
     tally.rules.add("compiler.program")
-    known = [*kernel_case.cures_in(plan.avoid), *accepted_cures(search)]
+    defects = {**kernel_case.cures_in(plan.avoid), **accepted_cures(search)}
     batches = Batches(search, tally)
-    rounds = batches.rounds(write_kernels, TASK, lambda: (plan.seed, [*known], sm, search.avoided))
+    rounds = batches.rounds(
+        write_kernels, TASK, lambda: (plan.seed, all_cures(defects), sm, search.avoided)
+    )
     with closing(rounds), suppress(Unjudged):
         for wrong in rounds:
             for label, complaint in wrong.items():
-                why = _explain(search, batches, known, label, complaint)
+                why = _explain(search, batches, defects, label, complaint)
                 tally.causes["fail", f"a wrong kernel {why}"] += 1
             yield
-            if cures.leaving_out(()) in known:
+            if [cures.leaving_out(())] in defects.values():
                 return

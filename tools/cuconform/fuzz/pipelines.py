@@ -1,9 +1,10 @@
-"""Searches for a matrix pipeline that the driver compiles wrongly, and ends at the first."""
+"""Searches for matrix pipelines that the driver compiles wrongly."""
 
 from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing, suppress
+from typing import Any
 
 from cuconform.compiler import batch, pipeline
 from cuconform.compiler.pipeline import Shape
@@ -11,18 +12,24 @@ from cuconform.fuzz.batches import Batches, Entry, Unjudged, compute_case, faile
 from cuconform.fuzz.search import Search
 from cuconform.support.errors import CannotJudge
 
-_TASK = 20  # kernels that a worker writes at a time
+TASK = 20  # kernels that a worker writes at a time
+Causes = list[frozenset[str]]  # the features of each finding
 
 
 def _entry(name: str, shape: Shape) -> Entry:
     return Entry(name, shape.target, pipeline.entry(name, shape))
 
 
-def write_pipelines(numbers: range, seed: int, sm: int, specific: bool) -> list[Entry]:
-    return [_entry(f"k{n}", pipeline.draw(f"{seed} k{n}", sm, specific)) for n in numbers]
+def _is_new(shape: Shape, known: Causes) -> bool:
+    return not any(cause <= shape.features for cause in known)
 
 
-def _follow_up(search: Search, batches: Batches, shape: Shape, complaint: str) -> None:
+def write_pipelines(numbers: range, seed: int, known: Causes, *device: Any) -> list[Entry]:
+    shapes = {f"k{n}": pipeline.draw(f"{seed} k{n}", *device) for n in numbers}
+    return [_entry(name, shape) for name, shape in shapes.items() if _is_new(shape, known)]
+
+
+def _shrunk(search: Search, batches: Batches, shape: Shape, complaint: str) -> Shape:
     try:
         while plainer := next(
             (s for s in shape.simpler() if batches.wrong([_entry("k", s)])), None
@@ -33,20 +40,28 @@ def _follow_up(search: Search, batches: Batches, shape: Shape, complaint: str) -
         name = search.save("pipeline", module, ".ptx").name
         text = compute_case(name, "also-level-0")
         search.keep("pipelines", text, failed(complaint), str(shape))
+    return shape
+
+
+def device_of(search: Search) -> tuple[int, bool]:
+    """Its architecture, and whether it has what only sm_90 has."""
+    if (sm := search.session.gpu.sm) < 80:
+        raise CannotJudge(f"--kind pipelines needs sm_80, and the device is sm_{sm}")
+    return sm, sm == 90 and not search.session.driver.reference
 
 
 def run(search: Search, kind: str) -> Generator[None, None, None]:
-    seed, tally, sm = search.plan.seed, search.tallies[kind], search.session.gpu.sm
-    if sm < 80:
-        raise CannotJudge(f"--kind pipelines needs sm_80, and the device is sm_{sm}")
-    device = sm, sm == 90 and not search.session.driver.reference
+    seed, tally, device = search.plan.seed, search.tallies[kind], device_of(search)
     tally.rules |= {"compiler.program", "compiler.matrix"}
-    batches = Batches(search, tally)
-    rounds = batches.rounds(write_pipelines, _TASK, lambda: (seed, *device))
+    batches, known = Batches(search, tally), Causes()
+    rounds = batches.rounds(write_pipelines, TASK, lambda: (seed, [*known], *device))
     with closing(rounds), suppress(Unjudged):
         for wrong in rounds:
             for label, complaint in wrong.items():
-                tally.causes["fail", "a pipeline is wrong"] += len(wrong)
-                _follow_up(search, batches, pipeline.draw(f"{seed} {label}", *device), complaint)
-                return
+                tally.causes["fail", "a pipeline is wrong"] += 1
+                shape = pipeline.draw(f"{seed} {label}", *device)
+                if _is_new(shape, known) and not (known and search.is_over()):
+                    known.append(_shrunk(search, batches, shape, complaint).features)
             yield
+            if frozenset() in known:
+                return
