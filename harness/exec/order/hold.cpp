@@ -101,6 +101,12 @@ constexpr std::array<GateKind, 10> gate_kinds{{
 Holding new_holding(Frame& frame, CUstream stream) {
   const Span span = frame.context().scratch.pinned(sizeof(GateWords));
   auto* words = reinterpret_cast<GateWords*>(span.host);
+  if (needs_host_gate(gate_trial(frame)) && !log::is_exporting()) {
+    // Only the host waits at it, and a mirror would write stale words over those in mapped memory.
+    static std::array<GateWords, 4096> unmapped;
+    static std::atomic<std::size_t> taken;
+    words = &(unmapped[taken++ % unmapped.size()] = {});
+  }
   words->nanoseconds = in_nanoseconds(frame.scaled(gate_deadline));
   return {frame, stream, words, span.device};
 }
@@ -183,6 +189,7 @@ const GateTrial& gate_trial(Frame& frame) {
              trial.mapped_memory_is_live || again.mapped_memory_is_live,
              trial.streams_overlap || again.streams_overlap};
   }
+  if (needs_host_gate(trial)) Scratch::keep_pinned_small();
   return known.emplace(trial);
 }
 

@@ -12,12 +12,15 @@ namespace {
 using driver::Id;
 
 constexpr std::size_t scratch_bytes = 4 << 20;
+std::atomic<std::size_t> pinned_bytes_wanted = scratch_bytes;
 
 }  // namespace
 
-std::size_t Scratch::take(std::atomic<std::size_t>& used, std::size_t size) {
+void Scratch::keep_pinned_small() { pinned_bytes_wanted = scratch_bytes / 16; }
+
+std::size_t Scratch::take(std::atomic<std::size_t>& used, std::size_t size, std::size_t room) {
   const std::size_t offset = used.fetch_add(script::align_up(size, 64));
-  if (offset + size > scratch_bytes) {
+  if (offset + size > room) {
     used = offset;
     throw std::length_error("the case has too many gates, probes and pieces of work");
   }
@@ -25,15 +28,18 @@ std::size_t Scratch::take(std::atomic<std::size_t>& used, std::size_t size) {
 }
 
 Span Scratch::pinned(std::size_t size) {
-  if (pinned_.get() == nullptr) {
-    pinned_.make<Id::MemHostAlloc>(scratch_bytes,
+  if (pinned_.get() == nullptr || (pinned_used_ == 0 && pinned_bytes_ != pinned_bytes_wanted)) {
+    pinned_.destroy();
+    pinned_on_device_ = 0;
+    pinned_bytes_ = pinned_bytes_wanted;
+    pinned_.make<Id::MemHostAlloc>(pinned_bytes_,
                                    CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_PORTABLE);
     log::note(log::Op::Name, "scratch", log::Address(pinned_.get()));
     const log::Aside kept(false);
-    log::note(log::Op::Zero, log::Address(pinned_.get()), scratch_bytes);
+    log::note(log::Op::Zero, log::Address(pinned_.get()), pinned_bytes_);
   }
   if (pinned_on_device_ == 0) pinned_on_device_ = mapped_address(cu_, pinned_.get());
-  const std::size_t offset = take(pinned_used_, size);
+  const std::size_t offset = take(pinned_used_, size, pinned_bytes_);
   const Span span{static_cast<std::uint8_t*>(pinned_.get()) + offset, pinned_on_device_ + offset};
   std::memset(span.host, 0, size);
   return span;
@@ -45,7 +51,7 @@ Span Scratch::device(std::size_t size) {
     staging_.resize(scratch_bytes);
     log::note(log::Op::Name, "device_scratch", device_.get());
   }
-  const std::size_t offset = take(device_used_, size);
+  const std::size_t offset = take(device_used_, size, scratch_bytes);
   std::memset(&staging_[offset], 0, size);
   return {&staging_[offset], device_.get() + offset};
 }

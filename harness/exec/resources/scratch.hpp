@@ -20,6 +20,9 @@ class Scratch {
  public:
   explicit Scratch(const driver::Api& cu) : cu_(cu), pinned_(cu), device_(cu) {}
 
+  // For a driver that copies all of mapped memory to and fro at each wait.
+  static void keep_pinned_small();
+
   // Allocates on first use, which must come while a variant is being prepared.
   Span pinned(std::size_t size);
   Span device(std::size_t size);
@@ -32,11 +35,12 @@ class Scratch {
   void release();
 
  private:
-  static std::size_t take(std::atomic<std::size_t>& used, std::size_t size);
+  static std::size_t take(std::atomic<std::size_t>& used, std::size_t size, std::size_t room);
 
   const driver::Api& cu_;
   driver::PinnedMemory pinned_;
   CUdeviceptr pinned_on_device_ = 0;
+  std::size_t pinned_bytes_ = 0;
   driver::DeviceMemory device_;
   script::Bytes staging_;
   std::vector<driver::OwnedArray> arrays_;
