@@ -18,15 +18,19 @@ struct Slot {
   std::atomic<bool> taken;
   std::atomic<const char*> symbol;
   std::atomic<Clock::rep> since;
+  std::atomic<pthread_t> thread;
 };
 
 std::array<Slot, 512> slots;
 char* published = nullptr;
+thread_local int known_slot = -1;  // for a signal handler, which must not construct a Tenancy
 
 // A thread's hold on a slot. The main thread asks first and so has the first.
 struct Tenancy {
   Tenancy() {
     while (index + 1 < slots.size() && slots[index].taken.exchange(true)) ++index;
+    slots[index].thread = pthread_self();
+    known_slot = static_cast<int>(index);
   }
   ~Tenancy() { slots[index].taken = false; }
 
@@ -61,6 +65,15 @@ Activity::Activity(const char* symbol, std::string_view label) {
 Activity::~Activity() {
   slots[tenancy.index].symbol.store(nullptr, std::memory_order_release);
   if (char* out = tenancy.label()) out[0] = '\0';
+}
+
+int own_slot() { return known_slot; }
+
+std::optional<pthread_t> thread_in_call() {
+  for (const Slot& slot : slots) {
+    if (slot.symbol != nullptr) return slot.thread;
+  }
+  return std::nullopt;
 }
 
 const char* call_longer_than(Clock::duration limit) {

@@ -2,7 +2,10 @@
 // and which functions have been called.
 #pragma once
 
+#include <pthread.h>
+
 #include <chrono>
+#include <optional>
 
 #include "support/text.hpp"
 
@@ -22,6 +25,9 @@ class Activity {
   Activity& operator=(const Activity&) = delete;
 };
 
+// This thread's place in that file; -1 if it has never made a call, as the driver's own have not.
+int own_slot();
+std::optional<pthread_t> thread_in_call();
 // The symbol of a call that some thread has been in for longer than `limit`, or null.
 const char* call_longer_than(Clock::duration limit);
 

@@ -49,7 +49,7 @@ VariantResult Run::execute(const Step& prepare, const Step& perform) {
   const std::string path =
       unlisted.get() < 0 ? parts_.plan.request.log : text("/proc/self/fd/{}", unlisted.get());
   std::optional<log::Logger> logger;
-  if (!path.empty()) logger.emplace(path, !parts_.plan.request.log.empty());
+  if (!path.empty()) logger.emplace(path, !parts_.plan.request.trace);
   guarded([&] {
     parts_.session.library.require_version(parts_.plan.program.newest_name,
                                            parts_.plan.program.newest_version);

@@ -1,24 +1,69 @@
 #include "runner/backtrace.hpp"
 
 #include <execinfo.h>
+#include <pthread.h>
+#include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <csetjmp>
 #include <csignal>
-#include <string_view>
+#include <cstdio>
+
+#include "driver/activity.hpp"
 
 namespace cuconform::runner {
 namespace {
 
-void on_crash(int number) {
-  constexpr std::string_view heading = "cuconform-runner: backtrace\n";
-  constexpr int own_frames = 2;  // this one and the signal's
-  std::array<void*, 32> frames{};
-  const int count = backtrace(frames.data(), static_cast<int>(frames.size()));
-  if (count > own_frames && write(STDERR_FILENO, heading.data(), heading.size()) > 0) {
-    backtrace_symbols_fd(&frames[own_frames], count - own_frames, STDERR_FILENO);
+std::atomic<pthread_t> reporter{};
+sigjmp_buf unwinding;
+std::array<void*, 32> frames{};
+
+// No unwinder gets past an address that holds no code, so this goes back to the call that led
+// there.
+bool undo_wild_jump(mcontext_t& state, const void* fault) {
+#ifdef __x86_64__
+  if (state.gregs[REG_RIP] != reinterpret_cast<greg_t>(fault)) return false;
+  state.gregs[REG_RIP] = *reinterpret_cast<greg_t*>(state.gregs[REG_RSP]) - 1;
+  state.gregs[REG_RSP] += sizeof(greg_t);
+  return true;
+#elif defined(__aarch64__)
+  if (state.pc != reinterpret_cast<std::uintptr_t>(fault)) return false;
+  state.pc = state.regs[30] - 4;
+  return true;
+#else
+  return false;
+#endif
+}
+
+void report(int number, siginfo_t* info, void* context) {
+  const pthread_t self = pthread_self();
+  const pthread_t stuck = number == SIGRTMAX ? driver::thread_in_call().value_or(self) : self;
+  if (stuck != self && pthread_kill(stuck, number) == 0) return;
+  // A spoilt stack crashes the unwinder too. The frames that it found until then are good.
+  if (reporter == self) siglongjmp(unwinding, 1);
+  for (pthread_t none{}; !reporter.compare_exchange_strong(none, self);) pause();
+  static bool jumped = false;
+  if (sigsetjmp(unwinding, 1) == 0) {
+    jumped = info->si_code > 0 && (number == SIGSEGV || number == SIGBUS) &&
+             undo_wild_jump(static_cast<ucontext_t*>(context)->uc_mcontext, info->si_addr);
+    (void)backtrace(frames.data(), frames.size());
   }
+  (void)std::signal(SIGSEGV, SIG_DFL);
   (void)std::signal(number, SIG_DFL);
+  std::array<char, 80> heading{};
+  const int length =
+      std::snprintf(heading.data(), heading.size(), "cuconform-runner: backtrace of slot %d%s\n",
+                    driver::own_slot(), jumped ? " after a wild jump" : "");
+  auto* const first = frames.begin() + 2;  // past this one and the signal's
+  const auto count = static_cast<int>(std::find(first, frames.end(), nullptr) - first);
+  // A return address after a call of abort lies in the next function, so each is moved into its
+  // call.
+  for (int n = 1; n < count; ++n) first[n] = static_cast<char*>(first[n]) - 1;
+  if (write(STDERR_FILENO, heading.data(), length) > 0)
+    backtrace_symbols_fd(first, count, STDERR_FILENO);
   (void)std::raise(number);
 }
 
@@ -26,14 +71,17 @@ void on_crash(int number) {
 
 void print_backtrace_on_crash() {
   // The first use loads the unwinder, which a signal handler must not do.
-  void* frame = nullptr;
-  (void)backtrace(&frame, 1);
-  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
-    struct sigaction present {};
+  (void)backtrace(frames.data(), 1);
+  static std::array<char, 1 << 18> spare;  // for a driver that calls itself without end
+  const stack_t stack{.ss_sp = spare.data(), .ss_flags = 0, .ss_size = spare.size()};
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGRTMAX}) {
+    struct sigaction action {};
     // A sanitizer's handler says more.
-    if (sigaction(number, nullptr, &present) == 0 && present.sa_handler == SIG_DFL) {
-      (void)std::signal(number, on_crash);
-    }
+    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    if (number == SIGSEGV) sigaltstack(&stack, nullptr);
+    action.sa_sigaction = report;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;
+    sigaction(number, &action, nullptr);
   }
 }
 

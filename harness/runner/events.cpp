@@ -111,6 +111,12 @@ json driver_event(exec::Session& session) {
              {"libraries", driver::loaded_libraries()}};
   const std::set<std::string> exports = driver::exported_symbols(session.library);
   event["exports"] = exports;
+  const auto note_lack = [&](const char* symbol, int since) {
+    if (symbol != nullptr && since <= session.library.version() && !exports.contains(symbol))
+      event["lacks"].push_back(symbol);
+  };
+  for (const api::Function& each : api::functions) note_lack(each.symbol, each.version);
+  for (const api::Function& each : api::functions) note_lack(each.twin, each.twin_version);
   event["revisions"] = driver::current_revisions(session.library, exports);
   event["lazy_loading"] = if_known([&] {
     CUmoduleLoadingMode mode{};

@@ -18,7 +18,7 @@ constexpr const char* usage =
     "usage: cuconform-runner CASE [--driver FILE] [--device N|UUID] [--peer N] [--ptx DIR]...\n"
     "                        [--only AXIS=VALUE]... [--timeout-scale X] [--linked] [--trace]\n"
     "       cuconform-runner --verbs | --functions | --header | --kernels PTX | --answers LOG\n"
-    "       cuconform-runner --parameters | --calls LOG\n"
+    "       cuconform-runner --parameters | --calls LOG | --trace-of LOG\n"
     "Prints each variant's transcript. To have them checked, use 'cuconform run' or lit.";
 
 struct CommandLine {
@@ -87,9 +87,10 @@ int be_second(int socket) {
 CommandLine read_command_line(int count, char** words) {
   CommandLine line;
   exec::Options& options = line.options;
+  const auto view = [&](auto of) { line.task = std::bind_front(print_view, of, optarg); };
   const std::vector<Flag> flags{
       {"help", no_argument, [&] { line.task = print_usage; }},
-      {"answers", required_argument, [&] { line.task = std::bind_front(print_answers, optarg); }},
+      {"answers", required_argument, [&] { view(log::answers_of); }},
       {"calls", required_argument, [&] { line.task = std::bind_front(print_calls, optarg); }},
       {"device", required_argument, [&] { options.device = optarg; }},
       {"driver", required_argument, [&] { options.driver = optarg; }},
@@ -109,6 +110,7 @@ CommandLine read_command_line(int count, char** words) {
       {"timeout-scale", required_argument,
        [&] { options.time_scale = positive_number("--timeout-scale", optarg); }},
       {"trace", no_argument, [&] { line.trace = true; }},
+      {"trace-of", required_argument, [&] { view(log::trace_of); }},
       {"verbs", no_argument, [&] { line.task = print_verbs; }},
   };
   // The keys count up from 'h', so that -h is the first.

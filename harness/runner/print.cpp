@@ -85,9 +85,9 @@ int print_functions() {
   return 0;
 }
 
-int print_answers(const std::string& path) {
+int print_view(Words (*view)(log::Reader), const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  std::ranges::for_each(log::answers_of(log::Reader(file)), put);
+  std::ranges::for_each(view(log::Reader(file)), put);
   return 0;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/state/session.hpp"
+#include "log/views/trace.hpp"
 
 namespace cuconform::runner {
 
@@ -16,8 +17,8 @@ int print_verbs();
 // Each function of cuda.h, and after a space the title of its section there.
 int print_functions();
 
-// What the driver answered in a log that the watcher wrote.
-int print_answers(const std::string& path);
+// A log, as one of log/views/trace.hpp gives it.
+int print_view(Words (*view)(log::Reader), const std::string& path);
 
 // A line of JSON for each call of a log, with no text, code or kernel's argument. 1 if it was cut.
 int print_calls(const std::string& path);

@@ -55,7 +55,7 @@ def test_a_call_that_never_works_is_summed_up_in_one_line(mocked):
         mocked.case(f"with call('cuGraphLaunch'): log(1); os._exit(1)\n{GOOD}", f"{number}.test")
     done = mocked.run(".")
     assert "crash: cuGraphLaunch exited with code 1 (288 variants in 12 cases" in done.stdout
-    assert len(mocked.logged()) < 10
+    assert len(mocked.logged()) <= 10  # of which three are for a trace
     assert len(done.stdout.splitlines()) < 20
 
 

@@ -109,7 +109,7 @@ Words trace_of(Reader log) {
       continue;
     }
     Call& call = std::get<Call>(*entry);
-    if (!call.is_tested) continue;
+    if (!call.is_tested && call.result) continue;
     const bool is_poll =
         call.function == api::Id::StreamQuery || call.function == api::Id::EventQuery;
     const std::string line = show(std::move(call));

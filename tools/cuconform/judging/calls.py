@@ -54,6 +54,7 @@ def note_calls(
         # Each of those would cost a new process.
         sound = [cell for cell in sample if finding.status == "fail"]
         seen = [alone(cell) for cell in sound if not cells[cell].event.restart]
+        seen += [re.findall(r"^\w+", "\n".join(finding.trace), re.M)] * (finding.kind == "death")
         if exact := [_names(symbols) for symbols in seen if symbols]:
             finding.calls = sorted(set.intersection(*exact))
         else:

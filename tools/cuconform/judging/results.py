@@ -30,7 +30,7 @@ ORDER_WORDS = (" waited", " overtook", " blocked", " returned")
 _MOST_LINES = 200
 
 
-def _excerpt(lines: list[str]) -> list[str]:
+def excerpt(lines: list[str]) -> list[str]:
     if len(lines) <= _MOST_LINES:
         return lines
     half = _MOST_LINES // 2
@@ -38,7 +38,7 @@ def _excerpt(lines: list[str]) -> list[str]:
 
 
 def attach_trace(target: Finding | Sample, event: Variant) -> None:
-    target.trace = _excerpt(event.trace)
+    target.trace = excerpt(event.trace)
     wrong = [launch for launch in event.arguments if launch.wrong]
     target.arguments = (wrong or event.arguments)[:8]
 
@@ -96,8 +96,8 @@ def _findings(result: CaseResult, grid: Grid, cells: Mapping[int, Judged]) -> li
         if finding.status in FAILING:
             finding.symptoms = _symptoms({cell: cells[cell] for cell in members})
         if finding.status in FAILING or (first.outcome.reason and first.outcome.reason.mistake):
-            finding.transcript = _excerpt(first.event.lines)
-            finding.checks = _excerpt(first.check_lines)
+            finding.transcript = excerpt(first.event.lines)
+            finding.checks = excerpt(first.check_lines)
             attach_trace(finding, first.event)
     return sorted((f for f, _ in groups.values()), key=lambda f: STATUSES.index(f.status))
 

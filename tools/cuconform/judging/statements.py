@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cuconform.cases.loader import Case
 from cuconform.checking.filecheck import FileCheck
@@ -11,8 +12,9 @@ from cuconform.judging import calls, results
 from cuconform.judging.devices import Devices
 from cuconform.judging.judge import Checker, run_variants
 from cuconform.judging.verdict import Judged
-from cuconform.record import CaseResult
+from cuconform.record import CaseResult, Finding
 from cuconform.record.axes import parse_cells
+from cuconform.runner.description import Description
 from cuconform.runner.events import Variant
 from cuconform.support.errors import Stopped
 
@@ -25,6 +27,16 @@ class Statements:
     filecheck: FileCheck
     trace: bool
     _asking: float = 0.0
+    _traced: set[tuple[str, str]] = field(default_factory=set)
+
+    def _trace_death(self, description: Description, index: int, death: Finding) -> None:
+        """Once for each cause, and again as long as there is time, since it takes a process."""
+        supervisor, began = self.devices.supervisor, time.monotonic()
+        fresh = (death.cause, death.frame) not in self._traced
+        if not supervisor.gave_up and (fresh or self._asking < ASKING_SECONDS / 2):
+            self._traced.add((death.cause, death.frame))
+            death.trace = results.excerpt(supervisor.fatal_trace(description, index, death.call))
+            self._asking += 0 if fresh else time.monotonic() - began
 
     def judge(
         self,
@@ -72,5 +84,9 @@ class Statements:
         with suppress(Stopped):
             if first and explain and not first.trace:
                 results.attach_trace(first, again(next(parse_cells(first.cells)), trace=True))
+            fatal = (f for f in result.failures if f.kind == "death" and f.not_run < f.count)
+            if (death := next(fatal, None)) and explain and not death.trace:
+                ran = (cell for cell in parse_cells(death.cells) if not cells[cell].outcome.skipped)
+                self._trace_death(description, index_of[next(ran)], death)
             calls.note_calls(result, cells, case.directives.text, alone)
         return cells

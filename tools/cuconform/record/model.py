@@ -65,6 +65,7 @@ class Driver:
     # lookup -> library -> symbols
     served_by: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     exports: list[str] = field(default_factory=list)
+    lacks: list[str] = field(default_factory=list)  # the symbols of its version that it has not
     nvml_exports: list[str] = field(default_factory=list)
     # name -> the first version for which cuGetProcAddress gives what it does at api_version
     revisions: dict[str, int] = field(default_factory=dict)

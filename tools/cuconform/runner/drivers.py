@@ -146,6 +146,7 @@ def identity(event: Identity | None, target: Target) -> tuple[Driver, Gpu]:
         libraries=event.libraries,
         served_by={lookup: dict(servers) for lookup, servers in served.items()},
         exports=event.exports,
+        lacks=event.lacks,
         revisions=event.revisions,
         ptxas=_ptxas_release(target),
     )

@@ -45,6 +45,7 @@ class Identity:
     served_by: dict[str, dict[str, str]] = field(default_factory=dict)
     libraries: list[str] = field(default_factory=list)
     exports: list[str] = field(default_factory=list)
+    lacks: list[str] = field(default_factory=list)
     revisions: dict[str, int] = field(default_factory=dict)
 
 

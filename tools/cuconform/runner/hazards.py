@@ -124,7 +124,9 @@ class Hazards:
         """The label prefixes that `case` must not call, each with the death that it would die."""
         avoid = dict(self._always_avoided)
         for name, symbol in self._symbols.items():
-            settled = len(symbol.cases) >= STRIKES
+            # A wait dies of the work before it, and every case waits.
+            is_wait = "Synchronize" in name and name in self._worked
+            settled = len(symbol.cases) >= STRIKES and not is_wait
             if settled and name not in self._worked:
                 avoid[f"{name} "] = next(iter(symbol.labels.values()))
             elif settled or (symbol.deaths >= STRIKES and case in symbol.cases):

@@ -1,10 +1,14 @@
 """What became of a variant: the runner's event, or why there is none."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from cuconform.runner.events import Variant
 from cuconform.runner.process import Died
+
+# A crash in one of these, as in abort or memcpy, is its caller's.
+_SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|pthread|gcc_s|stdc\+\+)[-.]|ld-|linux-vdso)")
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,10 @@ def reason_for(death: Died) -> Reason:
     cause = f"{death.symbol} {death.how}" if death.label else f"the runner {death.how}"
     if death.status == "inconclusive":
         return mistake(cause)
-    frame = "".join(death.frames[:1])
-    return Reason(death.status, cause, str(death), death.symbol, kind="death", frame=frame)
+    call = "" if death.elsewhere else death.symbol
+    cause = f"a thread of the driver {death.how}" if death.elsewhere else cause
+    frame = next((each for each in death.frames if not _SYSTEM_LIBRARY.match(each)), "")
+    return Reason(death.status, cause, str(death), call, kind="death", frame=frame)
 
 
 def spared(reason: Reason) -> Reason:

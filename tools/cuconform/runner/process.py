@@ -6,6 +6,7 @@ import json
 import os
 import re
 import select
+import signal
 import socket
 import subprocess
 import tempfile
@@ -31,7 +32,8 @@ _STATUS_BYTES = 4096
 _PATIENCE_WITH_PROGRESS = 10  # a driver whose calls keep returning is slow, and has not hung
 STUCK_SECONDS = 2.0  # with no progress, after which a run that stops says so
 _TAIL_BYTES = 16384
-_BACKTRACE = "cuconform-runner: backtrace\n"
+_BACKTRACE = re.compile(r"cuconform-runner: backtrace of slot (-?\d+)(.*)\n")
+_BACKTRACE_SECONDS = 0.5
 _FRAME = re.compile(r"^(.+)(\([^()\n]*\)) ?\[0x\w+\]$", re.MULTILINE)
 _MOST_FRAMES = 12
 _OWN_FAILURE = 70
@@ -85,6 +87,8 @@ class Died(Exception):
     def __init__(self, status: str, label: str, how: str, output: str = "") -> None:
         self.status, self.label, self.how, self.output = status, label, how, output
         self.frames: list[str] = []
+        self.trace: list[str] = []
+        self.elsewhere = False  # on a thread of the driver's own, whichever call `label` names
 
     @property
     def symbol(self) -> str:
@@ -92,7 +96,7 @@ class Died(Exception):
 
     def __str__(self) -> str:
         where = f"in {self.label.strip()}" if self.label else "outside any driver call"
-        lines = [f"{self.how} {where}"]
+        lines = [f"{self.how} {'on a thread of its own' if self.elsewhere else where}"]
         lines += ["backtrace:", *(f"  {frame}" for frame in self.frames)] if self.frames else []
         return "\n".join(lines + (["its last output:", self.output] if self.output else []))
 
@@ -108,6 +112,7 @@ class Runner:
         self._stuck_seconds = STUCK_SECONDS * launch.timeout_scale
         self._status = memory_file(bytes(_STATUS_BYTES), scratch)
         self._output = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
+        self._log = scratch / f"calls-{os.urandom(4).hex()}"  # outlasts a runner that dies
         self._socket, theirs = socket.socketpair()
         with theirs:
             fixed = ["--serve", str(theirs.fileno()), "--status", path_of(self._status)]
@@ -141,6 +146,8 @@ class Runner:
         if self._asked:  # the first request also answers for what the loader said
             self._printed = os.fstat(self._output.fileno()).st_size
         self._asked = True
+        self._log.unlink(missing_ok=True)
+        request = {**request, "log": str(self._log)} if request.get("trace") else request
         with suppress(OSError):  # `receive` finds out what became of it
             self._socket.sendall(json.dumps(request, ensure_ascii=False).encode() + b"\n")
 
@@ -198,16 +205,16 @@ class Runner:
         *lines, self._partial = (self._partial + data).split(b"\n")
         self._lines = lines[::-1]
 
-    def _call(self) -> bytes:
+    def _call(self, only: int | None = None) -> bytes:
         """The slot of a call in progress: its label, and a count that tells it from the last."""
         slots = os.pread(self._status.fileno(), _STATUS_BYTES, 0)
-        for start in range(0, len(slots), _SLOT_BYTES):
+        for start in range(0, len(slots), _SLOT_BYTES) if only is None else [only * _SLOT_BYTES]:
             if (slot := slots[start : start + _SLOT_BYTES]).partition(b"\0")[0]:
                 return slot
         return b""
 
-    def _label(self) -> str:
-        return self._call().partition(b"\0")[0].decode(errors="replace")
+    def _label(self, slot: int | None = None) -> str:
+        return self._call(slot).partition(b"\0")[0].decode(errors="replace")
 
     def _ended(self) -> Died:
         try:
@@ -220,21 +227,32 @@ class Runner:
             return Died("inconclusive", "", f"failed by itself ({why.splitlines()[0]})")
         return self._died("crash", how_it_ended(code))
 
-    def _tail(self) -> tuple[str, str]:
-        """The end of what the present request has printed, and its backtrace."""
+    def _tail(self) -> list[str]:
+        """The end of what the present request has printed, cut at the headings of backtraces."""
         start = max(self._printed, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES)
         tail = os.pread(self._output.fileno(), _TAIL_BYTES, start).decode(errors="replace")
-        tail = Censor(self._environment)(tail)
-        before, mark, frames = tail.rpartition(_BACKTRACE)
-        return (before, frames) if mark else (tail, "")
+        return _BACKTRACE.split(Censor(self._environment)(tail))
 
     def last_output(self) -> str:
-        return "\n".join(self._tail()[0][-600:].strip().splitlines()[-5:])
+        before = "".join(self._tail()[:-1:4] or self._tail())
+        return "\n".join(before[-600:].strip().splitlines()[-5:])
 
     def _died(self, status: str, how: str) -> Died:
         death = Died(status, self._label(), how, self.last_output())
-        if how.startswith("crashed"):  # else it is a second process's
-            frames = _FRAME.findall(self._tail()[1])
-            death.frames = [Path(file).name + place for file, place in frames[:_MOST_FRAMES]]
+        earlier = len(self._tail()) if status == "timeout" else 1  # those are a second process's
+        if status == "timeout":
+            self._process.send_signal(signal.SIGRTMAX)  # it says where it is, and ends
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_BACKTRACE_SECONDS)
+        if how.startswith(("crashed", "hung")) and (parts := self._tail()[earlier:]):
+            slot, manner, text = parts[-3:]
+            frames = _FRAME.findall(text)[:_MOST_FRAMES]
+            death.frames = [Path(file).name + place for file, place in frames]
+            if status == "crash":
+                death.how, death.elsewhere = how + manner, slot == "-1"
+                death.label = death.label if death.elsewhere else self._label(int(slot))
         self.close()
+        with suppress(CannotJudge):
+            logged = self._log.exists() and ask_runner("--trace-of", self._log)
+            death.trace = logged.splitlines() if logged else []
         return death

@@ -203,8 +203,11 @@ class Supervisor:
             return max(self._hazards.call_limit(label), START_SECONDS * max(self._scale, 1) / 2)
         return self._hazards.call_limit(label)
 
-    def _ask(self, request: _Request, variants: list[int], peer: int | None) -> Runner:
+    def _ask(
+        self, request: _Request, variants: list[int], peer: int | None, allowed: str = ""
+    ) -> Runner:
         runner = self._started(self.launch if peer is None else self.pair_launch)
+        avoid = self._hazards.avoided(str(request.case.path))
         runner.send(
             {
                 "op": "run",
@@ -213,22 +216,35 @@ class Supervisor:
                 "patience": request.patience,
                 "trace": request.trace,
                 "measure": self.measuring,
-                "avoid": list(self._hazards.avoided(str(request.case.path))),
+                "avoid": [label for label, death in avoid.items() if death.symbol != allowed],
                 **({} if peer is None else {"peer": peer}),
             }
         )
         return runner
 
-    def _own_output(self, request: _Request, death: Died) -> str:
-        """What the fatal variant prints by itself, since output does not say whose it is."""
-        own, peer = request.case.for_runner(request.pending[0])
+    def _by_itself(self, request: _Request, index: int, allowed: str = "") -> Died | None:
+        """Runs a fatal variant again, for no verdict."""
+        own, peer = request.case.for_runner(index)
         try:
-            self._ask(request, [own], peer).receive(_ALONE_SECONDS * max(self._scale, 1))
+            runner = self._ask(request, [own], peer, allowed)
+            runner.receive(_ALONE_SECONDS * max(self._scale, 1), self._call_limit)
         except Died as again:
-            return again.output if (again.label, again.how) == (death.label, death.how) else ""
+            return again
         finally:
             self.close()
-        return ""
+        return None
+
+    def _own_output(self, request: _Request, death: Died) -> str:
+        """What the fatal variant prints by itself, since output does not say whose it is."""
+        again = self._by_itself(request, request.pending[0])
+        same = again and reason_for(again).cause == reason_for(death).cause
+        return again.output if again and same else ""
+
+    def fatal_trace(self, case: Description, index: int, symbol: str) -> list[str]:
+        """The calls of a variant that died in that symbol, if it dies again."""
+        with self._turn:
+            again = self._by_itself(_Request(case, deque(), 0, True), index, symbol)
+        return again.trace if again else []
 
     def _attempt(self, request: _Request) -> None:
         """Takes the request as far as one runner process gets, which is at least one variant."""
@@ -317,8 +333,10 @@ class Supervisor:
         index = request.pending.popleft()
         if request.excuse(index, reason):
             return
-        request.outcomes[index] = Outcome(reason=reason)
+        request.outcomes[index] = Outcome(Variant(trace=death.trace), reason)
         self.called.add(death.symbol)
+        if death.elsewhere:  # to avoid the call that it met by chance would fail sound variants
+            death.label = ""
         self._hazards.note_death(str(request.case.path), death, took)
         if not death.label or death.label.startswith(tuple(avoid)):
             request.unavoidable_deaths += 1
