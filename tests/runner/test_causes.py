@@ -2,6 +2,8 @@
 
 import json
 
+from cuconform.diagnosis import leads
+
 GOOD = 'with call("cuLaunchKernel"): pass\nsay("ok")\n# CHECK: ok\n'
 
 
@@ -54,7 +56,8 @@ CRASH = """
 print("output of", axes["args"], axes["stream"], axes["lookup"], flush=True)
 with call("cuLaunchKernel"):
     if axes["args"] == "extra":
-        print("cuconform-runner: backtrace\\n/x/libcuda.so(launch+0x1f)[0x7f00]", flush=True)
+        print("cuconform-runner: backtrace of slot 0")
+        print("/x/libcuda.so(launch+0x1f)[0x7f00]", flush=True)
         os.abort()
 say("ok")
 # CHECK: ok
@@ -90,3 +93,52 @@ def test_a_variant_that_was_not_run_has_no_output(mocked):
     spared = [f for case in cases for f in case.findings if f.not_run == f.count]
     assert spared
     assert not any("I am" in finding.message for finding in spared)
+
+
+def returning(call, code):
+    return f'event["error"] = {{"message": "no", "call": "{call}", "code": "{code}"}}\n'
+
+
+def test_a_failed_call_is_grouped_by_its_result_before_what_the_cases_share(mocked):
+    healthy(mocked)
+    for name, call, code in (
+        ("a", "cuX_v2", "INVALID_VALUE"),
+        ("b", "cuX_v2_ptsz", "INVALID_VALUE"),
+        ("c", "cuX_v2", "NOT_FOUND"),
+        ("d", "cuCtxSynchronize", "ILLEGAL_ADDRESS"),
+    ):
+        mocked.case(returning(call, code) + calling("cuRare"), f"{name}.test")
+    mocked.case('say("cuX_v2: INVALID_VALUE")\n# CHECK: cuX_v2: SUCCESS\n', "e.test")
+    lacking = 'event["error"] = {"message": "no", "call": "cuY", "missing": "cuY"}\n'
+    mocked.case(lacking + GOOD, "f.test")
+    assert [(str(item), len(item.cases)) for item in leads.items(mocked.run(".").record)] == [
+        ("the driver lacks cuY", 1),
+        ("cuX_v2 returned INVALID_VALUE", 3),
+        ("cuX_v2 returned NOT_FOUND", 1),
+        ("cuCtxSynchronize returned ILLEGAL_ADDRESS with cuRare", 1),
+    ]
+
+
+def test_a_function_that_every_case_calls_is_no_lead(mocked):
+    healthy(mocked)
+    for name in "abcd":
+        mocked.case(calling(bad="True"), f"{name}.test")
+    [item] = leads.items(mocked.run(".").record)
+    assert (str(item), len(item.cases)) == ("", 4)
+
+
+def test_the_example_fails_as_most_of_its_group_do(mocked):
+    healthy(mocked)
+    mocked.case(calling("cuRare").replace('else "ok"', 'else "odd"'), "a.test")
+    for name in "bc":
+        mocked.case(calling("cuRare", f"cuMore{name}", bad="True"), f"{name}.test")
+    [item] = leads.items(mocked.run(".").record)
+    assert (item.functions, item.example.case.name) == (["cuRare"], "b.test")
+
+
+def test_a_wait_that_dies_in_three_cases_running_is_still_tried_by_the_rest(mocked):
+    wait = 'with call("cuCtxSynchronize"): {}\n' + GOOD
+    for name, does in zip("abcde", ("pass", *["os._exit(1)"] * 3, "pass")):
+        mocked.case(wait.format(does), f"{name}.test")
+    statuses = [case.status for case in mocked.run(".").record.cases]
+    assert statuses == ["pass", "crash", "crash", "crash", "pass"]

@@ -42,7 +42,7 @@ def lack_of(finding: Finding) -> str:
     if finding.missing:
         is_twin = function_of(finding.missing) != finding.missing
         return "the driver lacks" + " the per-thread symbols" * is_twin
-    return finding.cause if finding.result == "NOT_SUPPORTED" else ""
+    return ""
 
 
 def group(findings: Iterable[tuple[CaseResult, Finding]]) -> list[Cause]:

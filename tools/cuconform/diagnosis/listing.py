@@ -48,20 +48,16 @@ def _item(item: leads.Item) -> list[Row]:
     status = gravest(failure.finding.status for failure in item.failures)
     extent = _variants_in(sum(failure.finding.count for failure in item.failures))
     extent += plural(len(item.cases), "case")
+    ran = {each.case.name for each in item.failures if each.finding.not_run < each.finding.count}
+    extent += f", {len(spared)} of them not run" if (spared := item.cases - ran) else ""
+    what = str(item)[: 2 * _WIDTH] or "with nothing that passing variants lack"
     if item.title:
-        text = f"  {status}: {item.title[: 2 * _WIDTH]} ({extent}; simplest: {case.name})"
-        return [Row(text, status)]
-    shared = [
-        f"under the rules {item.rule}" if item.rule else "",
-        f"with {' and '.join(item.functions)}" if item.functions else "",
-        item.when,
-    ]
-    what = " ".join(filter(None, shared)) or "with nothing that passing variants lack"
+        return [Row(f"  {status}: {what} ({extent}; simplest: {case.name})", status)]
     others = f"; such variants pass in {item.passing}" if item.passing else ""
     seen = f"expected '{finding.expected}', got '{finding.actual}'"
-    seen = seen if finding.expected or finding.actual else finding.cause
+    seen = seen if finding.expected or finding.actual else finding.message or finding.cause
     return [
-        Row(f"  {status}: {what[: 2 * _WIDTH]} ({extent}{others})", status),
+        Row(f"  {status}: {what} ({extent}{others})", status),
         Row(f"    simplest  {case.name}: {seen[:_WIDTH]}"),
     ]
 
