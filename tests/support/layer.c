@@ -14,6 +14,7 @@ static int has(const char* trouble) { return strstr(getenv("LAYER_TROUBLES"), tr
 
 static int* volatile nowhere;
 static volatile int yes = 1;
+static pthread_t server;
 
 void* serve_requests(void* unused) {
   *nowhere = 1;
@@ -32,10 +33,9 @@ void spoil_stack(void) {
 }
 
 int cuMemsetD8_v2(uint64_t to, unsigned char value, size_t count) {
-  if (has("thread")) {  // it returns at once, and the caller's next call meets the crash
-    pthread_t thread;
-    pthread_create(&thread, NULL, serve_requests, NULL);
-    if (value % 2) pthread_join(thread, NULL);
+  if (has("thread")) {  // the crash meets this call, or a later one
+    pthread_create(&server, NULL, serve_requests, NULL);
+    if (value % 2) pthread_join(server, NULL);
   }
   if (has("hang")) wait_for_reply();
   if (has("jump")) call_unbound();
@@ -74,7 +74,7 @@ int cuLaunchKernel(void* kernel, unsigned x, unsigned y, unsigned z, unsigned a,
 }
 
 int cuCtxSynchronize(void) {
-  if (has("thread")) usleep(2000);
+  if (server) pthread_join(server, NULL);
   if (mirror.size) memcpy(mirror.host, mirror.remote, mirror.size);
   const int result = NEXT("cuCtxSynchronize")();
   if (mirror.size) memcpy(mirror.host, mirror.remote, mirror.size);
