@@ -44,12 +44,8 @@ def _columns(kinds: tuple[Type, ...], threads: int) -> list[tuple[int, ...]]:
 def _warp_columns(form: Form) -> list[tuple[int, ...]]:
     """Votes and matches need warps that agree, and warps in which one thread does not."""
     columns = _columns(form.inputs, 8 * WARP)
-    agreeing = [v for odd in (None, 0, 17, 31) for base in (0, 1) for v in _one_odd(base, odd)]
+    agreeing = [v ^ (at == odd) for odd in (None, 0, 17, 31) for v in (0, 1) for at in range(WARP)]
     return [(*columns[0], *agreeing), *(column * 2 for column in columns[1:])]
-
-
-def _one_odd(base: int, odd: int | None) -> list[int]:
-    return [base ^ (lane == odd) for lane in range(WARP)]
 
 
 def _applied(form: Form, ins: Sequence[k.Operand], label: str) -> k.Block:

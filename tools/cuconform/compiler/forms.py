@@ -124,11 +124,8 @@ def _writer(spelling: Spelling, kind: Type) -> Callable[[Any], int | None]:
         bits = real.round(value, spelling.rounding)
         if finite:
             bits = bits & real.sign | min(bits & real.nan, real.largest)
-        if (
-            flushes
-            and bits & real.nan == real.least_normal
-            and -least_normal < value < least_normal
-        ):
+        borderline = flushes and bits & real.nan == real.least_normal
+        if borderline and -least_normal < value < least_normal:
             return None  # the ISA does not say whether flushing or rounding comes first
         return real.flush(bits) if flushes else bits
 

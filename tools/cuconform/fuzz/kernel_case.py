@@ -14,8 +14,6 @@ from cuconform.fuzz.program import case_text
 from cuconform.support import reading
 from cuconform.support.errors import CannotJudge
 
-Cause = frozenset[str]
-
 _OPENING = "A kernel computes what its PTX says, with: "
 _CURE = "It is right with "
 
@@ -35,7 +33,7 @@ def _shown(value: int, cell: int) -> str:
     return "poison" if poisoned else f"0x{value:0{2 * cell}x}"
 
 
-def text_of(kernel: k.Block, cause: Cause, working: Sequence[Cure], load: str) -> str:
+def text_of(kernel: k.Block, cause: Iterable[str], working: Sequence[Cure], load: str) -> str:
     code = Assembly("k", kernel)
     results = [value or 0 for column in defined_results(kernel) or [] for value in column]
     inputs = [value for column in code.inputs for value in column] or [0]
