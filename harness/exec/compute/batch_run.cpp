@@ -23,12 +23,11 @@ struct Part {
 };
 
 // The parts do not depend on the number of cores, so neither does what the compiler sees.
-std::vector<Kernels> divide(Kernels kernels) {
-  constexpr std::size_t wanted_parts = 48;
+std::vector<Kernels> divide(Kernels kernels, std::size_t wanted_parts) {
   constexpr std::size_t most_data = 16 << 20;
   std::size_t total = 0;
   for (const Kernel& kernel : kernels) total += kernel.code.size();
-  const auto most_code = std::clamp<std::size_t>(total / wanted_parts, 4 << 10, 96 << 10);
+  const auto most_code = std::clamp<std::size_t>(total / wanted_parts, 4 << 10, 64 << 10);
   std::vector<Kernels> parts;
   while (!kernels.empty()) {
     std::size_t count = 0;
@@ -262,9 +261,10 @@ void log_what_matters(BatchRun& run, std::vector<Part> parts) {
 std::vector<Wrong> wrong_results(Frame& frame, const script::Module& source, Method method) {
   const Batch batch(source.text);
   std::vector<Part> parts;
-  for (const bool at_level_0 : {false, true}) {
-    if (at_level_0 && !method.also_level_0) break;
-    for (const Kernels kernels : divide(batch.kernels)) parts.push_back({kernels, at_level_0});
+  // Each part costs the compiler 10 ms, however small it is.
+  const auto shares = divide(batch.kernels, method.also_level_0 ? 16 : 32);
+  for (int at_level_0 = 0; at_level_0 <= int{method.also_level_0}; ++at_level_0) {
+    for (const Kernels kernels : shares) parts.push_back({kernels, at_level_0 != 0});
   }
 
   const log::Aside first_pass;
