@@ -5,11 +5,13 @@ import itertools
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 from cuconform.compiler import cures, fixed, generator, known, pairs
 from cuconform.compiler import kernel as k
 from cuconform.compiler.approximate import approximations
 from cuconform.compiler.liveness import inputs_of, pruned
+from cuconform.compiler.operands import TYPES
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.compiler.table import all_forms, common_forms
@@ -63,6 +65,15 @@ def test_each_shipped_cure_names_instructions_of_the_table():
         for cure in cures_in([case])[case.name]:
             without = cure._replace(how=cures.WITHOUT)
             assert cures.cured((*every, k.Branch("%p0", ())), [without]) is None, cure
+
+
+def test_a_store_and_a_load_can_be_cured():
+    store = k.Access(True, "local", TYPES["s16"], "%r0", 0)
+    kernel = (k.Fetch("%r0", (0x18000,)), store, replace(store, stores=False), k.Emit("%r0"))
+    treated = {str(cure): cures.cured(kernel, [cure]) for cure in cures.candidates(kernel)}
+    assert treated["hidden operands of st"][2].form.name == "xor.b32"
+    assert treated["hidden results of ld"][4].form.name == "xor.b32"
+    assert all(defined_results(each) == [[0xFFFF8000]] for each in treated.values())
 
 
 def test_two_kernels_have_one_defect_if_half_their_cures_are_the_same():

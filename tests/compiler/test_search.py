@@ -1,10 +1,15 @@
 """`cuconform fuzz --kind kernels` and `--kind pipelines`."""
 
 import re
+from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from cuconform import record
+from cuconform.compiler import cures
+from cuconform.fuzz import kernels
+from cuconform.fuzz.search import Plan, Tally
 from cuconform.support import layout
 
 
@@ -63,9 +68,21 @@ def test_another_guise_of_a_known_defect_is_kept_but_is_no_finding(workspace):
 
 
 def test_a_search_starts_from_the_miscompiles_that_a_run_accepts(workspace):
-    assert "steer round" not in search(workspace, "--programs", 10).stdout
-    done = search(workspace, "--programs", 10, "--expect", "shipped-any")
+    flags, fault = ("--seed", 1, "--programs", 10), "miscompile-pair-saturation"
+    done = search(workspace, *flags, "--expect", "shipped-any", fault=fault)
     assert re.search(r"steer round \d\d known miscompiles", done.stdout)
+    assert done.returncode == 0 and done.record.cases[0].status == "pass"
+    done = search(workspace, *flags, fault=fault)
+    assert done.returncode == 1 and "steer round" not in done.stdout
+
+
+def test_no_cure_excuses_a_kernel_that_is_wrong_only_once(monkeypatch):
+    tally, followed = Tally(variants=Counter(fail=1)), []
+    search = SimpleNamespace(plan=Plan(), tallies={"kernels": tally})
+    monkeypatch.setattr(kernels, "_follow_up", lambda *given: followed.append(given[-1]))
+    defects = {"old.test": [cures.parsed("hidden operands of add")]}
+    kernels._explain(search, SimpleNamespace(wrong=lambda _: {}), defects, {"k3": "thread 0"})
+    assert followed == ["k3"] and tally.variants == {"fail": 1}
 
 
 def test_a_wrong_pipeline_becomes_one_plain_case(workspace):

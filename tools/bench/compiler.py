@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """How many kernels a second does each search check, beside a driver that only compiles them?
 
-    PYTHONPATH=tools python3 tools/bench/compiler.py [--driver D] [--kernels N] [--pipelines N]
+    PYTHONPATH=tools python3 tools/bench/compiler.py [--driver D] [--seconds 20] [--seed N]
 
-The last figure is that of the search's own loop, with its workers' start. Nothing is shrunk.
+The last figure is the whole search's, with its workers' start and the shrinking of what it finds.
 """
 
 from __future__ import annotations
@@ -12,45 +12,46 @@ import argparse
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
-from cuconform.fuzz import kernels, pipelines
+from cuconform.fuzz import campaign, kernels, pipelines
 from cuconform.fuzz.batches import Batches, Entry
-from cuconform.fuzz.search import Listener, Plan, Search, Tally, searching
+from cuconform.fuzz.search import Listener, Plan, Tally, searching
 from cuconform.options import RunOptions
 from cuconform.support.pool import CORES, in_parallel
 
+WRITERS: dict[str, tuple[Callable[..., list[Entry]], int]] = {
+    "kernels": (kernels.write_kernels, kernels.TASK),
+    "pipelines": (pipelines.write_pipelines, pipelines.TASK),
+}
 
-def measure(search: Search, write: Callable[..., list[Entry]], size: int, *rest: Any) -> str:
-    tasks = [(range(at, at + size), 0, *rest) for at in range(0, size * CORES, size)]
-    ready, rates = [entry for part in in_parallel(write, tasks, CORES) for entry in part], []
-    Batches(search, Tally()).wrong(ready[:1])  # the driver loads its compiler
-    for options in ("compile-only", "", None):
-        batches, began = Batches(search, Tally(), options or ""), time.monotonic()
-        if options is None:
-            list(batches.rounds(write, size, lambda: (0, *rest)))
-        else:
-            batches.wrong(ready)
-        rates.append(batches.checked / (time.monotonic() - began))
-    return "{:.0f} compiled, {:.0f} also run and checked, {:.0f} also generated".format(*rates)
+
+def rates(options: RunOptions, plan: Plan, kind: str) -> list[float]:
+    (write, size), found = WRITERS[kind], []
+    with searching(options, plan, Listener(), threading.Event()) as search:
+        search.start()
+        device = (search.session.gpu.sm,) if kind == "kernels" else pipelines.device_of(search)
+        tasks = [(range(n * size, (n + 1) * size), 0, [], *device) for n in range(CORES)]
+        ready = [entry for part in in_parallel(write, tasks, CORES) for entry in part]
+        Batches(search, Tally()).wrong(ready[:1])  # the driver loads its compiler
+        for words in ("compile-only", ""):
+            began = time.monotonic()
+            Batches(search, Tally(), words).wrong(ready)
+            found.append(len(ready) / (time.monotonic() - began))
+    record = campaign.run_campaign(options, plan)
+    return [*found, record.cases[0].variants / record.summary.seconds]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--driver", default=RunOptions.driver)
-    parser.add_argument("--kernels", type=int, default=16_000)
-    parser.add_argument("--pipelines", type=int, default=3_200)
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    options, plan = RunOptions(driver=args.driver), Plan(kinds=("kernels",))
-    with searching(options, plan, Listener(), threading.Event()) as search:
-        search.start()
-        driver, gpu = search.session.driver, search.session.gpu
-        print(f"{gpu.name}, driver {driver.version or driver.path}, {CORES} cores; in a second:")
-        plan.programs, known = args.kernels, kernels.all_cures(kernels.accepted_cures(search))
-        limits = known, gpu.sm, search.avoided
-        print("kernels:", measure(search, kernels.write_kernels, kernels.TASK, *limits))
-        plan.programs, device = args.pipelines, pipelines.device_of(search)
-        print("pipelines:", measure(search, pipelines.write_pipelines, pipelines.TASK, [], *device))
+    print(f"a second, on {CORES} cores:  compiled  also checked  also generated")
+    for kind in WRITERS:
+        plan = Plan(args.seed, args.seconds, kinds=(kind,), max_findings=200)
+        figures = rates(RunOptions(driver=args.driver), plan, kind)
+        print(kind.ljust(20), *(f"{each:13.0f}" for each in figures))
 
 
 if __name__ == "__main__":

@@ -55,18 +55,20 @@ def _described(statement: k.Statement) -> str:
     if not isinstance(statement, k.Op):
         return k.ingredient(statement)
     form = statement.form
-    return f"{form.family}.{'float' if form.is_real else 'int'}.{form.group}"
+    return f"{form.family}.{'float' if form.is_real else 'int'}.{form.group} {form.name}"
 
 
 @cache
 def _names(name: str, described: str) -> bool:
-    words = iter(re.split("[.-]", described))
+    words = iter(re.split("[ .-]", described))
     return all(any(w in part.split("/") for w in words) for part in re.findall(r"[\w/]+", name))
 
 
-def _kin(op: k.Op) -> str:
+def _kin(step: k.Op | k.Access) -> str:
     """Forms that are alike to an optimizer."""
-    first, *words, number, group = _described(op).split(".")
+    if isinstance(step, k.Access):
+        return "st" if step.stores else "ld"
+    first, *words, number, group = _described(step).split()[0].split(".")
     if group == "carry":
         return group
     if first in ("cvt", "mov"):
@@ -83,15 +85,21 @@ class _Treatment:
 
     def _hiding(self, target: str, value: k.Operand, guard: str = "") -> k.Op:
         width = k.width_of(target)
-        self.fetches.append(k.Fetch(k.register(width, next(self._numbers)), self._zeros))
-        return k.Op(
-            all_forms()[f"xor.b{width}"], (target,), (self.fetches[-1].target, value), guard
-        )
+        self.fetches.append(k.Fetch(zero := k.register(width, next(self._numbers)), self._zeros))
+        return k.Op(all_forms()[f"xor.b{width}"], (target,), (zero, value), guard)
+
+    def _hows(self, step: k.Statement) -> set[str]:
+        return {cure.how for cure in self._cures if _names(cure.of, _described(step))}
+
+    def _access(self, step: k.Access) -> Iterator[k.Statement]:
+        if step.stores and OPERANDS in self._hows(step):
+            yield self._hiding(step.value, step.value)
+        yield step
+        if not step.stores and RESULTS in self._hows(step):
+            yield self._hiding(step.value, step.value)
 
     def _op(self, op: k.Op) -> Iterator[k.Statement]:
-        described = _described(op)
-        hows = {cure.how for cure in self._cures if _names(cure.of, described)}
-        ins = list(op.ins)
+        hows, ins = self._hows(op), list(op.ins)
         for place, kind in enumerate(op.form.inputs if OPERANDS in hows else ()):
             if kind.width > 1:
                 ins[place] = spare = k.register(kind.width, next(self._numbers))
@@ -114,7 +122,10 @@ class _Treatment:
             if isinstance(each, k.Call):
                 zeros = (fetch.target for fetch in self.fetches[before:])
                 each = replace(each, arguments=(*each.arguments, *zeros))
-            done += self._op(each) if isinstance(each, k.Op) else [each]
+            if isinstance(each, k.Op):
+                done += self._op(each)
+            else:
+                done += self._access(each) if isinstance(each, k.Access) else [each]
         return tuple(done)
 
 
@@ -135,9 +146,10 @@ def cured(kernel: k.Block, cures: Iterable[Cure]) -> k.Block | None:
 
 def candidates(kernel: k.Block) -> list[Cure]:
     """For a shrunk kernel. That of a common instruction is only for kernels like this one."""
-    ops = [each for each in k.walk(kernel) if isinstance(each, k.Op)]
-    kins = sorted(set(map(_kin, ops)), key=lambda kin: (bool(_COMMON.fullmatch(kin)), kin))
-    found = [Cure(GUARDS, name) for name in sorted({op.form.instruction for op in ops if op.guard})]
+    steps = [each for each in k.walk(kernel) if isinstance(each, (k.Op, k.Access))]
+    kins = sorted(set(map(_kin, steps)), key=lambda kin: (bool(_COMMON.fullmatch(kin)), kin))
+    guarded = {each.form.instruction for each in steps if isinstance(each, k.Op) and each.guard}
+    found = [Cure(GUARDS, name) for name in sorted(guarded)]
     for kin in kins:
         beside = [other for other in kins if other != kin][: bool(_COMMON.fullmatch(kin))]
         found += [Cure(how, kin, tuple(beside)) for how in (OPERANDS, RESULTS)]

@@ -16,7 +16,7 @@ from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
 from cuconform.support.pool import CORES, in_parallel
 
-_AHEAD = 4 * CORES  # tasks; shrinking leaves most cores free to write them
+_AHEAD = 2 * CORES  # tasks; shrinking leaves most cores free to write them
 
 
 class Entry(NamedTuple):
@@ -73,9 +73,8 @@ class Batches:
         text = batch.module(max(each.target for each in entries), (each.text for each in entries))
         (search.scratch / "batch.ptx").write_text(text, encoding="utf-8")
         if not self._case:
-            self._case = search.load(
-                compute_case("batch.ptx", self._options), "batch.test"
-            ).description
+            case = compute_case("batch.ptx", self._options)
+            self._case = search.load(case, "batch.test").description
         assert self._case
         search.session.supervisor.forgive()
         outcome = search.session.supervisor.run(self._case, [0])[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import time
+from collections import Counter
 from collections.abc import Container, Generator, Iterator
 from contextlib import closing, suppress
 
@@ -165,21 +166,36 @@ def accepted_cures(search: Search) -> Defects:
     if shipped:
         count = plural(len(shipped), "known miscompile")
         search.listener.note(f"kernels steer round {count}; --expect none looks for those too")
-    return kernel_case.cures_in(shipped)
+    return {f"{_SHIPPED}/{name}": each for name, each in kernel_case.cures_in(shipped).items()}
 
 
-def _explain(search: Search, batches: Batches, defects: Defects, label: str, said: str) -> str:
-    """A wrong kernel that no known cure helps is a finding."""
-    found = generator.settled(_draft(search.plan.seed, int(label[1:])))
-    assert found
-    known = all_cures(defects)
-    # It may have been written before the latest findings.
-    if search.tallies["kernels"].causes:
-        if not batches.wrong(_entries(label, *found, known)):
-            return "is right with the cure of an earlier finding"
-        if search.is_over():
-            return "was not shrunk"
-    return _follow_up(search, _Shrinker(batches, known, found[0], said), defects, label)
+def _explain(search: Search, batches: Batches, defects: Defects, wrong: dict[str, str]) -> None:
+    """A wrong kernel that the known cures put right passes, as if it had been written with them."""
+
+    def still_wrong(known: list[Cure]) -> dict[str, str]:
+        return batches.wrong([e for n, each in found.items() for e in _entries(n, *each, known)])
+
+    drafts = {label: _draft(search.plan.seed, int(label[1:])) for label in wrong}
+    found = {label: each for label in wrong if (each := generator.settled(drafts[label]))}
+    tally = search.tallies["kernels"]
+    while True:
+        left = still_wrong(known := all_cures(defects))
+        if not (left or tally.causes):  # one that is now right with no cure is wrong by chance
+            again = still_wrong([]) if known else {}
+            left = {label: said for label, said in wrong.items() if label not in again}
+        if not left or (tally.causes and search.is_over()):
+            break
+        label = next(iter(left))
+        shrinker = _Shrinker(batches, known, found.pop(label)[0], left[label])
+        tally.causes["fail", f"a wrong kernel {_follow_up(search, shrinker, defects, label)}"] += 1
+    tally.causes += Counter({("fail", "a wrong kernel was not shrunk"): len(left)})
+    tally.variants += Counter({"pass": len(found) - len(left), "fail": len(left) - len(found)})
+
+
+def steering(defects: Defects) -> list[Cure]:
+    """The shipped defects seldom show, and kernels with their cures take a third longer."""
+    own = all_cures({name: each for name, each in defects.items() if _SHIPPED not in name})
+    return [cure for cure in all_cures(defects) if cure in own or cure.how == cures.WITHOUT]
 
 
 def run(search: Search, kind: str) -> Generator[None, None, None]:
@@ -188,13 +204,11 @@ def run(search: Search, kind: str) -> Generator[None, None, None]:
     defects = {**kernel_case.cures_in(plan.avoid), **accepted_cures(search)}
     batches = Batches(search, tally)
     rounds = batches.rounds(
-        write_kernels, TASK, lambda: (plan.seed, all_cures(defects), sm, search.avoided)
+        write_kernels, TASK, lambda: (plan.seed, steering(defects), sm, search.avoided)
     )
     with closing(rounds), suppress(Unjudged):
         for wrong in rounds:
-            for label, complaint in wrong.items():
-                why = _explain(search, batches, defects, label, complaint)
-                tally.causes["fail", f"a wrong kernel {why}"] += 1
+            _explain(search, batches, defects, wrong)
             yield
             if [cures.leaving_out(())] in defects.values():
                 return
