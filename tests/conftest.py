@@ -13,6 +13,7 @@ from cuconform import cli, record
 
 ROOT = Path(__file__).resolve().parent.parent
 os.environ["CUCONFORM_CHANNEL"] = str(ROOT / "no-channel")  # no test fetches a real release
+os.environ["COLUMNS"] = "1000"  # so that no verdict is wrapped in the words that a test looks for
 
 
 def pytest_addoption(parser):

@@ -10,7 +10,6 @@ from cuconform import record
 from cuconform.cases import features, functions
 from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import read_directives
-from cuconform.console import display
 from cuconform.judging import accepted
 from cuconform.options import PERSONALITIES, RunOptions
 from cuconform.profiles import model as profiles
@@ -18,6 +17,7 @@ from cuconform.record.model import REQUIRED_LEVELS, function_of
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
 from project import LATEST, ROOT, only_with_full
+from records import verdict_of
 
 ON_REFERENCE = RunOptions(driver="reference", peers=["all"])
 
@@ -43,7 +43,7 @@ def is_required(case, rules):
 
 
 def report(result):
-    return "\n".join(line.text for line in display.report(result, verbose=False))
+    return verdict_of(result)
 
 
 def differences(ours, theirs):

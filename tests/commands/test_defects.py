@@ -1,6 +1,7 @@
 """NVIDIA's known defects, held against what real drivers printed."""
 
 import copy
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,22 @@ import pytest
 from cuconform import record
 from cuconform.cases import known
 from cuconform.judging import accepted
+from cuconform.profiles import triggers
 from cuconform.record import CaseResult, Driver
-from cuconform.upgrade import wording
+from cuconform.support import layout
+from cuconform.upgrade import summary, wording
 from cuconform.upgrade.terms import Terms
+from records import verdict_of
 
 BASELINES = Path(__file__).parents[2] / "baselines"
 CALLBACK, CLUSTER = "sync/callback-after-fault.test", "graph/update-cluster.test"
 FAULTING = CALLBACK, "graph/stack-limit.test", "graph/enable-memset.test"
+HEADINGS = {
+    "wrong-data": "Wrong data with no error",
+    "crash": "Crashes",
+    "refusal": "Refusals",
+    "wrong-answer": "Wrong answers to questions",
+}
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +89,62 @@ def test_a_verdict_names_what_was_left_out_and_what_it_would_have_shown(runs):
     for old in (runs["590"], by_default(runs["590"])):
         diff = Terms().diff(old, new)
         assert (diff.exit_code(), wording.headline(diff)) == (0, "No regression in what ran")
-        [news] = [text for text in diff.advice if "the old driver lacks" in text]
-        assert "595.45.04 is known to have" in news and "callback" in news
-    said = "\n".join(accepted.remarks(by_default(runs["590"])))
+        screen = summary.of_diff(old, new, diff, Terms())
+        assert "has 1 known defect that the old lacks" in screen.answer.text
+        [worse] = [part for part in screen.parts if part.title == "Gets worse"]
+        assert "a host function runs" in worse.lines[0].text
+    said = verdict_of(by_default(runs["590"]))
     assert CALLBACK in said and "stack limit" in said and "told of success" not in said
     whole = copy.deepcopy(runs["595"])
     accepted.Expected().mark(whole.driver, whole.cases)
     assert Terms().diff(new, whole).exit_code() == 0
+
+
+def _cases(defect):
+    return sorted({each.case[:-5] for each in known.shipped() if each.defect.title == defect.title})
+
+
+def _defect_list():
+    for harm, heading in HEADINGS.items():
+        yield from (f"**{heading}**", "")
+        for each in known.defects().values():
+            if each.harm == harm and each.trigger != [triggers.COMPILES]:
+                releases = " and ".join(release.partition(".")[0] for release in each.seen)
+                yield f"- {each.title}{f' ({releases})' * bool(each.absent)}: `{_cases(each)[0]}`."
+                yield f"  {each.avoid}"
+        yield ""
+
+
+def _miscompile_list():
+    yield from ("| case | what goes wrong |", "|---|---|")
+    for title, defect in known.defects().items():
+        if defect.trigger == [triggers.COMPILES]:
+            cases = [f"`{Path(name).name}`" for name in _cases(defect)]
+            level = "" if "level 0" in defect.avoid else ", also at level 0"
+            yield f"| {', '.join(cases)} | {title.partition(': ')[2]}{level} |"
+    yield ""
+
+
+@pytest.mark.parametrize(
+    ("page", "name", "lines"),
+    [("surprises.md", "defects", _defect_list)],
+)
+def test_the_manuals_lists_are_made_from_the_entries(request, page, name, lines):
+    path = BASELINES.parent / "docs" / page
+    block = "\n".join([f"<!-- {name} -->", "", *lines(), "<!-- end -->"])
+    text = re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _: block, path.read_text(), flags=re.S)
+    if request.config.option.repin:
+        path.write_text(text)
+    assert block in path.read_text(), "renew it with --repin"
+
+
+def test_the_page_of_surprises_is_short_and_names_real_cases():
+    text = (BASELINES.parent / "docs/surprises.md").read_text()
+    cases = re.findall(r"`(\w+/[\w-]+)`", text)
+    assert len(text.split()) <= 1100 and len(cases) > 30 and list(HEADINGS) == list(known.HARMS)
+    assert [name for name in cases if not (layout.CASES / f"{name}.test").is_file()] == []
+
+
+def test_a_defect_breaks_only_rules_of_its_case():
+    for entry in known.shipped():
+        assert all(rule in (layout.CASES / entry.case).read_text() for rule in entry.broke)

@@ -219,7 +219,11 @@ def test_other_gpus_and_settings_are_warned_about():
 
 @pytest.mark.parametrize(
     ("status", "variants", "code", "words"),
-    [("pass", 48, 0, "no difference"), ("fail", 48, 1, "pass -> fail"), ("pass", 2, 1, "Lost")],
+    [
+        ("pass", 48, 0, "no difference"),
+        ("fail", 48, 1, "pass -> fail"),
+        ("pass", 2, 1, "lost coverage: x/a"),
+    ],
 )
 def test_a_record_needs_only_the_required_fields(workspace, status, variants, code, words):
     case = {"name": "x/a.test", "status": status, "rules": [], "variants": variants}

@@ -51,7 +51,7 @@ def test_the_guide_to_writing_a_case_can_be_followed(workspace):
 
 def test_the_upgrade_in_the_manual_is_the_one_in_the_baselines(workspace):
     old, *candidates = sorted((ROOT / "baselines").glob("h200-*.json"))
-    printed = "".join(workspace.cuconform("diff", old, new).stdout for new in candidates)
+    printed = workspace.cuconform("diff", old, candidates[-1]).stdout
     [shown] = blocks(ROOT / "docs/upgrades.md", "verdicts")
     # Only `compare` runs a difference again.
     lines = re.sub(r"…| \[steady.*", "", shown).splitlines()

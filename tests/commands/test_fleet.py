@@ -53,7 +53,7 @@ def test_the_odd_one_is_named_with_what_differs(workspace, fleet):
     node(workspace, "a0", a_case(status="unsupported"))
     fleet(1, "pass -> unsupported")
     node(workspace, "a0", a_case(observe="3"))
-    fleet(0, "seen: 1 -> 3", "0 failing, 1 odd")
+    fleet(0, "seen is now '3', and was '1'", "0 failing, 1 odd")
     fleet(1, flags=["--strict"])
 
 
@@ -165,7 +165,12 @@ def test_a_record_that_contradicts_itself_is_never_well(workspace, status, edit,
 
 def test_a_long_list_of_missing_nodes_is_folded(fleet):
     fleet(2, "missing: n[4-99999], x[08-10]y, z\n", flags=("--nodes", "n[1-99999],x[08-10]y,z"))
-    fleet(2, "a8x[1-2] and 492 more\n", flags=("--nodes", "a[1-500]x[1-2]"))
+    fleet(
+        2,
+        "missing: a1x[1-2], a2x[1-2], ",
+        "1,000 nodes missing",
+        flags=("--nodes", "a[1-500]x[1-2]"),
+    )
 
 
 @pytest.mark.parametrize("breaker", ["\n", "\r", "\x85", "\u2028", "\x1b[1E"])

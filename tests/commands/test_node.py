@@ -243,7 +243,7 @@ def test_health_run_and_lit_agree_on_a_known_defect(mocked):
     mocked.env["MOCK_DRIVER"] = "/lib/libcuda.so.600.1"
     done = mocked.run()
     assert (check_health(mocked)[0], done.returncode) == (1, 1)
-    assert "in a release that should not have it: a.test" in done.stdout
+    assert "in a release that should not have it" in done.stdout
 
 
 def test_health_waits_for_no_lock_and_for_no_slow_gpu(mocked):

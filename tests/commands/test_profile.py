@@ -71,17 +71,17 @@ def test_a_run_marks_its_failures(workspace):
     a_profile(workspace, cuCtxSetLimit=2)
     done = workspace.run("a.test", "--driver", "reference", "--thin", "--profile", "p.json")
     assert done.returncode == 1
-    assert "a.test: your program does this (2 calls of cuCtxSetLimit)" in done.stdout
+    assert "a.test [your program does this (2 calls of cuCtxSetLimit)]" in done.stdout
 
 
 def test_known_defects_go_by_their_triggers(workspace, says):
     save(workspace, "fleet/1.json", a_record(a_case(), version="580.178.04"))
     a_profile(workspace, cuGraphNodeSetEnabled=4)
-    met = "loses its arguments: your program does this (4 calls of cuGraphNodeSetEnabled)"
+    met = "loses its arguments [your program does this (4 calls of cuGraphNodeSetEnabled)]"
     spared = "no miscompile of the driver's concerns your program"
     says("fleet fleet --profile p.json", 0, met, spared, absent=["A memset node"])
-    says("fleet fleet -v --profile p.json", 0, "disabled still runs: not seen in your program")
-    says("fleet fleet --profile jax-training", 0, "miscompiles, which -v lists: your program does")
+    says("fleet fleet -v --profile p.json", 0, "disabled still runs [not seen in your program]")
+    says("fleet fleet --profile jax-training", 0, "miscompiles [your program does")
 
 
 def test_each_known_defect_has_a_trigger_of_real_functions():

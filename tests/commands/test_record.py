@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuconform import record
-from cuconform.console import display
 from cuconform.record import CaseResult, Driver, Finding, Record
 from cuconform.record.axes import Grid, format_cells, mask_of, parse_cells
 from cuconform.support.errors import CannotJudge
+from records import verdict_of
 
 MATRIX = [dict(zip("asl", values)) for values in itertools.product("pe", "012345", "dg")]
 PROGRAMS = [{"n": str(n)} for n in range(7)]
@@ -47,7 +47,7 @@ def test_cells_far_beyond_a_case_do_not_stall_its_summary():
     case = a_case()
     case.status, case.verdicts = "inconclusive", "i" * 168
     case.findings = [Finding("inconclusive", "busy", count=168, cells=f"0-{10**15}")]
-    assert "inconclusive: busy (168 variants in" in display.plain(display.report(a_record([case])))
+    assert "inconclusive: busy (168 variants in" in verdict_of(a_record([case]))
 
 
 def test_forty_thousand_passing_variants_take_well_under_a_megabyte():

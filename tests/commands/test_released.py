@@ -49,7 +49,7 @@ def test_commands_take_a_released_record(workspace, args, words):
 
 def test_a_released_record_of_a_gpu_compares_with_todays_of_the_same_driver(workspace):
     pair = BASELINES[0], BASELINES[0].with_name("h200-580.178.04.json")
-    assert "Added" in workspace.cuconform("diff", *pair).stdout
+    assert "added: " in workspace.cuconform("diff", *pair).stdout
     assert workspace.cuconform("report", *pair, "--out", "r.html").returncode == 0
 
 

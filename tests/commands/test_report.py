@@ -96,7 +96,7 @@ def test_in_a_browser_the_page_filters_and_hostile_text_stays_text(workspace):
 def test_the_page_escapes_text_and_shows_the_diff_before_the_runs():
     text = page.render(Overview.of(upgrade(HOSTILE)))
     assert "<img" not in text and "\0" not in text
-    assert text.index("<h1>Regression") < text.index("Regressions") < text.index("<h2>Runs")
+    assert text.index("<h1>Regression") < text.index("Gets worse") < text.index("<h2>Runs")
 
 
 def test_junit_is_well_formed_and_lists_each_failing_variant():

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from cuconform import record
-from cuconform.console.exporting import export_command
+from cuconform.console.commands import export_command
 from cuconform.options import EXPECT_NONE, RunOptions
 from cuconform.record import Finding, Repeat, Rule
 from cuconform.upgrade.folders import Member
@@ -84,7 +84,7 @@ def test_expect_excuses_the_listed_release_and_no_other(workspace, says):
 def test_a_new_failure_is_a_regression_even_if_its_run_expected_it(workspace, says):
     put(workspace, "old", "n1")
     save(workspace, "new.json", a_record(a_case(status="fail", expected_failure="known")))
-    says("diff old/n1-0.json new.json", 1, "Regressions")
+    says("diff old/n1-0.json new.json", 1, "Gets worse")
 
 
 def test_compare_takes_known_failures(mocked):
@@ -96,7 +96,7 @@ def test_compare_takes_known_failures(mocked):
     flags = ("--cases", "a.test", "--expect", "known.toml", "--reruns", "1")
     done = mocked.cuconform("compare", "a", "b", *flags, env={"LD_LIBRARY_PATH": ""})
     assert done.returncode == 0 and "steady" in done.stdout, done.stdout
-    assert "New but known failures" in done.stdout
+    assert "1 thing gets worse, as was expected" in done.stdout and "known: Old news" in done.stdout
 
 
 def test_a_fleet_of_real_drivers_is_green_unless_it_is_to_accept_nothing(workspace, says):
@@ -104,11 +104,11 @@ def test_a_fleet_of_real_drivers_is_green_unless_it_is_to_accept_nothing(workspa
         run = record.read(path)
         run.host.name, run.gpu.uuid = f"n{number}", f"GPU-{number}"
         save(workspace, f"fleet/{number}.json", run)
-    advice = "Known of this driver release, and accepted by --expect shipped: "
+    advice = "known of this release, so --expect shipped accepts it"
     says("fleet fleet", 0, absent=[advice])
-    says("fleet fleet --expect none", 1, advice, " cases in compiler/found, copy/async-reads-")
+    says("fleet fleet --expect none", 1, "wrong data: A small upload reads its source")
     says("diff fleet/0.json fleet/2.json", 1, advice)
-    says("diff fleet/0.json fleet/2.json --expect shipped", 0, "New but known")
+    says("diff fleet/0.json fleet/2.json --expect shipped", 0, "new but known failures: 1")
     says("report fleet/0.json --format markdown --out /dev/stdout", 0, "known defects of NVIDIA")
 
 
@@ -120,7 +120,7 @@ def test_a_report_says_what_its_verdict_leaves_out(workspace, says):
         save(workspace, f"{version}.json", run)
     command = "report 1000.1.json 1001.1.json --out /dev/stdout"
     page = says(command, 0, "2 of 4", "<code>cuGraphClone</code>", "<code>cuIpcNew</code>")
-    assert "The kernel module (1000.1) stayed the same" in page.partition("</header>")[0]
+    assert "kernel module (1000.1) stayed the same" in page.partition("<h2>Runs")[0]
     says(f"{command} --format markdown", 0, "| Graph Management | 1 of 2 |", absent=["| Memory"])
     released = BASELINES / "h100-580.178.04.json"  # it does not say what it called
     says(f"report {released} --out /dev/stdout", 0, absent=["no case called"])
@@ -161,14 +161,15 @@ def test_a_regression_comes_with_its_purpose_and_rule_everywhere(workspace, says
     for paths in ("old/n1-0.json new/n1-0.json", "old new"):
         says(f"diff {paths}", 1, *words)
     says("fleet new", 1, *words)
-    export = "cuconform export x/a.test --only args=params --only lookup=dlsym"
+    export = "cuconform export x/a.test --out a.cpp"
     for paths in ("old/n1-0.json new/n1-0.json", "old new", "new", "new/n1-0.json"):
         says(f"report {paths} --format markdown --out /dev/stdout", 0, *words, export)
         top = says(f"report {paths} --out /dev/stdout", 0).partition("<h2>Run")[0]
         assert [each for each in (*words, export) if each not in top] == []
 
 
-def test_the_export_command_survives_a_shell():
+def test_the_export_command_survives_a_shell(monkeypatch):
+    monkeypatch.setenv("CUCONFORM_PROGRAM", "cuconform")
     axes = {"size": "1; touch '$x' `y`", "-z": "a b"}
     finding = Finding("fail", "", example=axes)
     assert shlex.split(export_command("-a/$(b c).test", finding)) == [
@@ -194,7 +195,12 @@ def test_the_page_of_a_fleet_names_the_odd_nodes_and_keeps_text_as_text(workspac
         put(workspace, "fleet", f"n{number:02}", "fail" if number == 33 else "pass")
     put(workspace, "fleet", "<img src=x>", version="999.1", model="<img src=y>")
     flags = "--nodes n[00-70] --want-driver 1000 --out /dev/stdout"
-    words = ("<h1>Not all is well", 'title="n33: not well"', "n[00-32]:0, n[34-69]:0", ">n70<")
+    words = (
+        "<h1>Not all is well",
+        'title="n33: not well"',
+        "n[00-32]:0, n[34-69]:0",
+        "missing: n70<",
+    )
     text = says(f"report fleet {flags}", 0, *words, "&gt;: wrong driver", absent=["<img"])
     assert text.index("odd: 1 GPU") < text.index("norm: 69 GPUs")
     says("report fleet fleet fleet", 2, "no more")

@@ -81,7 +81,7 @@ def test_how_a_program_ends_is_part_of_its_failure(workspace, printed):
     workspace.cuconform("expect", "old.json", "--out", "known.toml")
     for code, verdicts, words in (
         (1, (0, 0), "no difference"),
-        (3, (1, 0), "Changed failures"),
+        (3, (1, 0), "changed failures: 1"),
         (-11, (1, 1), "SIGSEGV"),
         (139, (1, 1), "Regression"),
     ):

@@ -13,6 +13,7 @@ from cuconform.options import RunOptions
 from cuconform.suite import exit_code, run_suite
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
+from records import verdict_of
 
 PADDING, NONE, ORDER = "params/struct-padding.test", "params/none.test", "order/eight-streams.test"
 SIMPLEST = {"lookup": ["dlsym"], "stream": ["null"], "args": ["params"], "launch": ["kernel"]}
@@ -36,7 +37,7 @@ def run(fault, *cases, **options):
 
 
 def words(result):
-    return "\n".join(line.text for line in display.report(result))
+    return verdict_of(result)
 
 
 def assert_costs_only(result, status, affected):
@@ -135,7 +136,7 @@ def test_launches_that_do_nothing_pass_no_case_that_needs_a_kernel():
 
 def test_a_partial_driver_gets_a_line_for_each_thing_that_it_lacks():
     result = run("partial", PADDING, ORDER, "params/vectors.test", "graph/snapshot.test")
-    causes = words(result).partition("Failures by cause\n")[2].partition("\n\n")[0]
+    causes = words(result).partition("Failures by cause\n")[2].partition("\nFailures")[0]
     assert len(causes.splitlines()) <= 4, causes
     assert "lacks the per-thread symbols cuLaunchKernel_ptsz" in causes
     assert "cuGraphCreate" in causes

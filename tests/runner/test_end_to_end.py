@@ -39,7 +39,7 @@ def test_a_wrong_expectation_fails_with_the_packed_bytes_kept(workspace):
     [finding] = done.record.cases[0].findings
     assert (finding.when, "1.5" in finding.actual, "2.5" in finding.expected) == ([{}], True, True)
     assert any(field.padding for block in finding.arguments for field in block.fields)
-    assert f"export {workspace.folder}/wrong.test --driver reference --only " in done.stdout
+    assert f"export {workspace.folder}/wrong.test --driver reference --out " in done.stdout
 
 
 def test_a_record_lists_the_functions_called_and_rules_shows_the_rest(workspace):

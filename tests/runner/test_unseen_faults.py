@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
-from cuconform.console import display
 from cuconform.options import RunOptions
 from cuconform.suite import run_suite
 from cuconform.support import layout
+from records import verdict_of
 
 ONE_VARIANT = {"lookup": ["dlsym"], "stream": ["null"], "args": ["params"]}
 LONG = "a_name_that_is_longer_than_32_characters_"
@@ -394,7 +394,7 @@ def run(path, fault=""):
         [path], driver=wrapper(), only=ONE_VARIANT, environment=environment, trace_failures=False
     )
     result = run_suite(options)
-    return result.cases, "\n".join(line.text for line in display.report(result))
+    return result.cases, verdict_of(result)
 
 
 @pytest.fixture(scope="module")

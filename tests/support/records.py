@@ -3,11 +3,14 @@
 import itertools
 
 from cuconform import record
+from cuconform.console import display, screen
 from cuconform.judging import results
 from cuconform.judging.verdict import Judged
 from cuconform.record import CaseResult, Driver, Gpu, Host, Record
 from cuconform.runner.events import Problem, Seen, Variant
 from cuconform.runner.outcome import outcome_of
+from cuconform.upgrade import summary
+from cuconform.upgrade.terms import Terms
 
 MATRIX = [
     {"args": args, "lookup": lookup, "stream": stream}
@@ -53,3 +56,8 @@ def a_record(*cases, node="n1", gpu=0, model="Made-up GPU", version="1000.1", **
 
 def save(workspace, name, run):
     return workspace.write(name, record.dumps(run))
+
+
+def verdict_of(run, rows=400):
+    """What `run` says of it, given more room than one screen."""
+    return display.plain(screen.lines([summary.of_run(run, Terms())], verbose=False, rows=rows))

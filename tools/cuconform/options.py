@@ -88,12 +88,12 @@ class RunOptions(Target, Selection):
         finding.command = shell_command("run", finding.repeat, strict)
 
 
-def shell_command(command: str, repeat: Repeat, more: list[str], program: str = "") -> str:
+def shell_command(command: str, repeat: Repeat, more: list[str]) -> str:
     words = [command, f"./{repeat.path}" if repeat.path[:1] == "-" else repeat.path, *repeat.flags]
     for axis, value in repeat.only.items():
         words += [f"--only={axis}={value}"] if axis[:1] == "-" else ["--only", f"{axis}={value}"]
     settings = privacy.assignments(repeat.environment)
-    return " ".join([*settings, program or program_name(), shlex.join(words + more)])
+    return " ".join([*settings, program_name(), shlex.join(words + more)])
 
 
 def program_name() -> str:

@@ -34,10 +34,10 @@ FORMAT = 1
 _DRIFT = 3  # lines by which a shipped case's statements may move between releases
 # Gravest first.
 HARMS = {
-    "wrong-data": "wrong data with no error",
-    "crash": "a crash or a hang",
-    "refusal": "a refusal",
-    "wrong-answer": "a wrong answer to a question",
+    "wrong-data": "wrong data",
+    "crash": "crash or hang",
+    "refusal": "refusal",
+    "wrong-answer": "wrong answer",
 }
 _COMPARISONS = {
     ">=": operator.ge,
@@ -119,6 +119,7 @@ class KnownFailure:
     cuda: str = ""
     intermittent: bool = False
     reason: str = ""
+    broke: list[str] = field(default_factory=list)  # the rules, if the case has others too
     defect: Optional[Defect] = None  # noqa: UP045
 
     def _has_symptom(self, symptom: Symptom) -> bool:
@@ -278,3 +279,9 @@ def read(path: Path) -> list[KnownFailure]:
 @functools.cache
 def shipped() -> list[KnownFailure]:
     return read(SHIPPED)
+
+
+@functools.cache
+def defects() -> dict[str, Defect]:
+    """NVIDIA's, by title and in the file's order."""
+    return {each.defect.title: each.defect for each in shipped() if each.defect}

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
-from cuconform.cases import known
-from cuconform.console.exporting import export_command
-from cuconform.diagnosis import leads, listing
-from cuconform.judging import accepted
-from cuconform.options import program_name
+from cuconform.console import commands
+from cuconform.console.screen import VERBOSE, Line, below, wrapped
+from cuconform.judging import broken
 from cuconform.record import (
     FAILING,
     Arguments,
@@ -21,9 +17,12 @@ from cuconform.record import (
     Record,
     Rule,
     api_version,
+    symptoms,
 )
 from cuconform.record.axes import format_axes, format_when
 from cuconform.support.errors import one_line, plural
+
+__all__ = ["Line"]
 
 REFERENCE_NOTICE = "This is the CPU reference driver: the results are no statement about any GPU."
 STYLES = {
@@ -36,14 +35,7 @@ STYLES = {
 }
 _VERBS = {"fail": "fails", "crash": "crashes", "timeout": "times out"}
 _WIDTH = 160
-_MOST_FINDINGS = 3
-_MOST_CASES = 8
-_MOST_CAUSE_LINES = 20
-
-
-class Line(NamedTuple):
-    text: str
-    style: str = ""
+_FRAMES = 8  # of a backtrace, that a screen prefers to the purpose and the commands
 
 
 def plain(lines: Iterable[Line]) -> str:
@@ -51,14 +43,10 @@ def plain(lines: Iterable[Line]) -> str:
     return "\n".join(one_line(line.text) for line in lines)
 
 
-def section(title: str, body: Iterable[Line]) -> list[Line]:
-    """Nothing, if the body is empty."""
-    lines = list(body)
-    return [Line(""), Line(title, "bold"), *lines] if lines else []
-
-
-def _indented(text: str, depth: int, style: str = "") -> list[Line]:
-    return [Line(" " * depth + part, style) for part in text.splitlines()]
+def text_lines(text: str, depth: int, style: str = "") -> list[Line]:
+    """Of a long text, such as a backtrace, a screen takes the start."""
+    parts = enumerate(text.splitlines())
+    return [Line(" " * depth + x, style, 0.5 * bool(n) + 20 * (n > _FRAMES)) for n, x in parts]
 
 
 def versions(driver: Driver) -> list[str]:
@@ -82,19 +70,13 @@ def heading(driver: Driver, gpu: Gpu) -> list[Line]:
     return lines
 
 
-def _side_by_side(expected: str, actual: str) -> list[Line]:
-    """Long lines are cut around their first difference."""
-    same = next((i for i, (a, b) in enumerate(zip(expected, actual)) if a != b), 0)
-    start = same - 40 if max(len(expected), len(actual)) > _WIDTH and same > 60 else 0
-
-    def window(text: str) -> str:
+def wrong_lines(finding: Finding) -> Iterator[tuple[str, ...]]:
+    """Long ones are cut around their first difference."""
+    for pair in symptoms.wrong_lines(finding):
+        same = next((i for i, (a, b) in enumerate(zip(*pair)) if a != b), 0)
+        start = same - 40 if max(map(len, pair)) > _WIDTH and same > 60 else 0
         end = start + _WIDTH
-        return ("..." if start else "") + text[start:end] + ("..." if text[end:] else "")
-
-    return [
-        Line(f"    expected  {window(expected) if expected else '(no such line)'}", "green"),
-        Line(f"    actual    {window(actual) if actual else '(the transcript ends)'}", "red"),
-    ]
+        yield tuple("..." * bool(start) + x[start:end] + "..." * bool(x[end:]) for x in pair)
 
 
 def _finding(case: CaseResult, finding: Finding) -> list[Line]:
@@ -104,46 +86,53 @@ def _finding(case: CaseResult, finding: Finding) -> list[Line]:
         extent += f", {finding.not_run} not run"
     lines = [Line(f"  {verb} {format_when(finding.when)} ({extent})")] if finding.count else []
     if finding.count > 1 and finding.example and finding.status in FAILING:
-        lines.append(Line(f"    first in  {format_axes(finding.example)}", "dim"))
+        lines.append(Line(f"    first in  {format_axes(finding.example)}", "dim", 6))
     where = f"line {finding.line}: " if finding.line else ""
-    lines += _indented(where + (finding.message or finding.cause), 4)
-    if finding.expected or finding.actual:
-        lines += _side_by_side(finding.expected, finding.actual)
-    elif finding.transcript and (case.mistake or not (finding.line or finding.call)):
-        lines += _indented("\n".join(line[:_WIDTH] for line in finding.transcript[-20:]), 6, "dim")
-    if finding.command:
-        lines.append(Line(f"    again     {finding.command}", "cyan"))
-    return lines
+    lines += text_lines(where + (finding.message or finding.cause), 4)
+    for number, (expected, actual) in enumerate(wrong_lines(finding)):
+        lines.append(Line(f"    expected  {expected or '(no such line)'}", "green", number / 10))
+        lines.append(Line(f"    actual    {actual or '(no such line)'}", "red", number / 10))
+    is_vague = case.mistake or not (finding.line or finding.call)
+    if is_vague and not (finding.expected or finding.actual):
+        lines += [Line(f"      {line[:_WIDTH]}", "dim", 5) for line in finding.transcript[-20:]]
+    return lines + below(commands.lines(case.name, finding, 2, known=bool(case.defects)), 4)
+
+
+def background(case: CaseResult, rules: Mapping[str, Rule]) -> list[Line]:
+    """A failing case's purpose, and then the rule that broke."""
+    names = broken.suspects(case, rules)
+    quoted = [rules[name].quoted(name) if name in rules else f"rule {name}" for name in names]
+    lines = [Line(case.purpose, rank=1)] if case.purpose else []
+    if not names[1:]:
+        return lines + [Line(text, "dim", 3) for text in quoted]
+    lines.append(Line(f"one or more of these rules broke: {', '.join(names)}", "dim", 3))
+    return lines + [Line(f"  {text}", "dim", VERBOSE if names[3:] else 8) for text in quoted]
 
 
 def case_line(case: CaseResult) -> Line:
     status = "XFAIL" if case.expected_failure else case.status.upper()
-    return Line(f"{status} {case.name}", "dim" if case.expected_failure else STYLES[case.status])
+    style = "dim" if case.expected_failure else STYLES[case.status]
+    return Line(f"{status} {case.name}", style, about=case.name)
+
+
+def outcome_lines(case: CaseResult) -> list[Line]:
+    lines = text_lines(f"known: {case.expected_failure}", 2) if case.expected_failure else []
+    if case.mistake:
+        lines.append(Line("  no verdict, as this is not the driver's doing", "yellow"))
+    for number, finding in enumerate(case.findings):
+        rank = VERBOSE if finding.status == "unsupported" else number / 3
+        lines += below(_finding(case, finding), 0, rank)
+    for observation in case.observations:
+        for seen in observation.values:
+            when = "(racy)" if observation.racy else format_when(seen.when)
+            lines.append(Line(f"  observed {observation.name} = {seen.value} {when}", "", VERBOSE))
+    return lines
 
 
 def case_details(case: CaseResult, rules: Mapping[str, Rule], *, full: bool = True) -> list[Line]:
-    lines = _indented(textwrap.fill(case.purpose, 96), 2) if case.status in FAILING else []
-    lines += _indented(f"known: {case.expected_failure}", 2) if case.expected_failure else []
-    if case.mistake:
-        lines.append(Line("  no verdict, as this is not the driver's doing", "yellow"))
-    shown = case.findings if full else case.findings[:_MOST_FINDINGS]
-    offer = export_command(case.name, shown[0], program_name()) if shown else ""
-    for finding in shown:
-        if full or finding.status != "unsupported":
-            lines += _finding(case, finding)
-        if offer and finding is shown[0]:
-            lines.append(Line(f"    export    {offer}", "cyan"))
-    if hidden := len(case.findings) - len(shown):
-        lines.append(Line(f"  and {plural(hidden, 'more finding')}; see them with -v"))
-    for name in case.rules if case.status in FAILING else []:
-        if rule := rules.get(name):
-            quoted = textwrap.fill(rule.quoted(name), 96, subsequent_indent="  ")
-            lines += _indented(quoted, 2, "dim")
-    for observation in case.observations if full else []:
-        for seen in observation.values:
-            when = "(racy)" if observation.racy else format_when(seen.when)
-            lines.append(Line(f"  observed {observation.name} = {seen.value} {when}"))
-    return lines
+    about = below(background(case, rules)) if case.status in FAILING else []
+    lines = [*about[: bool(case.purpose)], *outcome_lines(case), *about[bool(case.purpose) :]]
+    return lines if full else [row for x in lines if x.rank < VERBOSE for row in wrapped(x)]
 
 
 def _byte_map(block: Arguments) -> list[Line]:
@@ -163,66 +152,20 @@ def transcripts(case: CaseResult) -> list[Line]:
     lines = []
     for sample in case.samples:
         lines.append(Line(f"  {format_axes(sample.axes)}", "bold"))
-        lines += _indented("\n".join(sample.trace), 4, "dim")
+        lines += text_lines("\n".join(sample.trace), 4, "dim")
         for block in sample.arguments:
             lines += _byte_map(block)
-        lines += _indented("\n".join(sample.lines), 4)
+        lines += text_lines("\n".join(sample.lines), 4)
     return lines
 
 
-def _styled(rows: Iterable[listing.Row]) -> list[Line]:
-    return [Line(row.text, STYLES.get(row.status, "")) for row in rows]
-
-
-def by_cause(record: Record, most_lines: int | None = None) -> list[Line]:
-    return _styled(listing.by_cause(record, most_lines))
-
-
-def not_judged(record: Record, most_lines: int | None = None) -> list[Line]:
-    return _styled(listing.not_judged(record, most_lines))
-
-
-def _worth_showing(failed: list[CaseResult], items: list[leads.Item]) -> list[CaseResult]:
-    """With many failures, the simplest case of each cause."""
-    if len(failed) <= _MOST_CASES:
-        return failed
-    simplest = {item.example.case.name: item.example.case for item in items}
-    return (list(simplest.values()) or failed)[:_MOST_CASES]
-
-
-def _defects(record: Record) -> Iterator[Line]:
-    for defect in accepted.defects_in(record.driver, (c for c in record.cases if c.defects)):
-        yield Line(f"  {defect.title} ({known.HARMS[defect.harm]})")
-        yield from _indented(textwrap.fill(defect.avoid, 96), 4, "dim")
-
-
-def report(record: Record, marked: Sequence[Line] = (), *, verbose: bool = False) -> list[Line]:
-    """Everything that follows the heading."""
-    lines: list[Line] = []
-    failed = [case for case in record.cases if case.failed]
-    items = leads.items(record) if failed else []
-    shown = failed if verbose else _worth_showing(failed, items)
-    mistaken = [case for case in record.cases if case.mistake]
-    names = {case.name for case in shown + mistaken[:_MOST_CASES]}
-    for case in record.cases:
-        if verbose or case.name in names or case.samples:
-            lines += [Line("")] if case.failed or case.mistake else []
-            lines += [case_line(case), *case_details(case, record.rules, full=verbose)]
-            lines += transcripts(case)
-    if len(failed) > len(shown):
-        more = plural(len(failed) - len(shown), "more failing case")
-        lines += [Line(""), Line(f"{more}; see them with -v, or in the record")]
-    lines += section("Failures by cause", by_cause(record, None if verbose else _MOST_CAUSE_LINES))
-    lines += section("Not judged", not_judged(record, None if verbose else _MOST_CAUSE_LINES))
-    fixed = (f"  XPASS {c.name}: {c.unexpected_pass}" for c in record.cases if c.unexpected_pass)
-    advice = "Unexpected passes; narrow or drop these known failures"
-    lines += section(advice, (Line(text, "yellow") for text in fixed))
-    if record.gave_up:
-        first, _, rest = f"Gave up, as {record.gave_up}".partition("\n")
-        lines += [Line(""), Line(first, STYLES["fail"]), *_indented(rest, 2)]
-    lines += section("Known defects, the most harmful first", _defects(record)) if verbose else []
-    remarks = (Line(text, "yellow") for text in accepted.remarks(record))
-    return [*lines, *marked, Line(""), *remarks, totals(record)]
+def listed(record: Record, *, verbose: bool) -> list[Line]:
+    """What was asked for beside the verdict, which has the details of each failure."""
+    lines = []
+    for case in (case for case in record.cases if verbose or case.samples):
+        details = [] if case.failed else case_details(case, record.rules, full=verbose)
+        lines += [case_line(case), *details, *transcripts(case)]
+    return lines
 
 
 def status_counts(record: Record) -> list[str]:

@@ -34,7 +34,8 @@ def show(lines: Iterable[display.Line]) -> None:
 class RunProgress(Listener):
     """Prints the heading, then keeps a bar on the terminal until it is closed."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, heading: bool = True) -> None:
+        self._heading = heading
         self._bar: Progress | None = None
         self._failed = 0
 
@@ -42,7 +43,8 @@ class RunProgress(Listener):
         note(message)
 
     def started(self, driver: Driver, gpu: Gpu, cases: int) -> None:
-        show(display.heading(driver, gpu))
+        if self._heading:
+            show(display.heading(driver, gpu))
         if sys.stdout.isatty():
             from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 from cuconform.cases import known
-from cuconform.cases.known import HARMS, SHIPPED, SHIPPED_ANY, Defect, KnownFailure, read
+from cuconform.cases.known import SHIPPED_ANY, Defect, KnownFailure, read
 from cuconform.options import EXPECT_NONE
 from cuconform.record import (
     ABSENT,
@@ -32,20 +30,14 @@ def _nvidias(driver: Driver) -> list[KnownFailure]:
 
 
 def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
-    """Those of NVIDIA's that these cases would show with this driver, the most harmful first."""
-    found = {
-        entry.defect.title: entry.defect
-        for case in cases
-        for entry in _nvidias(driver)
-        if entry.defect and entry.concerns(driver, case)
-    }
-    return sorted(found.values(), key=lambda defect: list(HARMS).index(defect.harm))
+    """Those of NVIDIA's that these cases would show with this driver."""
+    entries = (each for case in cases for each in _nvidias(driver) if each.concerns(driver, case))
+    return list({each.defect.title: each.defect for each in entries if each.defect}.values())
 
 
 def defects_of(release: str) -> list[Defect]:
     """All that a release of NVIDIA's may have."""
-    found = {each.defect.title: each.defect for each in known.shipped() if each.defect}
-    return [defect for defect in found.values() if release and defect.may_be_in(release)]
+    return [each for each in known.defects().values() if release and each.may_be_in(release)]
 
 
 def _reasons(entries: Sequence[KnownFailure]) -> str:
@@ -124,64 +116,39 @@ class Expected:
             apply(entries, driver, case)
 
 
-def _naming(names: Iterable[str], opening: str) -> str:
-    """Names the cases, but only counts those of a folder that has more than three."""
-    items = []
-    for folder, group in groupby(sorted(names), posixpath.dirname):
-        cases = list(group)
-        items += [f"{len(cases)} cases in {folder}"] if len(cases) > 3 else cases
-    return f"{opening}: {', '.join(items)}"
+def explaining(driver: Driver, case: CaseResult) -> list[Defect]:
+    """The defects that account for all of a case's failures, whether or not they are accepted."""
+    trial = replace(case, defects=[])
+    apply(_nvidias(driver), driver, trial)
+    return [each for each in defects_in(driver, [case]) if each.title in trial.defects]
 
 
-def _count(run: Record) -> list[str]:
-    """A sentence on how many known defects the run met, if it met any."""
-    cases = [case for case in run.cases if case.defects and case.expected_failure]
-    if not (titles := {title for case in cases for title in case.defects}):
-        return []
-    whose = f" of NVIDIA's {run.driver.release}" if run.driver.release else ""
-    return [
-        f"Accepted: {plural(len(titles), 'known defect')}{whose}, in {plural(len(cases), 'case')}. "
-        "-v lists them, and --expect none fails them"
-    ]
+def not_run(run: Record) -> list[Defect]:
+    """Those that the run's release may have, and that none of its cases looked for."""
+    ran = {case.name for case in run.cases if case.status != "unsupported"}
+    tried = {each.defect.title for each in known.shipped() if each.defect and each.case in ran}
+    return [each for each in defects_of(run.driver.release) if each.title not in tried]
 
 
-def left_out(runs: Iterable[Record], before: Driver | None = None) -> list[str]:
+def left_out(runs: Iterable[Record]) -> list[str]:
     """Sentences on the cases that may fault the GPU, and on what they would have shown."""
     names: set[str] = set()
     sentences: dict[str, None] = {}
     for run in runs:
         cases, release = [case for case in run.cases if case.needs_gpu_faults], run.driver.release
         names |= {case.name for case in cases}
-        old = defects_in(before, cases) if before and before.release else None
         for defect in defects_in(run.driver, cases):
             has = "is known to have" if release in defect.seen else "may have"
-            new = ", which the old driver lacks" * (old is not None and defect not in old)
-            sentences[f"{release} {has} a defect there{new}: {defect.title}"] = None
+            sentences[f"{release} {has} a defect there: {defect.title}"] = None
     opening = "Left out, as they may fault the GPU (--gpu-faults runs them)"
     return [f"{opening}: {', '.join(sorted(names))}", *sentences] if names else []
 
 
-def remarks(run: Record) -> list[str]:
-    """All that a verdict on one run has to say of known defects."""
-    failures = ((run.driver, case) for case in run.cases if case.failed)
-    return [*left_out([run]), *advice(failures), *_count(run)]
-
-
-def advice(failures: Iterable[tuple[Driver, CaseResult]]) -> list[str]:
-    """Sentences that say how these failures, which count, stand to NVIDIA's known defects."""
-    if not (failures := [(driver, case) for driver, case in failures if driver.release]):
-        return []
-    shipped, any_release = Expected([SHIPPED]), Expected([SHIPPED_ANY])
-    names = {entry.case for entry in known.shipped()}
-    found: dict[str, set[str]] = {}
-    for driver, case in failures:
-        if shipped.reason(driver, case):
-            opening = "Known of this driver release, and accepted by --expect shipped"
-        elif any_release.reason(driver, case):
-            opening = "A known defect, in a release that should not have it"
-        elif case.name in names and case.failed and defects_in(driver, [case]):
-            opening = "Failing otherwise than by the known defect"
-        else:
-            continue
-        found.setdefault(opening, set()).add(case.name)
-    return [_naming(cases, opening) for opening, cases in sorted(found.items())]
+def remark(driver: Driver, case: CaseResult) -> str:
+    """How a failure that counts stands to NVIDIA's known defects, if it has to do with one."""
+    entries = [each for each in _nvidias(driver) if each.case == case.name]
+    if not entries or explaining(driver, case):
+        return "known of this release, so --expect shipped accepts it" * bool(entries)
+    if Expected([SHIPPED_ANY]).reason(driver, case):
+        return "a known defect, in a release that should not have it"
+    return "it fails otherwise than by the known defect" * bool(defects_in(driver, [case]))

@@ -22,19 +22,18 @@ from cuconform.record import (
     gravest,
 )
 from cuconform.record.axes import Grid, format_cells, mask_of
-from cuconform.record.symptoms import actual_of, is_worded_anew, steady
+from cuconform.record.symptoms import MOST_KEPT, actual_of, is_worded_anew, steady
 from cuconform.runner.events import Variant
 
 # The last words of transcript lines that say which of two things came first.
 ORDER_WORDS = (" waited", " overtook", " blocked", " returned")
-_MOST_LINES = 200
 
 
 def excerpt(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_LINES:
+    if len(lines) <= MOST_KEPT:
         return lines
-    half = _MOST_LINES // 2
-    return [*lines[:half], f"[{len(lines) - _MOST_LINES} lines left out]", *lines[-half:]]
+    half = MOST_KEPT // 2
+    return [*lines[:half], f"[{len(lines) - MOST_KEPT} lines left out]", *lines[-half:]]
 
 
 def attach_trace(target: Finding | Sample, event: Variant) -> None:

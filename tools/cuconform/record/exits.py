@@ -9,6 +9,7 @@ from cuconform.record.model import REQUIRED_LEVELS, Record
 
 NO_CASE_RAN = "no case ran: all are unsupported here; use another driver or other cases"
 CUT_OFF = "it outlasted its share of --seconds; run it without that flag"  # a finding's cause
+GRAVEST_FIRST = (1, 2, 0)  # a failure that was seen outranks whatever could not be judged
 MOST_INCONCLUSIVE = 0.05
 
 
@@ -61,5 +62,4 @@ def exit_code(record: Record, *, allow_inconclusive: bool = False) -> int:
 
 
 def worst_exit_code(codes: Iterable[int]) -> int:
-    """A failure that was seen outranks whatever could not be judged."""
-    return max(codes, key=(0, 2, 1).index, default=0)
+    return min(codes, key=GRAVEST_FIRST.index, default=0)

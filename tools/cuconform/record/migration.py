@@ -8,12 +8,11 @@ from contextlib import suppress
 
 from cuconform.record.axes import cells_mask, format_cells
 from cuconform.record.model import CaseResult, Finding, Repeat, Symptom
-from cuconform.record.symptoms import is_worded_anew, steady, symptom_of
+from cuconform.record.symptoms import MOST_KEPT, is_worded_anew, steady, symptom_of
 from cuconform.support import privacy
 
 _PROGRAM_FAILED = re.compile(r"the RUN line at line \d+ failed: ([^%].*)")
 _MISSING = re.compile(r".* does not (?:export|find) (\w+)( at version \w+)?")
-_MOST_LINES = 200  # that a finding keeps whole
 
 # Results that had only a number in the cuda.h of the time.
 _NAMED = {
@@ -44,7 +43,7 @@ def _symptoms(case: CaseResult, finding: Finding) -> list[Symptom]:
         rest.unknown = []  # a crash or a hang takes the lines with it
         return [rest]
     told = finding.checks if differs else finding.line and not finding.not_run
-    if not (told and cells) or len(finding.transcript) > _MOST_LINES:
+    if not (told and cells) or len(finding.transcript) > MOST_KEPT:
         return [rest]
     first = symptom_of(list(map(_with_names, finding.transcript)), finding.checks, error)
     first.cells, rest.cells = format_cells(cells & -cells), format_cells(cells & (cells - 1))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 
 from cuconform.record.axes import cells_below
 from cuconform.record.model import CaseResult, Finding, Symptom
@@ -18,6 +20,7 @@ _SCRATCH = re.compile(r"/[^\s'\"]*cuconform-\w{8}/tmp\w{8}")
 _CHECK = re.compile(r"CHECK(?:-COUNT-(\d+)|(-NOT)|[-A-Z]*): (.*)", re.DOTALL)
 _NOT_FINITE = re.compile(r"\b(?:nan|inf|infinity)\b", re.IGNORECASE)
 _MOST_LINES = 40
+MOST_KEPT = 200  # lines that a finding keeps whole; of more, the first and last halves
 
 
 def steady(text: str) -> str:
@@ -66,6 +69,36 @@ def symptom_of(lines: Sequence[str], checks: Sequence[str], error: str) -> Sympt
         digest = hashlib.sha256("\n".join(rest).encode(errors="replace")).hexdigest()[:12]
         prints[_MOST_LINES:] = [f"<{len(rest)} more lines: {digest}>"]
     return Symptom(prints=prints, error=steady(error), wrong=wrong, lines=len(lines))
+
+
+def _may_accept(pattern: str, line: str) -> bool:
+    return "[[" in pattern or "(withheld)" in line or _accepts(pattern, line)
+
+
+def _paired(patterns: list[str], lines: list[str]) -> Iterator[tuple[str, str]]:
+    """Where their numbers differ, so that one line too many or too few shifts no others."""
+    keys = [next((each for each in patterns if _accepts(each, line)), line) for line in lines]
+    for _, *ends in difflib.SequenceMatcher(None, patterns, keys, autojunk=False).get_opcodes():
+        yield from zip_longest(patterns[slice(*ends[:2])], lines[slice(*ends[2:])], fillvalue="")
+
+
+def wrong_lines(finding: Finding) -> list[tuple[str, str]]:
+    """What was expected and what came, for each wrong line of the first variant.
+
+    FileCheck stops at the first. Of the others, only those that are surely wrong are given.
+    """
+    first = [(finding.expected, finding.actual)] * bool(finding.expected or finding.actual)
+    kept = MOST_KEPT // 2 if finding.transcript[MOST_KEPT:] or finding.checks[MOST_KEPT:] else None
+    checks, lines = finding.checks[:kept], finding.transcript[:kept]
+    in_order = all(_CHECK.fullmatch(each) and not each.startswith("CHECK-DAG") for each in checks)
+    if finding.status != "fail" or not in_order:
+        return first
+    patterns = list(_patterns(checks))
+    aligned = kept or finding.kind != "lines" or len(patterns) == len(lines) or not patterns
+    pairs = zip(patterns, lines) if aligned else _paired(patterns, lines)
+    found = [pair for pair in pairs if not (all(pair) and _may_accept(*pair))]
+    repeated = first and found and any(a == b for a, b in zip(first[0], found[0]))
+    return first + found[bool(repeated) :]
 
 
 def is_worded_anew(finding: Finding) -> bool:

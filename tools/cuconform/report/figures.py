@@ -32,9 +32,8 @@ class Columns:
     """A matrix's rows as columns, sorted so that their headings nest."""
 
     def __init__(self, matrix: list[Axes]) -> None:
-        values: dict[str, list[str]] = defaultdict(list)
-        for axis in dict.fromkeys(axis for axes in matrix for axis in axes):
-            values[axis] = list(dict.fromkeys(axes.get(axis, "") for axes in matrix))
+        names = dict.fromkeys(axis for axes in matrix for axis in axes)
+        values = {x: list(dict.fromkeys(axes.get(x, "") for axes in matrix)) for x in names}
         self.axes = sorted(values, key=lambda axis: len(values[axis]))
         self.order = sorted(
             range(len(matrix)),
@@ -93,11 +92,8 @@ def uniform_axes(case: CaseResult) -> dict[str, list[str]]:
     """The values of each axis, for a case whose grid would be large and all of one colour."""
     if case.variants <= _SMALL_GRID or len(set(case.verdicts) - {ABSENT}) != 1:
         return {}
-    values: dict[str, dict[str, None]] = defaultdict(dict)
-    for axes, _ in case.each_variant():
-        for axis, value in axes.items():
-            values[axis][value] = None
-    return {axis: list(each) for axis, each in values.items()}
+    pairs = dict.fromkeys(pair for axes, _ in case.each_variant() for pair in axes.items())
+    return {axis: [value for name, value in pairs if name == axis] for axis in dict(pairs.keys())}
 
 
 class OrderTable(NamedTuple):

@@ -6,14 +6,14 @@ import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from cuconform.console import display
+from cuconform.console import display, screen
 from cuconform.record import FAILING, CaseResult, Record, area_of, exits
 from cuconform.record.axes import format_axes, format_when
 from cuconform.report.overview import Overview
 from cuconform.support.errors import one_line, printable
-from cuconform.upgrade import costs, wording
+from cuconform.upgrade import wording
 from cuconform.upgrade.diff import Diff
-from cuconform.upgrade.survey import Survey
+from cuconform.upgrade.survey import Survey, screen_of
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -40,13 +40,11 @@ def _test(parent: Element, area: str, name: str, code: int, message: str, text: 
         _add(test, "system-out", text)
 
 
-def _caveats(parent: Element, unjudged: str, wrong_driver: str, said: list[str]) -> None:
+def _caveats(parent: Element, unjudged: str, wrong_driver: str) -> None:
     if unjudged:
         _test(parent, "cuconform", "verdict", 2, unjudged)
     if wrong_driver:
         _test(parent, "cuconform", "driver", 1, wrong_driver)
-    if said:
-        _add(parent, "system-out", "\n".join(map(one_line, said)))
 
 
 def _case(parent: Element, case: CaseResult, run: Record) -> None:
@@ -71,25 +69,21 @@ def _case(parent: Element, case: CaseResult, run: Record) -> None:
 def _diff(parent: Element, diff: Diff, strict: bool) -> None:
     for name in dict.fromkeys(change.case for change in diff.changes):
         own = Diff([change for change in diff.changes if change.case == name])
-        text = display.plain(wording.change_lines(own, verbose=True)).strip()
+        lines = wording.change_lines(own.changes)
+        text = display.plain([*own.changes[0].background, *lines])
         test = _add(parent, "testcase", classname=f"diff.{area_of(name)}", name=name)
         if own.exit_code(strict=strict):
-            said = [f"{wording.transition(c)} {wording.extent(c)}".strip() for c in own.changes]
-            said += [wording.reason(f)[:200] for change in own.changes for f in change.findings]
-            message = "; ".join(filter(None, said))
+            message = "; ".join(line.text[:200] for line in lines if line.rows and line.text)
             _add(test, "failure", text, type=own.changes[0].kind.noun, message=message)
         else:
             _add(test, "system-out", text)
-    if listed := costs.lines(diff.costs, verbose=False):
-        test = _add(parent, "testcase", classname="diff.cost", name="other costs")
-        _add(test, "system-out", "\n".join(one_line(line.text) for line in listed).strip())
-    _caveats(parent, "; ".join(diff.unjudged), diff.wrong_driver, diff.warnings + diff.advice)
+    _caveats(parent, "; ".join(diff.unjudged), diff.wrong_driver)
 
 
 def render(overview: Overview) -> str:
-    root, facts = Element("testsuites", name="cuconform"), overview.facts()
-    for title, diff, _ in overview.comparisons():
-        _diff(_add(root, "testsuite", name=title), diff, overview.terms.strict)
+    root, facts, terms = Element("testsuites", name="cuconform"), overview.facts(), overview.terms
+    for title, diff in zip(overview.titles, overview.diffs):
+        _diff(_add(root, "testsuite", name=title), diff, terms.strict)
     for number, (label, run) in enumerate(zip(overview.labels, overview.runs)):
         tests = _add(root, "testsuite", name=label, time=f"{run.summary.seconds:.3f}")
         properties = _add(tests, "properties")
@@ -99,35 +93,32 @@ def render(overview: Overview) -> str:
             _add(properties, "property", name="Note", value=display.REFERENCE_NOTICE)
         for case in run.cases:
             _case(tests, case, run)
-        why = exits.why_unjudged(run, allow_inconclusive=overview.terms.allow_inconclusive)
-        _caveats(tests, why, overview.wrong_driver, overview.advice)
-    return _document(root, overview.relevance())
+        why = exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive)
+        _caveats(tests, why, "" if overview.diffs else terms.wrong_driver(run))
+    return _document(root, overview.screens)
 
 
 def render_survey(survey: Survey) -> str:
     """A test for each group of GPUs, and for each note."""
     root = Element("testsuites", name="cuconform")
-    for section in survey.sections:
-        tests = _add(root, "testsuite", name=section.title or "rollout")
-        for number, group in enumerate(section.groups, 1):
-            text = display.plain(group.lines(verbose=True))
+    for title, groups in survey.sections.items():
+        tests = _add(root, "testsuite", name=title or "rollout")
+        for number, group in enumerate(groups, 1):
+            text = display.plain(group.lines(survey.terms))
             name = f"group {number}, {group.title}"
             _test(tests, "fleet", name, group.code, group.summary, text)
     tests = _add(root, "testsuite", name="fleet")
     for note in survey.notes:
-        text = one_line(note.line(verbose=True).text)
+        text = one_line(note.line().text)
         _test(tests, "fleet", note.text, note.code, note.text, text)
-    for problem in survey.unreadable:
-        _test(tests, "cuconform", "verdict", 2, f"unreadable: {problem}")
-    notice = f"\n{display.REFERENCE_NOTICE}" if survey.on_reference else ""
-    _test(tests, "fleet", "verdict", survey.code, survey.headline, survey.detail + notice)
-    return _document(root, survey.relevance())
+    _test(tests, "fleet", "verdict", survey.code, survey.headline, survey.detail)
+    return _document(root, [screen_of(survey)])
 
 
-def _document(root: Element, relevance: list[display.Line]) -> str:
-    if relevance:
-        suite = _add(root, "testsuite", name="your program")
-        _add(suite, "system-out", display.plain(relevance).strip())
+def _document(root: Element, verdicts: list[screen.Screen]) -> str:
+    """The first suites are those that the verdicts are on."""
+    for suite, verdict in zip(root, verdicts):
+        _add(suite, "system-out", display.plain(screen.lines([verdict], verbose=False, rows=400)))
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(list(element.iter(tag)))))

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
-from cuconform.console import display
-from cuconform.console.exporting import export_command
-from cuconform.record import FAILING, CaseResult, Record
+from cuconform.console import display, screen
+from cuconform.record import Record
 from cuconform.report import uncalled
 from cuconform.report.overview import Overview
 from cuconform.support.errors import printable
-from cuconform.upgrade import wording
-from cuconform.upgrade.survey import Survey
-from cuconform.upgrade.survey import lines as survey_lines
+from cuconform.upgrade.survey import Survey, screen_of
 
-_MOST_IN_FULL = 8
+_MOST_ROWS = 400
 
 
 def _fence(text: str, least: int) -> str:
@@ -39,26 +35,10 @@ def _row(name: str, values: list[str]) -> str:
     return f"| {name} | {' | '.join(cells)} |"
 
 
-def _results(run: Record) -> list[display.Line]:
-    """The first failing cases in full, the findings of the others, and then the run's summary."""
-    failed = [case for case in run.cases if case.failed]
-    lines = []
-    for number, case in enumerate(failed):
-        lines += [display.Line(""), display.case_line(case)]
-        if number < _MOST_IN_FULL:
-            brief = replace(case, findings=case.failures, observations=[])
-            lines += display.case_details(brief, run.rules)
-        else:
-            lines += wording.indented(wording.finding_lines(case.failures, verbose=False), 2)
-    others = replace(run, cases=[case for case in run.cases if not case.failed])
-    return [*lines, *display.report(others)]
-
-
-def _exports(cases: Iterable[CaseResult]) -> list[str]:
-    commands = (export_command(case.name, f) for case in cases for f in case.failures)
-    lines = list(map(display.Line, dict.fromkeys(commands)))
-    how = "Each command writes a C++ program that shows one failure, and needs only the driver."
-    return ["## For the vendor", how, _block(lines)] if lines else []
+def _opening(screens: list[screen.Screen]) -> list[str]:
+    """What the terminal shows, and then as much more as a ticket takes."""
+    first, more = (screen.lines(screens, verbose=False, rows=n) for n in (screen.ROWS, _MOST_ROWS))
+    return [_block(first), *["## In more detail", _block(more)] * (more != first)]
 
 
 def _uncalled(run: Record) -> list[str]:
@@ -69,28 +49,13 @@ def _uncalled(run: Record) -> list[str]:
 
 
 def render_survey(survey: Survey) -> str:
-    parts = [f"# cuconform: {survey.headline}", _block(survey_lines(survey, verbose=False))]
-    parts += _exports(case for group in survey.groups for case in group.to_report)
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([f"# cuconform: {survey.headline}", *_opening([screen_of(survey)])]) + "\n"
 
 
 def render(overview: Overview) -> str:
-    labels, own = overview.labels, overview.verdict()
-    parts = [f"# cuconform: {own.headline}"]
-    parts += [f"> {display.REFERENCE_NOTICE}"] if overview.on_reference else []
-    if not overview.diffs:
-        parts.append(_block(map(display.Line, [*own.detail.split("\n"), *overview.advice])))
-    for title, diff, verdict in overview.comparisons():
-        parts += [f"## {_code(title)}: {verdict.headline}", f"{verdict.detail}."]
-        if lines := wording.caveat_lines(diff) + wording.change_lines(diff):
-            parts.append(_block(lines))
-    parts += ["## Your program", _block(marked)] if (marked := overview.relevance()) else []
+    labels, parts = overview.labels, [f"# cuconform: {overview.verdict().headline}"]
+    parts += _opening(overview.screens)
     table = [_row("", labels), "|---" * (len(labels) + 1) + "|"]
     parts += ["## Runs", "\n".join(table + [_row(*fact) for fact in overview.facts()])]
-    for label, run in zip(labels, overview.runs):
-        if any(case.status != "pass" or case.unexpected_pass for case in run.cases):
-            parts += [f"## Results of {_code(label)}", _block(_results(run))]
-    judged = overview.runs[1:] or overview.runs
-    parts += _exports(case for run in judged for case in run.cases if case.status in FAILING)
     parts += _uncalled(overview.runs[-1])
     return "\n\n".join(parts) + "\n"

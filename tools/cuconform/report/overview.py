@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Callable
 
 from cuconform.console import display
-from cuconform.judging import accepted
-from cuconform.record import Record, api_version, exits
-from cuconform.record.exits import worst_exit_code
+from cuconform.console.screen import Part, Screen
+from cuconform.record import Record, api_version
+from cuconform.record.exits import GRAVEST_FIRST
 from cuconform.runner import drivers
-from cuconform.support.errors import one_line, plural
-from cuconform.upgrade import relevance, wording
+from cuconform.support.errors import one_line
+from cuconform.upgrade import summary, wording
 from cuconform.upgrade.diff import Diff, settings_of
-from cuconform.upgrade.terms import SAME_MODULE, Terms
-from cuconform.upgrade.wording import Verdict
+from cuconform.upgrade.terms import Terms
 
 
 def _settings(run: Record) -> str:
@@ -43,7 +43,7 @@ class Overview:
     runs: list[Record]
     diffs: list[Diff]  # of the first run with each of the others
     terms: Terms
-    measured: list[display.Line] = field(default_factory=list)  # of the program that `compare` ran
+    measured: list[Part] = field(default_factory=list)  # for each diff, if `compare` ran a program
 
     @classmethod
     def of(cls, runs: list[Record], terms: Terms | None = None) -> Overview:
@@ -51,61 +51,28 @@ class Overview:
         return cls(runs, [terms.diff(runs[0], run) for run in runs[1:]], terms)
 
     @property
-    def advice(self) -> list[str]:
-        """Which failures of a lone run are known. A diff has advice of its own."""
-        return [] if self.diffs else accepted.remarks(self.runs[0])
-
-    @property
-    def wrong_driver(self) -> str:
-        """Likewise of a lone run."""
-        return "" if self.diffs else self.terms.wrong_driver(self.runs[0])
-
-    def relevance(self) -> list[display.Line]:
-        marked = relevance.lines(self.terms.programs, self.runs[1:] or self.runs, self.diffs)
-        return marked + self.measured
-
-    @property
     def labels(self) -> list[str]:
         names = [wording.driver_name(run) for run in self.runs]
         uses = Counter(names)
         return [f"{name} (run {n})" if uses[name] > 1 else name for n, name in enumerate(names, 1)]
 
-    @property
-    def on_reference(self) -> bool:
-        return any(run.driver.reference for run in self.runs)
-
     def facts(self) -> list[tuple[str, list[str]]]:
         rows = ((name, [one_line(fact(run)) for run in self.runs]) for name, fact in _FACTS.items())
         return [(name, values) for name, values in rows if any(values)]
 
-    def comparisons(self) -> list[tuple[str, Diff, Verdict]]:
+    @property
+    def titles(self) -> list[str]:
         baseline, *others = self.labels
+        return [f"{baseline} → {label}" for label in others]
+
+    @cached_property
+    def screens(self) -> list[Screen]:
+        """One for each diff, or else for the lone run."""
+        first, *others = self.runs
         return [
-            (f"{baseline} → {label}", diff, wording.verdict_on(diff, strict=self.terms.strict))
-            for label, diff in zip(others, self.diffs)
-        ]
+            summary.of_diff(first, run, diff, self.terms, *self.measured[n : n + 1])
+            for n, (run, diff) in enumerate(zip(others, self.diffs))
+        ] or [summary.of_run(first, self.terms, *summary.notice(first))]
 
-    def verdict(self) -> Verdict:
-        if not self.diffs:
-            return self._verdict_on_lone_run()
-        verdicts = [(title, verdict) for title, _, verdict in self.comparisons()]
-        code = worst_exit_code(verdict.code for _, verdict in verdicts)
-        headline = next(verdict.headline for _, verdict in verdicts if verdict.code == code)
-        details = [f"{title}: {verdict.detail}" for title, verdict in verdicts]
-        limits = (text for diff in self.diffs for text in diff.warnings if SAME_MODULE in text)
-        details += [f"{text[0].upper()}{text[1:]}." for text in dict.fromkeys(limits)]
-        return Verdict(code, headline, "\n".join(details))
-
-    def _verdict_on_lone_run(self) -> Verdict:
-        run = self.runs[0]
-        why = exits.why_unjudged(run, allow_inconclusive=self.terms.allow_inconclusive)
-        said = filter(None, [self.wrong_driver, why, display.totals(run).text])
-        detail = "\n".join(map(one_line, said))
-        if failed := sum(case.failed for case in run.cases):
-            return Verdict(1, f"{plural(failed, 'case')} failed", detail)
-        if self.wrong_driver:
-            return Verdict(1, "Wrong driver", detail)
-        if why:
-            return Verdict(2, "No verdict", detail)
-        excused = any(case.expected_failure for case in run.cases)
-        return Verdict(0, "Only known failures" if excused else "No case failed", detail)
+    def verdict(self) -> Screen:
+        return min(self.screens, key=lambda each: GRAVEST_FIRST.index(each.code))

@@ -13,13 +13,11 @@ import jinja2
 from markupsafe import Markup
 
 from cuconform.console import display
-from cuconform.console.exporting import export_command
 from cuconform.record import ABSENT, FAILING, CaseResult, area_of, axes
 from cuconform.report import figures, uncalled
 from cuconform.report.overview import Overview
 from cuconform.support.errors import plural, printable
-from cuconform.upgrade import costs, wording
-from cuconform.upgrade.changes import Kind, background_of
+from cuconform.upgrade import costs
 
 T = TypeVar("T")
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -33,11 +31,6 @@ class Row(NamedTuple):
     results: list[CaseResult | None]
     outcomes: list[tuple[str, CaseResult]]  # each distinct result, with the runs that had it
     tags: list[str]  # for the filter
-
-    @property
-    def failure(self) -> tuple[str, CaseResult] | None:
-        failures = [(who, case) for who, case in self.outcomes if case.status in FAILING]
-        return failures[-1] if failures else None
 
 
 def _distinct(labelled: Iterable[tuple[str, object, T]]) -> list[tuple[str, T]]:
@@ -95,19 +88,13 @@ def fill(template: str, **values: object) -> str:
     environment.globals.update(
         axes=axes,
         figures=figures,
-        wording=wording,
         costs=costs,
         plural=plural,
         cells=_cells,
-        Kind=Kind,
-        export_command=export_command,
-        background_of=background_of,
+        display=display,
         tones=("good", "bad", "open"),
     )
-    style = Markup((_TEMPLATES / "page.css").read_text("utf-8"))
-    return environment.get_template(template).render(
-        values, style=style, notice=display.REFERENCE_NOTICE
-    )
+    return environment.get_template(template).render(values)
 
 
 def render(overview: Overview) -> str:
@@ -123,7 +110,6 @@ def render(overview: Overview) -> str:
         labels=overview.labels,
         areas=areas,
         rows=rows,
-        regressed={c.case for diff in overview.diffs for c in diff.of_kind(Kind.REGRESSION)},
         anchors={row.name: row.anchor for row in rows},
         rules={name: rule for run in overview.runs for name, rule in run.rules.items()},
         columns=figures.widest_columns(overview.runs),

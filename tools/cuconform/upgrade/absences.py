@@ -6,7 +6,6 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from typing import NamedTuple
 
 from cuconform.runner.drivers import VISIBLE
 from cuconform.support.errors import plural
@@ -17,11 +16,6 @@ from cuconform.upgrade.survey import MOST_NAMED, Note
 
 _SAME_CHECK_SECONDS = 3600
 _SAME_ROLLOUT_SECONDS = 7 * 86400
-
-
-class Absences(NamedTuple):
-    notes: list[Note]
-    tally: str  # for the end of the summary
 
 
 def _time(member: Member) -> float:
@@ -125,8 +119,10 @@ def _short_of_usual(nodes: dict[str, list[Member]], settled: Collection[str]) ->
         yield Note("taken to be built with fewer GPUs", list(smaller.values()), style="")
 
 
-def find(folder: Folder, given: NodeList | None = None, earlier: Collection[str] = ()) -> Absences:
-    """`given` takes the place of the folder's own lists.
+def find(
+    folder: Folder, given: NodeList | None = None, earlier: Collection[str] = ()
+) -> tuple[list[Note], str]:
+    """With the end of the last line. `given` takes the place of the folder's own lists.
 
     The nodes in `earlier` are held to their own earlier records, and not to their neighbours'.
     """
@@ -138,8 +134,8 @@ def find(folder: Folder, given: NodeList | None = None, earlier: Collection[str]
 
     hosts = nodelist.match(list(listed.gpus), list(nodes))
     if missing := [name for name in listed.gpus if name not in hosts]:
-        few = len(missing) <= MOST_NAMED
-        notes.append(Note("missing", missing if few else nodelist.fold(missing), 2, whole=few))
+        names = nodelist.fold(missing) if missing[MOST_NAMED:] else missing
+        notes.append(Note("missing", names, 2))
     if listed.problems:
         notes.append(Note("a node could be missing, as a list is unreadable", listed.problems, 2))
 
@@ -163,4 +159,4 @@ def find(folder: Folder, given: NodeList | None = None, earlier: Collection[str]
     tally = f"; {plural(len(missing), 'node')} missing" if listed.gpus else ""
     if partial := {name for note in notes for name in note.nodes}:
         tally += f"; {plural(len(partial), 'node')} not accounted for in full"
-    return Absences(notes, tally)
+    return notes, tally

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
+from cuconform.cases.known import Defect
+from cuconform.console.screen import Line
+from cuconform.profiles.marks import Mark
 from cuconform.record import (
     ABSENT,
     FAILING,
@@ -18,7 +21,6 @@ from cuconform.record import (
     Clause,
     Finding,
     Observation,
-    Rule,
     Symptom,
     symptoms,
 )
@@ -61,24 +63,25 @@ class Change:
     count: int = 0  # of variants; 0 when only the case as a whole could be compared
     when: list[Clause] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # why the new run did not pass
-    background: list[str] = field(default_factory=list)  # of a new failure: its purpose and rules
+    known: str = ""  # why --expect accepts it
+    background: list[Line] = field(default_factory=list)  # the case's purpose, and what broke
+    defects: list[Defect] = field(default_factory=list)  # that account for the failure
     shift: str = ""  # of a failure that has changed: what it showed, and what it shows now
-    mark: str = ""  # whether the user's programs do this
+    mark: Mark | None = None  # whether the user's programs do this
     edited: bool = False
     reruns: int = 0
     recurred: int = 0
+
+    def counts(self, strict: bool) -> bool:
+        """Whether it makes the exit code 1."""
+        minor = (Kind.CHANGED, Kind.OBSERVATION) * strict
+        return self.kind in (Kind.REGRESSION, Kind.LOST, Kind.COST, *minor)
 
     @property
     def identity(self) -> tuple[str, str, str, str]:
         """Leaves the variants out, as a race strikes different ones in each run."""
         amounts = ("", "") if self.kind is Kind.COST else (self.before, self.after)
         return self.case, self.observation, *amounts
-
-
-def background_of(case: CaseResult, rules: Mapping[str, Rule]) -> list[str]:
-    """What a reader needs in order to tell whether a failure affects them."""
-    said = (rules[name].quoted(name) if name in rules else f"rule {name}" for name in case.rules)
-    return [*filter(None, [case.purpose]), *said]
 
 
 def kind_of(before: str, after: str) -> Kind:

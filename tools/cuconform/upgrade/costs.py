@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from cuconform.console.display import Line
 from cuconform.costs.verdict import BETTER, FELT_RATIO, SAME, UNDECIDED, WORSE, Verdict
+from cuconform.profiles.marks import SEEN, Mark
 from cuconform.record.units import show
 from cuconform.upgrade.changes import Change, Kind
 
-_MOST_LISTED = 8
 ALARMING = "costs seem much higher, but the machine was busy; retry, or use --allow-inconclusive"
-STYLES = {WORSE: "yellow", BETTER: "green", UNDECIDED: "dim", SAME: "dim"}
+WORDS = (WORSE, BETTER, UNDECIDED, SAME)
 
 
 def ratio(found: Verdict) -> str:
@@ -28,9 +27,9 @@ def amounts(found: Verdict) -> tuple[str, str]:
 
 
 def line(found: Verdict) -> str:
-    remarks = "; ".join(filter(None, [found.why * (found.word != UNDECIDED), ratio(found)]))
-    text = f"{found.figure.case} {found.figure.label}: {' -> '.join(amounts(found))}"
-    return text + f" [{remarks}]" * bool(remarks)
+    subject = found.figure.case.removeprefix("cost/").removesuffix(".test")
+    text = f"{subject}: {found.figure.label}: {' -> '.join(amounts(found))}"
+    return text + f" [{found.why}]" * bool(found.why and found.word != UNDECIDED)
 
 
 def largest_first(verdicts: list[Verdict]) -> list[Verdict]:
@@ -39,35 +38,19 @@ def largest_first(verdicts: list[Verdict]) -> list[Verdict]:
 
 
 def changes(verdicts: list[Verdict]) -> list[Change]:
-    """Those that a user would feel, case by case."""
-    felt = largest_first([each for each in verdicts if each.felt])
-    order = [each.figure.case for each in felt]
+    """Those that a user would feel. One that has a `why` is made by the user's programs."""
     return [
-        Change(Kind.COST, v.figure.case, *amounts(v), v.figure.label, shift=ratio(v), mark=v.why)
-        for v in sorted(felt, key=lambda each: order.index(each.figure.case))
+        Change(Kind.COST, v.figure.case, *amounts(v), v.figure.label, shift=ratio(v), mark=mark)
+        for v in largest_first([each for each in verdicts if each.felt])
+        for mark in [Mark(SEEN, 0, v.why) if v.why else None]
     ]
 
 
 def tally(verdicts: list[Verdict]) -> str:
     counts = Counter(each.word for each in verdicts)
-    return "costs: " + ", ".join(f"{counts[word]:,} {word}" for word in STYLES if counts[word])
+    return "costs: " + ", ".join(f"{counts[word]:,} {word}" for word in WORDS if counts[word])
 
 
 def caveats(verdicts: list[Verdict]) -> list[str]:
     counts = Counter(each.why for each in verdicts if each.word == UNDECIDED and each.why)
     return [f"{count:,} of the costs cannot be judged: {why}" for why, count in counts.items()]
-
-
-def lines(verdicts: list[Verdict], *, verbose: bool) -> list[Line]:
-    """All but those that are felt. Of the undecided, those that would matter if they were true."""
-    shown, most = [], None if verbose else _MOST_LISTED
-    for word, style in STYLES.items():
-        least = 1 if verbose or word in (WORSE, BETTER) else 2 if word == UNDECIDED else math.nan
-        rest = largest_first(
-            [v for v in verdicts if v.word == word and not v.felt and v.size >= least]
-        )
-        shown += [Line(""), Line(f"Other costs: {word}", "bold")] if rest else []
-        shown += [Line(f"  {line(each)}", style) for each in rest[:most]]
-        if more := len(rest) - len(rest[:most]):
-            shown.append(Line(f"  and {more:,} more; see them with -v"))
-    return shown

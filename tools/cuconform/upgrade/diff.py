@@ -14,7 +14,6 @@ from cuconform.upgrade.changes import (
     NOT_RUN,
     Change,
     Kind,
-    background_of,
     case_changes,
     differs_beyond_rounding,
     is_from_other_peers,
@@ -31,7 +30,6 @@ class Diff:
     warnings: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)  # why no regression is still no pass
     wrong_driver: str = ""  # how the new side differs from the driver that was wanted
-    advice: list[str] = field(default_factory=list)
     compared: int = 0
     failing_in_both: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # of the new run, as they may fault the GPU
@@ -42,9 +40,7 @@ class Diff:
         return [change for change in self.changes if change.kind is kind]
 
     def exit_code(self, *, strict: bool = False) -> int:
-        counted = [Kind.REGRESSION, Kind.LOST, Kind.COST]
-        counted += [Kind.CHANGED, Kind.OBSERVATION] * strict
-        if self.wrong_driver or any(change.kind in counted for change in self.changes):
+        if self.wrong_driver or any(change.counts(strict) for change in self.changes):
             return 1
         return 2 if self.unjudged else 0
 
@@ -155,10 +151,9 @@ def diff_records(
             if other_node and was and now and is_from_other_peers(change, was, now):
                 continue
             change = _weighed(change, now, new)
-            if now and change.kind is Kind.REGRESSION:
-                change = replace(change, background=background_of(now, new.rules))
-                if not change.observation and (reason := excuse(new.driver, now)):
-                    change = replace(change, kind=Kind.KNOWN, background=[f"known: {reason}"])
+            excusable = change.kind is Kind.REGRESSION and not change.observation
+            if now and excusable and (reason := excuse(new.driver, now)):
+                change = replace(change, kind=Kind.KNOWN, known=reason)
             changes.append(change)
     changes.sort(key=lambda change: list(Kind).index(change.kind))
     shared = [name for name in after if name in before]

@@ -15,7 +15,7 @@ from cuconform.upgrade import absences, relevance, slow, survey
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
 from cuconform.upgrade.folders import Folder, Member, identities, read_folder
 from cuconform.upgrade.nodelist import NodeList
-from cuconform.upgrade.survey import Group, Note, Section, Survey
+from cuconform.upgrade.survey import Group, Note, Survey
 from cuconform.upgrade.terms import Terms
 
 
@@ -41,7 +41,7 @@ def _group(members: list[Member], norm: Member, terms: Terms, cache: ChangeCache
     if odd:
         found = diff_records(norm.run, run, cache, excuse=lambda _, case: case.expected_failure)
         diff = Diff(found.changes, [text for text in found.warnings if "settings" in text])
-        relevance.rank(diff, norm.run, run, terms.programs)
+        relevance.explain(diff, norm.run, run, terms.programs)
     if why := exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive):
         diff.unjudged.append(why)
     # The run's own exit code weighs its failures and its inconclusive cases.
@@ -63,12 +63,10 @@ def _notes(folder: Folder, terms: Terms) -> Iterator[Note]:
     yield from survey.driver_notes(folder.members, terms)
     yield from slow.notes(folder.members)
     yield from slow.busy_notes(folder.members)
-    failures = ((m.run.driver, c) for m in folder.members for c in m.run.cases if c.failed)
-    yield from map(Note, accepted.advice(failures))
     yield from map(Note, accepted.left_out(member.run for member in folder.members))
     if twice := [same[0].name for same in identities(folder)[0].values() if same[1:]]:
         yield Note("warning: more than one record", twice)
-    yield from survey.skipped_notes(folder)
+    yield from survey.file_notes(folder)
 
 
 def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
@@ -76,35 +74,24 @@ def survey_fleet(top: Path, terms: Terms, nodes: NodeList | None) -> Survey:
     folder = read_folder(top, terms.expected)
     models = alike_by_model(folder.members)
     cache: ChangeCache = {}
-    sections = [
-        Section(
-            f"{model}: {plural(sum(map(len, alike)), 'GPU')} in {plural(len(alike), 'group')}",
-            [_group(members, alike[0][0], terms, cache) for members in alike],
-        )
+    sections = {
+        f"{model}: {plural(sum(map(len, alike)), 'GPU')} in {plural(len(alike), 'group')}": [
+            _group(members, alike[0][0], terms, cache) for members in alike
+        ]
         for model, alike in models.items()
-    ]
-    absent = absences.find(folder, nodes)
-    notes = [*_notes(folder, terms), *absent.notes]
+    }
+    absent, missing = absences.find(folder, nodes)
+    notes = [*_notes(folder, terms), *absent]
     hosts = {member.run.host.name for member in folder.members}
 
-    groups = [group for section in sections for group in section.groups]
-    codes = [group.code for group in groups] + [note.code for note in notes]
-    code = worst_exit_code([*codes, 2 if folder.unreadable else 0])
+    groups = [group for section in sections.values() for group in section]
+    code = worst_exit_code([group.code for group in groups] + [note.code for note in notes])
     failing = sum(len(group.members) for group in groups if group.failed)
-    odd = sum(len(group.members) for section in sections for group in section.groups[1:])
-    stragglers = survey.off_driver(folder.members, terms)
+    odd = sum(len(group.members) for section in sections.values() for group in section[1:])
     counts = f"{failing:,} failing, {odd:,} odd, {len(folder.unreadable):,} unreadable"
-    counts += f"; {len(stragglers):,} not on {terms.want_driver}" if terms.want_driver else ""
+    counts += survey.off_driver(folder.members, terms)
     counts += "; some cost more than their like" * any(n.text.startswith("costs") for n in notes)
-    counts += absent.tally
-    return Survey(
-        code,
-        ("All is well", "Not all is well", "No verdict")[code],
-        f"{plural(len(folder.members), 'GPU')} on {plural(len(hosts), 'node')}: {counts}",
-        {"": folder.members},
-        sections,
-        notes,
-        folder.unreadable,
-        stragglers,
-        terms.programs,
-    )
+    counts += missing
+    headline = ("All is well", "Not all is well", "No verdict")[code]
+    detail = f"{plural(len(folder.members), 'GPU')} on {plural(len(hosts), 'node')}: {counts}"
+    return Survey(code, headline, detail, {"": folder.members}, sections, notes, terms)

@@ -148,8 +148,7 @@ class _SharingDecoder(record.Decoder):
             case.matrix = grid[1]
             case.answers, case.samples = [], []
             for each in case.findings:
-                each.checks, each.transcript, each.trace, each.arguments = [], [], [], []
-                each.command, each.repeat = "", None
+                each.trace, each.arguments, each.command, each.repeat = [], [], "", None
             self._distinct[key] = case
         return self._distinct[key]
 

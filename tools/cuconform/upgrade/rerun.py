@@ -25,17 +25,17 @@ def count_recurrences(
 ) -> None:
     """Fills in `reruns` and `recurred`. The first run's verdict stands whatever these show."""
     # The user's program has been run again already, and the costs measured again.
-    own = (
-        (options, [c for c in diff.changes if c.case != OWN_CASE and c.kind is not Kind.COST])
+    differing = [
+        (options, changes)
         for options, diff in candidates
-    )
-    differing = [(options, Diff(changes)) for options, changes in own if changes]
-    everywhere = {change.case for _, diff in differing for change in diff.changes}
+        if (changes := [c for c in diff.changes if c.case != OWN_CASE and c.kind is not Kind.COST])
+    ]
+    everywhere = {change.case for _, changes in differing for change in changes}
     for _ in range(times if differing else 0):
         old = _run(replace(baseline, names=everywhere))
-        for options, diff in differing:
-            new = _run(replace(options, names={c.case for c in diff.changes}))
+        for options, changes in differing:
+            new = _run(replace(options, names={c.case for c in changes}))
             again = {change.identity for change in diff_records(old, new).changes}
-            for change in diff.changes:
+            for change in changes:
                 change.reruns += 1
                 change.recurred += change.identity in again

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from cuconform.judging import accepted
 from cuconform.record import exits
-from cuconform.record.exits import worst_exit_code
+from cuconform.record.exits import GRAVEST_FIRST, worst_exit_code
 from cuconform.support.errors import CannotJudge, plural
 from cuconform.upgrade import absences, pairing, relevance, slow, survey, wording
 from cuconform.upgrade.diff import ChangeCache, Diff
 from cuconform.upgrade.folders import Folder, Member, read_folder
 from cuconform.upgrade.pairing import Pairing
-from cuconform.upgrade.survey import Group, Note, Section, Survey
-from cuconform.upgrade.terms import Terms, counted_failures
+from cuconform.upgrade.survey import Group, Note, Survey
+from cuconform.upgrade.terms import Terms
 
 
 def _likeness(diff: Diff) -> object:
@@ -36,9 +36,9 @@ def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
         # With its UUID, each pair of two GPUs would have a warning, and so a group, of its own.
         diff = terms.changes(replace(old.run, gpu=replace(old.run.gpu, uuid="")), new.run, cache)
         if (key := _likeness(diff)) not in groups:
-            relevance.rank(diff, old.run, new.run, terms.programs)
-            verdict = wording.verdict_on(diff, strict=terms.strict)
-            groups[key] = Group([], verdict.code, "", verdict.line().text, diff)
+            relevance.explain(diff, old.run, new.run, terms.programs)
+            code = diff.exit_code(strict=terms.strict)
+            groups[key] = Group([], code, "", wording.summary(diff, strict=terms.strict), diff)
         one_of_its_node = not new.run.gpu.uuid and old.run.host.name == new.run.host.name
         groups[key].members.append(
             Member(new.path, replace(new.run, gpu=old.run.gpu)) if one_of_its_node else new
@@ -46,7 +46,7 @@ def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
     for group in groups.values():
         group.title = plural(len(group.members), "GPU")
         group.members.sort(key=lambda member: (member.run.host.name, member.run.gpu.ordinal))
-    return sorted(groups.values(), key=lambda g: ((1, 2, 0).index(g.code), -len(g.members)))
+    return sorted(groups.values(), key=lambda g: (GRAVEST_FIRST.index(g.code), -len(g.members)))
 
 
 def _unpaired(pairs: Pairing, *, approved: bool, readable: bool, terms: Terms) -> Iterator[Note]:
@@ -81,39 +81,28 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     else:
         pairs = pairing.of_folders(before, after)
     groups = _groups(pairs, terms)
-    failures = (f for g in groups for m in g.members for f in counted_failures(m.run, g.diff))
-    absent = absences.find(after, earlier=() if approved else {m.node for m in before.members})
+    earlier = () if approved else {member.node for member in before.members}
+    absent, missing = absences.find(after, earlier=earlier)
     notes = [
         *survey.driver_notes(after.members, terms),
-        *map(Note, accepted.advice(failures)),
         *map(Note, accepted.left_out(member.run for member in after.members)),
         *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
         *slow.busy_notes(after.members),
-        *absent.notes,
-        *survey.skipped_notes(before, after),
+        *absent,
+        *survey.file_notes(before, after),
     ]
 
     codes = Counter({0: 0})
     for group in groups:
         codes[group.code] += len(group.members)
-    unreadable = before.unreadable + after.unreadable
-    doubt = 2 if unreadable or not groups else 0
-    code = worst_exit_code([*codes, *(note.code for note in notes), doubt])
-    stragglers = survey.off_driver(after.members, terms)
+    code = worst_exit_code([*codes, *(note.code for note in notes), 0 if groups else 2])
+    stragglers = not all(terms.wants(member.run.driver) for member in after.members)
     failure = "Regression" if codes[1] else "Wrong driver" if stragglers else "Coverage was lost"
     counts = f"{codes[0]:,} clean, {codes[1]:,} regressed, {codes[2]:,} not judged"
     counts += f"; {sum(lost for _, lost in pairs.vanished):,} vanished"
     counts += f"; {len(pairs.strangers):,} not compared" if pairs.strangers else ""
-    counts += f"; {len(stragglers):,} not on {terms.want_driver}" if terms.want_driver else ""
-    counts += absent.tally
-    return Survey(
-        code,
-        ("No regression", failure, "No verdict")[code],
-        f"{plural(sum(codes.values()), 'GPU')} paired: {counts}",
-        {"old": before.members, "new": after.members},
-        [Section("", groups)],
-        notes,
-        unreadable,
-        stragglers,
-        terms.programs,
-    )
+    counts += survey.off_driver(after.members, terms) + missing
+    headline = ("No regression", failure, "No verdict")[code]
+    detail = f"{plural(sum(codes.values()), 'GPU')} paired: {counts}"
+    sides = {"old": before.members, "new": after.members}
+    return Survey(code, headline, detail, sides, {"": groups}, notes, terms)

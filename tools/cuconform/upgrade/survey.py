@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from cuconform.console import display
-from cuconform.console.display import Line
-from cuconform.profiles.marks import Programs
-from cuconform.record import CaseResult
+from cuconform.console import display, problems, usage
+from cuconform.console.screen import STYLES, Line, Part, Screen, below, flat
+from cuconform.record import FAILING, CaseResult
+from cuconform.record.exits import GRAVEST_FIRST
 from cuconform.support.errors import plural
-from cuconform.upgrade import nodelist, relevance, wording
-from cuconform.upgrade.changes import Kind, background_of
+from cuconform.upgrade import differences, nodelist, relevance, summary, wording
 from cuconform.upgrade.diff import Diff
 from cuconform.upgrade.folders import Folder, Member
 from cuconform.upgrade.terms import Terms, other_module
 
+_MOST_DETAILED = 40  # groups in a section, without -v
 MOST_NAMED = 64  # more names than this are folded into ranges
-_MOST_DETAILED = 10
-_MOST_UNREADABLE = 20
 
 
 @dataclass
@@ -33,45 +31,23 @@ class Group:
     failed: list[CaseResult] = field(default_factory=list)
     failed_in_norm: set[str] = field(default_factory=set)  # for an odd group
 
-    @property
-    def unexplained(self) -> list[CaseResult]:
-        """The failed cases that neither the diff nor the norm shows."""
-        shown = {
-            change.case for change in self.diff.changes if change.findings or change.background
-        }
-        shown |= self.failed_in_norm
-        return [case for case in self.failed if case.name not in shown]
+    def _details(self, terms: Terms) -> list[Line]:
+        """Its failures are left to the diff and to the norm, if those show them."""
+        shown = {c.case for c in self.diff.changes if c.after in FAILING} | self.failed_in_norm
+        cases = [case for case in self.failed if case.name not in shown]
+        found = summary.failures(self.members[0].run, cases, terms.programs)
+        worse = differences.worse(self.diff, strict=terms.strict)
+        fails = Part("", problems.told(problems.ranked(found, "red", 1)), 5)
+        caveats = Part("", wording.caveat_lines(self.diff), 9)
+        return flat([caveats, *differences.parts(self.diff, worse, strict=terms.strict), fails])
 
-    @property
-    def to_report(self) -> list[CaseResult]:
-        """The cases that failed or regressed."""
-        names = {case.name for case in self.failed}
-        names |= {change.case for change in self.diff.of_kind(Kind.REGRESSION)}
-        return [case for case in self.members[0].run.cases if case.name in names]
-
-    def background(self, case: CaseResult) -> list[str]:
-        return background_of(case, self.members[0].run.rules)
-
-    def lines(self, *, verbose: bool, in_full: bool = True) -> list[Line]:
-        body = [Line(self.summary), *wording.caveat_lines(self.diff)]
-        if self.failed:
-            names = wording.some([case.name for case in self.failed], verbose=verbose)
-            body.append(Line(f"failing: {names}", "red"))
-        if in_full:
-            for case in self.unexplained[: None if verbose else _MOST_DETAILED]:
-                about = wording.background_lines(self.background(case))
-                findings = wording.finding_lines(case.failures, verbose=verbose)
-                body += [Line(f"  {case.name}"), *wording.indented(about + findings, 4)]
-            body += wording.change_lines(self.diff, verbose=verbose)
-        names = wording.some([member.name for member in self.members], verbose=verbose)
-        title = Line(f"{self.title}: {names}", wording.VERDICT_STYLES[self.code])
-        return [title, *wording.indented(body, 2)]
-
-
-@dataclass
-class Section:
-    title: str
-    groups: list[Group]
+    def lines(self, terms: Terms, *, in_full: bool = True) -> list[Line]:
+        title = f"{self.title}: {', '.join(gpu_names(self.members))}"
+        lines = [Line(title, STYLES[self.code], about=f"group-{self.members[0].name}")]
+        lines.append(Line(f"  {self.summary}"))
+        if failing := ", ".join(case.name for case in self.failed):
+            lines.append(Line(f"  failing: {failing}", "red", 0.01, rows=2))
+        return lines + below(self._details(terms) if in_full else [], 2, 0.1)
 
 
 @dataclass
@@ -80,12 +56,11 @@ class Note:
     names: list[str] = field(default_factory=list)
     code: int = 0  # the exit code that it calls for
     style: str = "yellow"
-    whole: bool = False  # its names are never cut short
-    nodes: set[str] = field(default_factory=set)  # those that it leaves with no verdict
+    nodes: set[str] = field(default_factory=set)  # those that it marks
 
-    def line(self, *, verbose: bool) -> Line:
-        names = wording.some(self.names, verbose=verbose or self.whole)
-        return Line(f"{self.text}: {names}" if names else self.text, self.style)
+    def line(self) -> Line:
+        text = f"{self.text}: {', '.join(self.names)}" if self.names else self.text
+        return Line(text, self.style, rows=8 if self.code else 2)
 
 
 @dataclass
@@ -94,24 +69,9 @@ class Survey:
     headline: str
     detail: str
     sides: dict[str, list[Member]]  # a fleet has one side, with no name
-    sections: list[Section]
+    sections: dict[str, list[Group]]  # by their titles
     notes: list[Note]
-    unreadable: list[str]  # each names the file and the cause
-    off_driver: list[Member]
-    programs: Programs
-
-    @property
-    def groups(self) -> list[Group]:
-        return [group for section in self.sections for group in section.groups]
-
-    def relevance(self, *, verbose: bool = False) -> list[Line]:
-        runs = [group.members[0].run for group in self.groups]
-        diffs = [group.diff for group in self.groups]
-        return relevance.lines(self.programs, runs, diffs, verbose=verbose)
-
-    @property
-    def on_reference(self) -> bool:
-        return any(member.run.driver.reference for side in self.sides.values() for member in side)
+    terms: Terms
 
 
 def gpu_names(members: list[Member]) -> list[str]:
@@ -146,37 +106,46 @@ def driver_notes(members: list[Member], terms: Terms) -> list[Note]:
         if not terms.wants(alike[0].run.driver):
             unknown = "" if alike[0].run.driver.version else ", of no known version"
             text = f"wrong driver: {text}{unknown}, not {terms.want_driver}"
-            notes.append(Note(text, names, 1, "red", whole=True))
+            notes.append(Note(text, names, 1, "red", {member.node for member in alike}))
         else:
-            few = bool(notes) and len(names) <= MOST_NAMED
-            notes.append(Note(text, names, style="yellow" if notes else "", whole=few))
+            notes.append(Note(text, names, style="yellow" if notes else ""))
     return notes
 
 
-def off_driver(members: list[Member], terms: Terms) -> list[Member]:
-    return [member for member in members if not terms.wants(member.run.driver)]
+def off_driver(members: list[Member], terms: Terms) -> str:
+    """For the last line."""
+    count = sum(not terms.wants(member.run.driver) for member in members)
+    return f"; {count:,} not on {terms.want_driver}" * bool(terms.want_driver)
 
 
-def skipped_notes(*folders: Folder) -> list[Note]:
+def file_notes(*folders: Folder) -> list[Note]:
     skipped = [path for folder in folders for path in folder.skipped]
-    return [Note("warning: skipped, as backups or no records", skipped)] if skipped else []
+    notes = [Note("unreadable", [why], 2) for folder in folders for why in folder.unreadable]
+    return notes + [Note("warning: skipped, as backups or no records", skipped)] * bool(skipped)
 
 
-def lines(survey: Survey, *, verbose: bool) -> list[Line]:
-    """For a terminal. The verdict comes last."""
-    shown = [Line(f"{side}  {drivers_of(each)}") for side, each in survey.sides.items() if side]
-    shown += [Line(display.REFERENCE_NOTICE, "yellow")] if survey.on_reference else []
-    shown += [Line("")] if shown else []
-    for section in survey.sections:
-        shown += [Line(section.title, "bold")] if section.title else []
-        for number, group in enumerate(section.groups):
-            own = group.lines(verbose=verbose, in_full=verbose or number <= _MOST_DETAILED)
-            shown += wording.indented(own, 2 if section.title else 0)
-        shown.append(Line(""))
-    shown += [*marked[1:], Line("")] if (marked := survey.relevance(verbose=verbose)) else []
-    shown += [note.line(verbose=verbose) for note in survey.notes]
-    unreadable = survey.unreadable[: None if verbose else _MOST_UNREADABLE]
-    shown += [Line(f"unreadable: {problem}", "yellow") for problem in unreadable]
-    if more := len(survey.unreadable) - len(unreadable):
-        shown.append(Line(f"and {plural(more, 'more unreadable file')}; use -v", "yellow"))
-    return [*shown, wording.Verdict(survey.code, survey.headline, survey.detail).line()]
+def screen_of(survey: Survey, *, verbose: bool = False) -> Screen:
+    """What calls for an exit code comes first, and the other notes last."""
+    grave = sorted((note for note in survey.notes if note.code), key=lambda note: note.code)
+    simulated = any(each.run.driver.reference for side in survey.sides.values() for each in side)
+    first = [Line(display.REFERENCE_NOTICE, "yellow")] * simulated
+    first += [note.line() for note in grave]
+    sections, programs = [], survey.terms.programs
+    for title, section in (each for each in survey.sections.items() if each[1]):
+        groups, lines = sorted(section, key=lambda g: GRAVEST_FIRST.index(g.code)), []
+        for number, group in enumerate(groups):
+            lines += group.lines(survey.terms, in_full=verbose or number < _MOST_DETAILED)
+        tone = ("good", "bad", "open")[groups[0].code]
+        sections.append(Part(title, lines, 4 if groups[0].code else 2, tone))
+    runs = [group.members[0].run for section in survey.sections.values() for group in section]
+    own = usage.defect_lines(programs, {run.driver.release for run in runs})
+    parts = [
+        Part("", first, 9, "open"),
+        *sorted(sections, key=lambda part: -part.weight),
+        Part("Your program", [*own, *relevance.unchecked(programs, runs)], 2),
+        Part("", [note.line() for note in survey.notes if not note.code], 5),
+    ]
+    sides = " to ".join(drivers_of(each) for side, each in survey.sides.items() if side)
+    answer = Line(survey.headline + f" from {sides}" * bool(sides) + ".", STYLES[survey.code])
+    tally = Line(f"{survey.headline}. {survey.detail}.", answer.style)
+    return Screen(survey.code, survey.headline, answer, parts, tally)

@@ -12,7 +12,7 @@ from cuconform.costs import records
 from cuconform.costs.verdict import Verdict
 from cuconform.judging import accepted
 from cuconform.profiles.marks import Programs
-from cuconform.record import CaseResult, Driver, Record
+from cuconform.record import Driver, Record
 from cuconform.upgrade import costs, relevance, wording
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import ChangeCache, Diff, diff_records
@@ -69,20 +69,11 @@ class Terms:
 
     def diff(self, old: Record, new: Record) -> Diff:
         diff = self.changes(old, new)
-        diff.advice = accepted.advice(counted_failures(new, diff)) + accepted.left_out(
-            [new], old.driver
-        )
         diff.wrong_driver = self.wrong_driver(new)
         diff.costs = self._costs(old, new, only_worse=False)
         diff.warnings += costs.caveats(diff.costs)
-        relevance.rank(diff, old, new, self.programs)
+        relevance.explain(diff, old, new, self.programs)
         return diff
-
-
-def counted_failures(run: Record, diff: Diff) -> Iterator[tuple[Driver, CaseResult]]:
-    """A regression counts even if the run itself expected it."""
-    regressed = {change.case for change in diff.of_kind(Kind.REGRESSION)}
-    return ((run.driver, case) for case in run.cases if case.failed or case.name in regressed)
 
 
 def _same_library(old: Driver, new: Driver) -> bool:

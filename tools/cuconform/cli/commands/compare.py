@@ -14,23 +14,21 @@ from pathlib import Path
 from cuconform import suite
 from cuconform.cli import Flag, flags, terms
 from cuconform.cli.commands import report as report_command
-from cuconform.cli.commands.run import keep
-from cuconform.console import display, terminal, usage
-from cuconform.console.display import Line
+from cuconform.cli.commands.run import keep, prepare_out
+from cuconform.console import display, screen, terminal, usage
+from cuconform.console.screen import Line, Part
 from cuconform.judging import measuring
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import Record, summarize
-from cuconform.record.exits import worst_exit_code
 from cuconform.record.model import BUSY, IN_TURN
 from cuconform.report.overview import Overview
 from cuconform.runner import drivers, gpulock
 from cuconform.runner.company import Company
-from cuconform.support import files, outputs
+from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
-from cuconform.upgrade import relevance, rerun, turns, wording
-from cuconform.upgrade.listing import RECORD_NAME
+from cuconform.upgrade import rerun, turns, wording
 from cuconform.upgrade.terms import SAME_MODULE
 from cuconform.watching import program
 from cuconform.watching.comparison import Comparison
@@ -85,33 +83,26 @@ def _keep(run: Record, number: int, out: Path) -> Line:
     return keep(run, out / f"{number}-{name[:100]}.json")
 
 
-def _run(options: RunOptions, number: int, out: Path | None, sitting: str) -> Record:
-    with closing(terminal.RunProgress()) as progress:
+def _run(options: RunOptions, number: int, args: argparse.Namespace, sitting: str) -> Record:
+    with closing(terminal.RunProgress(heading=args.verbose)) as progress:
         run = replace(suite.run_suite(options, progress), sitting=sitting)
-    lines = [Line(f"JIT     {path}") for path in drivers.loaded_jit(run.driver)]
-    if out:
-        lines.append(_keep(run, number, out))
-    terminal.show([*lines, display.totals(run), Line("")])
+    kept = [_keep(run, number, args.out)] if args.out else []
+    if args.verbose or run.incomplete or any(line.style for line in kept):
+        terminal.show([*kept, display.totals(run), Line("")])
     if run.incomplete:
         raise KeyboardInterrupt
     return run
 
 
 def _doubts(options: RunOptions, run: Record) -> list[str]:
-    if (
-        run.driver.reference
-        or drivers.loaded_jit(run.driver)
-        or not drivers.own_jit(options.driver)
-    ):
-        return []
-    return [
-        f"{wording.driver_name(run)}: its own JIT library was never loaded, so it was not tested"
-    ]
+    loaded = run.driver.reference or drivers.loaded_jit(run.driver)
+    doubt = f"{wording.driver_name(run)}: its JIT library was never loaded, so it was not tested"
+    return [] if loaded or not drivers.own_jit(options.driver) else [doubt]
 
 
 def _try_program(
     args: argparse.Namespace, sides: list[RunOptions], runs: list[Record], programs: Programs
-) -> list[list[Line]]:
+) -> list[Part]:
     """Adds its result to each record, and its profile to `programs`. Gives each side's figures."""
     with scratch_folder() as scratch, ExitStack() as held:
         if uuids := [run.gpu.uuid for run in runs if not run.driver.reference]:
@@ -138,7 +129,7 @@ def _try_program(
                 _keep(run, number, args.out)
         if (profile := trying.trials[0][0].profile).functions:
             programs.profiles.setdefault(profile.program, profile)
-        return [usage.comparison_lines(trying, n, args.verbose) for n in range(1, len(runs))]
+        return [usage.measured(trying, n) for n in range(1, len(runs))]
 
 
 def main(args: argparse.Namespace) -> int:
@@ -146,22 +137,15 @@ def main(args: argparse.Namespace) -> int:
     if args.program:
         program.require(args.program)
     if args.out:
-        if RECORD_NAME.fullmatch(args.out.name) or args.out.is_file():
-            raise CannotJudge(
-                f"compare writes several records; give --out a folder, not {args.out}"
-            )
-        args.out.mkdir(parents=True, exist_ok=True)
-        files.check_writable(args.out / "record.json")
+        prepare_out(args.out, many=True)
     if args.report:
         outputs.REPORT.check(args.report)
     sitting = uuid.uuid4().hex
-    runs = [_run(options, number, args.out, sitting) for number, options in enumerate(sides, 1)]
+    runs = [_run(options, number, args, sitting) for number, options in enumerate(sides, 1)]
     if args.reruns and turns.take_turns(sides, runs) and args.out:
         for number, run in enumerate(runs, 1):
             _keep(run, number, args.out)
-    figures = (
-        _try_program(args, sides, runs, held_to.programs) if args.program else [[]] * len(runs)
-    )
+    figures = _try_program(args, sides, runs, held_to.programs) if args.program else []
     doubts = [_doubts(options, run) for options, run in zip(sides, runs)]
     baseline, *candidates = runs
     diffs = [held_to.diff(baseline, run) for run in candidates]
@@ -169,24 +153,17 @@ def main(args: argparse.Namespace) -> int:
         diff.unjudged += doubts[0] + own_doubts
         if baseline.gave_up and not diff.unjudged:
             diff.unjudged.append(f"the old run gave up, as {baseline.gave_up}")
+        if not baseline.driver.reference and SAME_MODULE not in "".join(diff.warnings):
+            diff.warnings.append(f"the kernel module {SAME_MODULE}")
     try:
         rerun.count_recurrences(sides[0], list(zip(sides[1:], diffs)), args.reruns)
     except CannotJudge as error:  # what the first runs found still stands
         terminal.RunProgress().note(f"the differences could not be run again: {error}")
 
-    lines = []
-    for run, diff, own in zip(candidates, diffs, figures):
-        more = relevance.lines(held_to.programs, [run], [diff], verbose=args.verbose) + own
-        lines += wording.diff_lines(
-            baseline, run, diff, more, strict=args.strict, verbose=args.verbose
-        )
-        lines.append(Line(""))
-    warned = any(SAME_MODULE in warning for diff in diffs for warning in diff.warnings)
-    if not warned and not all(run.driver.reference for run in runs):
-        lines.append(Line(f"The kernel module {SAME_MODULE}."))
-    terminal.show(lines if lines[-1].text else lines[:-1])
+    overview = Overview(runs, diffs, held_to, figures)
+    last = [Line(f"records {args.out}")] * bool(args.out)
+    rows = screen.ROWS - screen.height(last) - bool(args.report)
+    terminal.show(screen.lines(overview.screens, verbose=args.verbose, rows=rows) + last)
     if args.report:
-        report_command.write(
-            Overview(runs, diffs, held_to, [x for own in figures for x in own]), args.report
-        )
-    return worst_exit_code(diff.exit_code(strict=args.strict) for diff in diffs)
+        report_command.write(overview, args.report)
+    return overview.verdict().code

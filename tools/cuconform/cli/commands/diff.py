@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 from cuconform.cli import Flag, terms
-from cuconform.console import terminal
-from cuconform.upgrade import relevance, survey, wording
+from cuconform.console import screen, terminal
+from cuconform.upgrade import summary, survey
 from cuconform.upgrade.rollout import survey_rollout
 
 FLAGS = [
@@ -22,12 +22,9 @@ def main(args: argparse.Namespace) -> int:
     held_to = terms.terms_from(args)
     if args.old.is_dir() or args.new.is_dir():
         found = survey_rollout(args.old, args.new, held_to)
-        terminal.show(survey.lines(found, verbose=args.verbose))
-        return found.code
-    old, new = held_to.read(args.old), held_to.read(args.new)
-    diff = held_to.diff(old, new)
-    more = relevance.lines(held_to.programs, [new], [diff], verbose=args.verbose)
-    terminal.show(
-        wording.diff_lines(old, new, diff, more, strict=args.strict, verbose=args.verbose)
-    )
-    return diff.exit_code(strict=args.strict)
+        verdict = survey.screen_of(found, verbose=args.verbose)
+    else:
+        old, new = held_to.read(args.old), held_to.read(args.new)
+        verdict = summary.of_diff(old, new, held_to.diff(old, new), held_to)
+    terminal.show(screen.lines([verdict], verbose=args.verbose))
+    return verdict.code

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 from cuconform.cli import Flag, terms
-from cuconform.console import terminal
+from cuconform.console import screen, terminal
 from cuconform.upgrade import nodelist, survey
 from cuconform.upgrade.fleet import survey_fleet
 
@@ -21,5 +21,6 @@ FLAGS = [
 def main(args: argparse.Namespace) -> int:
     nodes = None if args.nodes is None else nodelist.read(args.nodes)
     found = survey_fleet(args.folder, terms.terms_from(args), nodes)
-    terminal.show(survey.lines(found, verbose=args.verbose))
+    verdict = survey.screen_of(found, verbose=args.verbose)
+    terminal.show(screen.lines([verdict], verbose=args.verbose))
     return found.code

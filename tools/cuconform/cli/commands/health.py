@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cuconform.cli import Flag, flags
 from cuconform.console import terminal
+from cuconform.console.commands import again_command
 from cuconform.node import health, metrics
 from cuconform.node.gpus import run_on_each
 from cuconform.support import outputs
@@ -70,7 +71,8 @@ def _explain(gpu: health.GpuHealth) -> None:
     failed = [case for case in gpu.record.cases if case.failed] if gpu.record else []
     for case in failed[:3]:
         for finding in case.failures[:1]:
-            terminal.note(f"{case.name}: {wording.reason(finding)}\nagain: {finding.command}")
+            again = again_command(finding)
+            terminal.note(f"{case.name}: {wording.reason(finding)}\nagain: {again}")
 
 
 def main(args: argparse.Namespace) -> int:

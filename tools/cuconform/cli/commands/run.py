@@ -11,15 +11,16 @@ from pathlib import Path
 
 from cuconform import record, suite
 from cuconform.cli import Flag, flags
-from cuconform.console import display, terminal
+from cuconform.console import display, screen, terminal
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import exits
 from cuconform.runner.drivers import VISIBLE, this_host
 from cuconform.support import files, outputs
 from cuconform.support.errors import CannotJudge
-from cuconform.upgrade import relevance
-from cuconform.upgrade.listing import UNTESTED
+from cuconform.upgrade import summary
+from cuconform.upgrade.listing import RECORD_NAME, UNTESTED
+from cuconform.upgrade.terms import Terms
 
 FLAGS = [
     flags.PATHS,
@@ -45,10 +46,8 @@ FLAGS = [
 
 def prepare_out(out: Path, many: bool) -> None:
     if many and not out.is_dir():
-        if out.suffix == ".json" or out.exists():
-            raise CannotJudge(
-                f"--device all writes a record per GPU; give --out a folder, not {out}"
-            )
+        if RECORD_NAME.fullmatch(out.name) or out.exists():
+            raise CannotJudge(f"there are several records; give --out a folder, not {out}")
         out.mkdir(parents=True, exist_ok=True)
     if out.is_dir():
         files.check_writable(out / "record.json")
@@ -74,38 +73,46 @@ def keep(result: record.Record, path: Path) -> display.Line:
     return display.Line(f"record  {path}")
 
 
-def _report(result: record.Record, args: argparse.Namespace) -> int:
-    marked = relevance.lines(args.programs, [result], verbose=args.verbose)
-    lines = display.report(result, marked, verbose=args.verbose)
-    return conclude(result, lines, args)
+def _save(result: record.Record, out: Path | None) -> list[display.Line]:
+    if not out:
+        return []
+    said = keep(result, path := _record_path(out, result))
+    earlier = outputs.incomplete_beside(path)  # `fleet` would go on counting it
+    if not (result.incomplete or result.gave_up) and out.is_dir() and outputs.RECORD.is_in(earlier):
+        earlier.unlink()
+    return [said]
 
 
 def conclude(result: record.Record, lines: list[display.Line], args: argparse.Namespace) -> int:
     """Writes the record, shows the lines and gives the exit code."""
     code = exits.exit_code(result, allow_inconclusive=args.allow_inconclusive)
     try:
-        if args.out:
-            path = _record_path(args.out, result)
-            lines.append(keep(result, path))
-            earlier = outputs.incomplete_beside(path)  # `fleet` would go on counting it
-            finished = not (result.incomplete or result.gave_up)
-            if finished and args.out.is_dir() and outputs.RECORD.is_in(earlier):
-                earlier.unlink()
+        lines += _save(result, args.out)
     finally:
-        if code == 2:
-            why = exits.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
-            first = why.partition("\n")[0]  # the rest stands above
-            lines.append(display.Line(f"No verdict: {first}", "yellow"))
-        if result.driver.reference:
-            lines.append(display.Line(display.REFERENCE_NOTICE, "yellow"))
+        why = exits.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
+        lines += [display.Line(f"No verdict: {why}".partition("\n")[0], "yellow")] * (code == 2)
+        lines += [display.Line(display.REFERENCE_NOTICE, "yellow")] * result.driver.reference
         terminal.show(lines)
     return code
+
+
+def _verdicts(runs: list[record.Record], args: argparse.Namespace) -> list[display.Line]:
+    """They leave room for the heading, and for what `conclude` adds."""
+    held_to = Terms(allow_inconclusive=args.allow_inconclusive, programs=args.programs)
+    verdicts = [summary.of_run(run, held_to) for run in runs]
+    for number, (run, each) in enumerate(zip(runs, verdicts) if runs[1:] else []):
+        text = f"device {run.gpu.ordinal} ({run.gpu.uuid}): {each.answer.text}"
+        verdicts[number] = each._replace(answer=each.answer._replace(text=text))
+    taken = screen.height(display.heading(runs[0].driver, runs[0].gpu)) + runs[0].driver.reference
+    taken += 2 * bool(args.out) + 3 * (verdicts[0].code == 2)
+    listed = [line for run in runs for line in display.listed(run, verbose=args.verbose)]
+    return listed + screen.lines(verdicts, verbose=args.verbose, rows=screen.ROWS - taken)
 
 
 def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator[int]:
     from cuconform.node.gpus import run_on_each  # slow to import
 
-    named = []
+    named, runs, kept = [], [], []
     for outcome in run_on_each(options, terminal.note):
         named.append(bool(outcome.record and outcome.record.gpu.uuid))
         try:
@@ -117,11 +124,16 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
                         files.write_text(mark, f"{outcome.problem}\n")
             if not (result := outcome.record):
                 raise CannotJudge(outcome.problem)
-            terminal.show(display.heading(result.driver, result.gpu))
-            yield _report(result, args)
+            runs.append(result)
+            kept += _save(result, args.out)
+            yield exits.exit_code(result, allow_inconclusive=args.allow_inconclusive)
         except CannotJudge as error:  # one unusable GPU must not hide the others
             terminal.note(f"device {outcome.device}: {error}")
             yield 2
+    if runs:
+        heading = display.heading(runs[0].driver, record.Gpu() if runs[1:] else runs[0].gpu)
+        kept = [display.Line(f"records {args.out}")] + [x for x in kept if x.style] if kept else []
+        terminal.show([*heading, *_verdicts(runs, args), *kept])
     # The record of a driver that named no GPU is replaced by those of the GPUs that it now has.
     if args.out and named and all(named) and VISIBLE not in os.environ:
         earlier = args.out / _file_name(this_host().name, "unknown", ".json")
@@ -142,4 +154,4 @@ def main(args: argparse.Namespace) -> int:
         return exits.worst_exit_code(_run_on_every_gpu(options, args))
     with closing(terminal.RunProgress()) as progress:
         result = suite.run_suite(options, progress)
-    return _report(result, args)
+    return conclude(result, _verdicts([result], args), args)

@@ -1,0 +1,93 @@
+"""What gets worse, what gets better and what only differs, as parts of a verdict."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+
+from cuconform.console import problems
+from cuconform.console.problems import Problem, folded, ranked, told
+from cuconform.console.screen import VERBOSE, Line, Part, below
+from cuconform.costs.verdict import BETTER, WORSE
+from cuconform.upgrade import costs, wording
+from cuconform.upgrade.changes import Change, Kind
+from cuconform.upgrade.diff import Diff
+
+_LABELS = {Kind.LOST: "lost coverage", Kind.COST: "higher cost", Kind.CHANGED: "changed"}
+
+
+def _observed(changes: list[Change]) -> Problem:
+    """The case's purpose says what was asked. A call that no longer succeeds matters most."""
+    changes = sorted(changes, key=lambda c: ("SUCCESS" not in c.before, "SUCCESS" not in c.after))
+    first = changes[0]
+    subject = re.sub(r"^Records |\.$", "", "".join(each.text for each in first.background))
+    lines = [Line(f"{first.case}: {subject}".removesuffix(": "), about=first.case)]
+    for number, change in enumerate(changes):
+        lines.append(Line(f"  {wording.meaning(change)}", rank=number, rows=2))
+        lines += below(wording.change_lines([change]), 4, VERBOSE)
+    return Problem("changed", lines, first.mark)
+
+
+def _problem(changes: list[Change], style: str) -> Problem:
+    first = changes[0]
+    if first.kind is Kind.OBSERVATION:
+        return _observed(changes)
+    harm = _LABELS.get(first.kind) or problems.harm_of(f for c in changes for f in c.findings)
+    label = f"{harm}: " * (not first.defects and first.kind not in (Kind.FIX, Kind.OTHER))
+    opening, *lines = wording.change_lines(changes)
+    lines += below(first.background, 0, 2 * bool(first.defects))  # a defect's title says as much
+    head = Line(f"{label}{first.case}: {opening.text}", style, about=first.case)
+    return Problem(harm, [head, *below(lines)], first.mark, first.defects)
+
+
+def _problems(changes: Iterable[Change], style: str = "") -> list[Problem]:
+    """One for each case and kind, and for each cost."""
+    alike: dict[object, list[Change]] = defaultdict(list)
+    for change in changes:
+        alike[change.kind, change.case, change.observation * (change.kind is Kind.COST)] += [change]
+    return [_problem(each, style) for each in alike.values()]
+
+
+def worse(diff: Diff, *, strict: bool, foretold: Sequence[Problem] = ()) -> list[Problem]:
+    """All that makes the exit code 1, and what would if it were not known."""
+    chosen = (c for c in diff.changes if c.counts(strict) or c.kind is Kind.KNOWN)
+    return ranked([*_problems(chosen, "red"), *foretold], "red", 0)
+
+
+def _costs(diff: Diff, word: str) -> list[str]:
+    found = costs.largest_first([v for v in diff.costs if v.word == word and not v.felt])
+    return list(map(costs.line, found))
+
+
+def _listed(changes: Iterable[Change]) -> list[str]:
+    return [f"{each.case} {wording.change_lines([each])[0].text}" for each in changes]
+
+
+def parts(diff: Diff, worsened: list[Problem], *, strict: bool) -> list[Part]:
+    slower = folded("costs that rise by too little to count", _costs(diff, WORSE), 0.7, "yellow")
+    # Fixes and savings take turns, so that a short screen has the best of both.
+    fixed = ranked(_problems(diff.of_kind(Kind.FIX)))
+    fixes = ([x[0], *below(x[1:], 0, VERBOSE)] for x in (told([one], "fixed, ") for one in fixed))
+    savings = ([Line(f"lower cost: {text}")] for text in _costs(diff, BETTER))
+    better = [x for pair in zip_longest(fixes, savings, fillvalue=()) for x in chain(*pair)]
+    gained = [change for change in diff.of_kind(Kind.OTHER) if change.after == "pass"]
+    better += folded("cases that pass, and had no verdict before", _listed(gained))
+    minor = (Kind.CHANGED, Kind.OBSERVATION) * (not strict) + (Kind.OTHER,)
+    rest = [change for change in diff.changes if change.kind in minor and change not in gained]
+    # Which error a call gives matters least, and so does what a bad argument earns.
+    rest.sort(key=lambda c: c.case.startswith("answers/") or "was with" in wording.meaning(c))
+    other = told(ranked(_problems(rest)))
+    for heading, names in diff.surface.items():
+        is_loss = "vanished" in heading or "no longer" in heading
+        other = folded(heading, names, 1) + other if is_loss else other + folded(heading, names, 9)
+    for kind in (Kind.ADDED, Kind.EDITED):
+        other += folded(kind.heading, _listed(diff.of_kind(kind)), 9)
+    figures = (f"{each.word}: {costs.line(each)} {costs.ratio(each)}" for each in diff.costs)
+    other += folded(f"{costs.tally(diff.costs)}; in all", sorted(figures, reverse=True))
+    return [
+        Part("Gets worse", told(worsened) + slower, 5, "bad"),
+        Part("Gets better", better, 2.2, "good"),
+        Part("Other changes, which do not count", other, 0.9, "open"),
+    ]

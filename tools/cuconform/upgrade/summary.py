@@ -1,0 +1,149 @@
+"""The verdict on one run, and on a new driver against an old one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cuconform.console import display, problems
+from cuconform.console.problems import Problem, folded, ranked, told, touching
+from cuconform.console.screen import STYLES, Line, Part, Screen, below
+from cuconform.diagnosis import leads, listing
+from cuconform.judging import accepted
+from cuconform.profiles.marks import OWN_CASE, SEEN, Programs
+from cuconform.record import FAILING, CaseResult, Record, exits
+from cuconform.runner import drivers
+from cuconform.support.errors import plural
+from cuconform.upgrade import differences, relevance, wording
+from cuconform.upgrade.diff import Diff, settings_of
+from cuconform.upgrade.terms import SAME_MODULE, Terms
+
+_FEW = 3  # failing cases, which are read in full before any list of causes
+
+
+def failures(run: Record, cases: Sequence[CaseResult], programs: Programs) -> list[Problem]:
+    marker, found = relevance.Marker(programs, run), []
+    for case in cases:
+        lines = [display.case_line(case), *display.case_details(case, run.rules)]
+        lines += below(relevance.remarks(run, case)) * case.failed
+        defects = accepted.explaining(run.driver, case)
+        found.append(Problem(problems.harm_of(case.failures), lines, marker.mark(case), defects))
+    return found
+
+
+def _not_run(run: Record, programs: Programs) -> list[Problem]:
+    said = Line(f"known of NVIDIA's {run.driver.release}, though its case was not run here")
+    return problems.of_defects(accepted.not_run(run), programs, said)
+
+
+def _standing(title: str, shown: list[Problem], not_run: list[Problem]) -> Part:
+    """Failures that do not count. Of those that were not run, what the programs would meet."""
+    found = ranked(shown + [each for each in not_run if each.mark and each.mark.rank == SEEN])
+    return Part(title + touching(found), told(found), 1.5)
+
+
+def _listed(rows: list[listing.Row]) -> list[Line]:
+    return below((Line(row.text, display.STYLES.get(row.status, "")) for row in rows), -2)
+
+
+def _untested(run: Record, programs: Programs, *first: Line, said: tuple[str, ...] = ()) -> Part:
+    left_out = [Line(text) for text in accepted.left_out([run]) if not text.endswith(said)]
+    lines = [*first, *left_out[:1], *below(left_out[1:], 2, 0.1)]
+    settings = settings_of(run)
+    if flags := [flag for flag in ("--quick", "--thin", "--seconds", "--only") if settings[flag]]:
+        lines.append(Line(f"the variants that {' and '.join(flags)} left out"))
+    lines += relevance.unchecked(programs, [run])
+    return Part("Not tested", lines + _listed(listing.not_judged(run, None)), 2)
+
+
+def _failing(run: Record, programs: Programs) -> tuple[list[Part], str]:
+    """With the end of the answer. Known defects need no cause."""
+    failed = [case for case in run.cases if case.failed]
+    known = {case.name for case in failed if accepted.explaining(run.driver, case)}
+    cases = [replace(c, expected_failure="known") if c.name in known else c for c in run.cases]
+    rest = replace(run, cases=cases)
+    causes = Part("Failures by cause", _listed(listing.by_cause(rest, None)), 9, "bad")
+    typical = [item.example.case.name for item in leads.items(rest)]
+    failed.sort(key=lambda case: [*typical, case.name].index(case.name))
+    found = ranked(failures(run, failed, programs), "bold red", 0 if len(failed) <= _FEW else 4)
+    if len(failed) <= _FEW:
+        return [Part("", told(found), 9, "bad"), causes._replace(weight=2)], touching(found)
+    return [causes, Part("Failures", told(found), 3 if typical else 9, "bad")], touching(found)
+
+
+def notice(*runs: Record) -> list[Line]:
+    return [Line(display.REFERENCE_NOTICE, "yellow")] * all(run.driver.reference for run in runs)
+
+
+def of_run(run: Record, terms: Terms, *notes: Line) -> Screen:
+    why = exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive)
+    wrong, failed = terms.wrong_driver(run), sum(case.failed for case in run.cases)
+    excused = [case for case in run.cases if case.expected_failure and case.status in FAILING]
+    failing, more = _failing(run, terms.programs) if failed else ([], "")
+    code, headline = 0, "Only known failures" if excused else "No case failed"
+    if failed or wrong:
+        code, headline = 1, f"{plural(failed, 'case')} failed" if failed else "Wrong driver"
+    elif why:
+        code, headline, more = 2, "No verdict", f": {why}".partition("\n")[0]
+    first = [*notes, *[Line(f"wrong driver: {wrong}", "red")] * bool(wrong)]
+    if run.gave_up:
+        first += display.text_lines(f"Gave up, as {run.gave_up}".replace("\n", "\n  "), 0)
+    mistakes = told(failures(run, [case for case in run.cases if case.mistake], Programs()))
+    stale = [f"XPASS {c.name}: {c.unexpected_pass}" for c in run.cases if c.unexpected_pass]
+    passes = folded("Unexpected passes; narrow or drop these known failures", stale, 0.3, "yellow")
+    known = [case for case in excused if accepted.explaining(run.driver, case)]
+    others = [f"{case.name}: {case.expected_failure}" for case in excused if case not in known]
+    count = plural(len({title for case in known for title in case.defects}), "known defect")
+    title = f"{f'Accepted: {count}' if known else 'Known defects'} of NVIDIA's {run.driver.release}"
+    parts = [
+        Part("", first, 9, "open"),
+        *failing,
+        Part("", mistakes, 4, "open"),
+        _standing(title, failures(run, known, terms.programs), _not_run(run, terms.programs)),
+        Part("", passes + folded("Failures that were expected", others), 3),
+        _untested(run, terms.programs),
+    ]
+    answer = Line(f"{headline}{more}.", STYLES[code])
+    return Screen(code, headline, answer, parts, display.totals(run))
+
+
+def _identity(side: str, run: Record) -> list[Line]:
+    facts = ", ".join(filter(None, [*display.versions(run.driver), run.gpu.name, run.driver.path]))
+    compilers = [Line(f"  JIT {path}", "dim", 3) for path in drivers.loaded_jit(run.driver)]
+    return [Line(f"{side}  {wording.driver_name(run)} ({facts})", "dim", 2), *compilers]
+
+
+def _answer(old: Record, new: Record, headline: str, worse: list[Problem], foretold: int) -> str:
+    text = f"{headline} from {wording.driver_name(old)} to {wording.driver_name(new)}"
+    if worse and len(worse) == foretold:
+        text += f", but the new driver has {plural(foretold, 'known defect')} that the old lacks"
+    elif worse:
+        text += f": {len(worse):,} {'things get' if worse[1:] else 'thing gets'} worse"
+        text += ", as was expected" * headline.startswith("No regression")
+    passed = any(case.name == OWN_CASE and case.status == "pass" for case in new.cases)
+    return f"{text}{touching(worse)}." + " Your program ends well, and prints the same." * passed
+
+
+def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> Screen:
+    strict, programs, release = terms.strict, terms.programs, old.driver.release
+    not_run = _not_run(new, programs)
+    foretold = [each for each in not_run if release and not each.defects[0].may_be_in(release)]
+    worse = differences.worse(diff, strict=strict, foretold=foretold)
+    warnings = [text for text in diff.warnings if SAME_MODULE not in text]
+    caveats = notice(old, new) + wording.caveat_lines(replace(diff, warnings=warnings))
+    limits = [Line(text, "yellow") for text in diff.warnings if SAME_MODULE in text]
+    if not (programs.profiles or new.driver.reference):
+        limits.append(Line("your own programs: give --profile, or end a compare with -- COMMAND"))
+    both = failures(new, [c for c in new.cases if c.name in diff.failing_in_both], programs)
+    parts = [
+        Part("", caveats, 9, "open"),
+        *differences.parts(diff, worse, strict=strict),
+        *more,
+        _standing("Wrong in both", both, [each for each in not_run if each not in foretold]),
+        _untested(new, programs, *limits, said=tuple(each.defects[0].title for each in foretold)),
+        Part("", _identity("old", old) + _identity("new", new), 0.5),
+    ]
+    code, headline = diff.exit_code(strict=strict), wording.headline(diff, strict=strict)
+    style = STYLES[code or 2 * bool(foretold)]
+    answer = Line(_answer(old, new, headline, worse, len(foretold)), style)
+    return Screen(code, headline, answer, parts, Line(wording.summary(diff, strict=strict), style))
