@@ -11,6 +11,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "driver/activity.hpp"
 
@@ -18,6 +19,7 @@ namespace cuconform::runner {
 namespace {
 
 std::atomic<pthread_t> reporter{};
+const pthread_t main_thread = pthread_self();
 sigjmp_buf unwinding;
 std::array<void*, 32> frames{};
 
@@ -38,6 +40,25 @@ bool undo_wild_jump(mcontext_t& state, const void* fault) {
 #endif
 }
 
+void write_frames(bool jumped) {
+  std::array<char, 80> heading{};
+  const int length =
+      std::snprintf(heading.data(), heading.size(), "cuconform-runner: backtrace of slot %d%s\n",
+                    driver::own_slot(), jumped ? " after a wild jump" : "");
+  auto* const first = frames.begin() + 2;  // past the handler and its caller
+  const auto count = static_cast<int>(std::find(first, frames.end(), nullptr) - first);
+  // After a call of abort, a return address lies in the next function. This is within the call.
+  for (int n = 1; n < count; ++n) first[n] = static_cast<char*>(first[n]) - 1;
+  if (write(STDERR_FILENO, heading.data(), length) > 0)
+    backtrace_symbols_fd(first, count, STDERR_FILENO);
+}
+
+void report_exit() {
+  if (pthread_self() == main_thread && !driver::thread_in_call()) return;  // the runner's own end
+  (void)backtrace(frames.data(), frames.size());
+  write_frames(false);
+}
+
 void report(int number, siginfo_t* info, void* context) {
   const pthread_t self = pthread_self();
   const pthread_t stuck = number == SIGRTMAX ? driver::thread_in_call().value_or(self) : self;
@@ -53,17 +74,7 @@ void report(int number, siginfo_t* info, void* context) {
   }
   (void)std::signal(SIGSEGV, SIG_DFL);
   (void)std::signal(number, SIG_DFL);
-  std::array<char, 80> heading{};
-  const int length =
-      std::snprintf(heading.data(), heading.size(), "cuconform-runner: backtrace of slot %d%s\n",
-                    driver::own_slot(), jumped ? " after a wild jump" : "");
-  auto* const first = frames.begin() + 2;  // past this one and the signal's
-  const auto count = static_cast<int>(std::find(first, frames.end(), nullptr) - first);
-  // A return address after a call of abort lies in the next function, so each is moved into its
-  // call.
-  for (int n = 1; n < count; ++n) first[n] = static_cast<char*>(first[n]) - 1;
-  if (write(STDERR_FILENO, heading.data(), length) > 0)
-    backtrace_symbols_fd(first, count, STDERR_FILENO);
+  write_frames(jumped);
   (void)std::raise(number);
 }
 
@@ -72,6 +83,7 @@ void report(int number, siginfo_t* info, void* context) {
 void print_backtrace_on_crash() {
   // The first use loads the unwinder, which a signal handler must not do.
   (void)backtrace(frames.data(), 1);
+  (void)std::atexit(report_exit);
   static std::array<char, 1 << 18> spare;  // for a driver that calls itself without end
   const stack_t stack{.ss_sp = spare.data(), .ss_flags = 0, .ss_size = spare.size()};
   for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGRTMAX}) {

@@ -81,6 +81,7 @@ int print_header() {
   return std::printf("%d.%d\n", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10) < 0;
 }
 int be_second(int socket) {
+  print_backtrace_on_crash();
   return owning_up([&] { return serve_as_second(socket); });
 }
 

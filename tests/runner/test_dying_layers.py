@@ -69,6 +69,19 @@ def test_a_crash_on_a_thread_of_its_own_is_one_cause_and_spares_other_cases(work
     assert record.cases[-1].status == "pass"
 
 
+def test_an_exit_on_a_thread_of_its_own_names_no_call(workspace, layer):
+    filling(workspace, 1)
+    [finding] = run(workspace, layer, "thread exit", "a.test").record.cases[0].findings
+    assert (finding.cause, finding.call) == ("a thread of the driver exited with code 1", "")
+    assert finding.frame.startswith("liblayer.so(serve_requests+")
+
+
+def test_a_crash_in_a_second_process_has_a_backtrace(workspace, layer):
+    workspace.case("process other\n  try cuMemsetD8(0, 1, 1)\nend\n# CHECK: nothing\n")
+    [finding] = run(workspace, layer, "abort", "a.test").record.cases[0].findings
+    assert finding.frame.startswith("liblayer.so(refuse_loudly+"), finding.message
+
+
 def test_two_crashes_in_one_call_are_two_causes(workspace, layer):
     for value in range(1, 4):
         filling(workspace, value, f"a{value}.test")

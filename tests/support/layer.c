@@ -17,6 +17,7 @@ static volatile int yes = 1;
 static pthread_t server;
 
 void* serve_requests(void* unused) {
+  if (has("exit")) exit(1);
   *nowhere = 1;
   return unused;
 }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from cuconform.runner.events import Variant
-from cuconform.runner.process import Died
+from cuconform.runner.process import Died, backtrace_lines
 
 # A crash in one of these, as in abort or memcpy, is its caller's.
 _SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|pthread|gcc_s|stdc\+\+)[-.]|ld-|linux-vdso)")
@@ -38,14 +38,23 @@ def mistake(message: str, line: int = 0) -> Reason:
     return Reason("inconclusive", message, line=line, mistake=True)
 
 
+def _blamed(frames: list[str]) -> str:
+    return next((frame for frame in frames if not _SYSTEM_LIBRARY.match(frame)), "")
+
+
 def reason_for(death: Died) -> Reason:
     cause = f"{death.symbol} {death.how}" if death.label else f"the runner {death.how}"
     if death.status == "inconclusive":
         return mistake(cause)
     call = "" if death.elsewhere else death.symbol
     cause = f"a thread of the driver {death.how}" if death.elsewhere else cause
-    frame = next((each for each in death.frames if not _SYSTEM_LIBRARY.match(each)), "")
-    return Reason(death.status, cause, str(death), call, kind="death", frame=frame)
+    return Reason(death.status, cause, str(death), call, kind="death", frame=_blamed(death.frames))
+
+
+def with_backtrace(reason: Reason, frames: list[str]) -> Reason:
+    """For the death of a second process."""
+    message = "\n".join([reason.message, *backtrace_lines(frames)])
+    return replace(reason, message=message, frame=_blamed(frames))
 
 
 def spared(reason: Reason) -> Reason:

@@ -81,6 +81,10 @@ def ask_runner(flag: str, *files: Path) -> str:
     return done.stdout.strip()
 
 
+def backtrace_lines(frames: list[str]) -> list[str]:
+    return ["backtrace:", *(f"  {frame}" for frame in frames)] if frames else []
+
+
 class Died(Exception):
     """The runner crashed, exited or hung instead of answering."""
 
@@ -97,7 +101,7 @@ class Died(Exception):
     def __str__(self) -> str:
         where = f"in {self.label.strip()}" if self.label else "outside any driver call"
         lines = [f"{self.how} {'on a thread of its own' if self.elsewhere else where}"]
-        lines += ["backtrace:", *(f"  {frame}" for frame in self.frames)] if self.frames else []
+        lines += backtrace_lines(self.frames)
         return "\n".join(lines + (["its last output:", self.output] if self.output else []))
 
 
@@ -237,20 +241,25 @@ class Runner:
         before = "".join(self._tail()[:-1:4] or self._tail())
         return "\n".join(before[-600:].strip().splitlines()[-5:])
 
+    def take_backtrace(self) -> tuple[int, str, list[str]] | None:
+        """The last one, which is given only once: its thread's slot, its manner and its frames."""
+        if len(parts := self._tail()) == 1:
+            return None
+        self._printed = os.fstat(self._output.fileno()).st_size
+        frames = _FRAME.findall(parts[-1])[:_MOST_FRAMES]
+        return int(parts[-3]), parts[-2], [Path(file).name + place for file, place in frames]
+
     def _died(self, status: str, how: str) -> Died:
         death = Died(status, self._label(), how, self.last_output())
-        earlier = len(self._tail()) if status == "timeout" else 1  # those are a second process's
         if status == "timeout":
             self._process.send_signal(signal.SIGRTMAX)  # it says where it is, and ends
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_BACKTRACE_SECONDS)
-        if how.startswith(("crashed", "hung")) and (parts := self._tail()[earlier:]):
-            slot, manner, text = parts[-3:]
-            frames = _FRAME.findall(text)[:_MOST_FRAMES]
-            death.frames = [Path(file).name + place for file, place in frames]
+        if backtrace := self.take_backtrace():
+            slot, manner, death.frames = backtrace
             if status == "crash":
-                death.how, death.elsewhere = how + manner, slot == "-1"
-                death.label = death.label if death.elsewhere else self._label(int(slot))
+                death.how, death.elsewhere = how + manner, slot < 0
+                death.label = death.label if death.elsewhere else self._label(slot)
         self.close()
         with suppress(CannotJudge):
             logged = self._log.exists() and ask_runner("--trace-of", self._log)

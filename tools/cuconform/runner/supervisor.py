@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cuconform.record import FAILING
 from cuconform.runner.description import Description, invalid_case
-from cuconform.runner.events import CannotStart, Identity, Invalid, Unusable, Variant
+from cuconform.runner.events import CannotStart, Event, Identity, Invalid, Unusable, Variant
 from cuconform.runner.hazards import STRIKES, Hazards, Pattern
-from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared
+from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared, with_backtrace
 from cuconform.runner.process import Died, Launch, Runner
 from cuconform.support.errors import CannotJudge, Stopped
 
@@ -222,29 +222,29 @@ class Supervisor:
         )
         return runner
 
-    def _by_itself(self, request: _Request, index: int, allowed: str = "") -> Died | None:
+    def _by_itself(self, request: _Request, index: int, allowed: str = "") -> Died | Event:
         """Runs a fatal variant again, for no verdict."""
         own, peer = request.case.for_runner(index)
         try:
             runner = self._ask(request, [own], peer, allowed)
-            runner.receive(_ALONE_SECONDS * max(self._scale, 1), self._call_limit)
+            return runner.receive(_ALONE_SECONDS * max(self._scale, 1), self._call_limit)
         except Died as again:
             return again
         finally:
             self.close()
-        return None
 
     def _own_output(self, request: _Request, death: Died) -> str:
         """What the fatal variant prints by itself, since output does not say whose it is."""
         again = self._by_itself(request, request.pending[0])
-        same = again and reason_for(again).cause == reason_for(death).cause
-        return again.output if again and same else ""
+        if isinstance(again, Died) and reason_for(again).cause == reason_for(death).cause:
+            return again.output
+        return ""
 
     def fatal_trace(self, case: Description, index: int, symbol: str) -> list[str]:
-        """The calls of a variant that died in that symbol, if it dies again."""
+        """The calls of a variant that died in that symbol, whatever comes of it now."""
         with self._turn:
             again = self._by_itself(_Request(case, deque(), 0, True), index, symbol)
-        return again.trace if again else []
+        return again.trace if isinstance(again, (Died, Variant)) else []
 
     def _attempt(self, request: _Request) -> None:
         """Takes the request as far as one runner process gets, which is at least one variant."""
@@ -263,7 +263,10 @@ class Supervisor:
                 if not isinstance(event, Variant) or event.index != own:
                     raise Died("crash", "", "skipped a variant")
                 request.pending.popleft()
-                request.outcomes[index] = self._take_in(request, index, event, avoid)
+                outcome = request.outcomes[index] = self._take_in(request, index, event, avoid)
+                lost = event.error and event.error.verdict == "crash" and runner.take_backtrace()
+                if lost and outcome.reason:
+                    outcome.reason = with_backtrace(outcome.reason, lost[2])
                 previous, began = began, time.monotonic()
                 if self._skip_after_lost_partners(request, index):
                     return self.close()
