@@ -184,3 +184,12 @@ def test_a_signal_ends_a_stuck_driver_and_diff_refuses_the_record(workspace, num
 def status_files(folder):
     lines = (Path("/proc", pid, "cmdline").read_text().split("\0") for pid in runners_of(folder))
     return [Path(words[words.index("--status") + 1]) for words in lines]
+
+
+def test_missing_symbols_come_first_even_if_no_case_calls_them(workspace):
+    flags = ("--driver", wrapper(), layout.CASES / NONE, "--thin")
+    done = workspace.run(*flags, env=settings("missing:cuMemcpy3DPeer*"))
+    assert "\nlacks   cuMemcpy3DPeer, cuMemcpy3DPeerAsync, cuMemcpy3DPeer_ptds" in done.stdout
+    done = workspace.run(*flags, "-v", env=settings("missing:cuTexRef*"))
+    assert "more symbols, which -v lists" in done.stdout
+    assert "\nlacks   cuTexRefGetFlags\n" in done.stdout and done.returncode == 0

@@ -2,7 +2,13 @@
 
 import json
 
+import pytest
+
+from cuconform import record
 from cuconform.diagnosis import leads
+from cuconform.judging import accepted
+from cuconform.support import layout
+from records import verdict_of
 
 GOOD = 'with call("cuLaunchKernel"): pass\nsay("ok")\n# CHECK: ok\n'
 
@@ -142,3 +148,19 @@ def test_a_wait_that_dies_in_three_cases_running_is_still_tried_by_the_rest(mock
         mocked.case(wait.format(does), f"{name}.test")
     statuses = [case.status for case in mocked.run(".").record.cases]
     assert statuses == ["pass", "crash", "crash", "crash", "pass"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_known_defects_are_left_out_of_a_layers_list(remote):
+    run = record.read(layout.ROOT / "baselines/latest/h200-580.178.04.json")
+    run.driver.version, run.driver.libraries = "", run.driver.libraries * (not remote)
+    [mixed] = [case for case in run.cases if case.name == "graph/enable-twice.test"]
+    own = record.Finding("fail", "cuX returned UNKNOWN", call="cuX", kind="result", count=1)
+    own.cells, own.symptoms = "0", [record.Symptom("0", error=own.cause)]
+    mixed.findings.append(own)
+    for case in run.cases:
+        case.expected_failure, case.defects = "", []
+    accepted.Expected().mark(run.driver, run.cases)
+    rows = verdict_of(run).partition("Failures by cause\n")[2].splitlines()
+    assert rows[0].startswith("  fail: cuX returned UNKNOWN")
+    assert rows[1].startswith("  not listed: ") == remote and "fail: " not in rows[1]

@@ -35,6 +35,7 @@ STYLES = {
 }
 _VERBS = {"fail": "fails", "crash": "crashes", "timeout": "times out"}
 _WIDTH = 160
+_MOST_LACKS = 6
 _FRAMES = 8  # of a backtrace, that a screen prefers to the purpose and the commands
 
 
@@ -63,6 +64,11 @@ def heading(driver: Driver, gpu: Gpu) -> list[Line]:
     lines.append(Line(f"driver  {driver.path}" + (f" ({told})" if told else "")))
     lines += [Line(f"preload {library}") for library in driver.preload]
     lines += [Line(f"warning {cause} at start-up", "yellow") for cause in driver.died]
+    # NVIDIA's own releases lack a few that a later cuda.h dates back to them.
+    if driver.lacks and not driver.version:
+        first, more = ", ".join(driver.lacks[:_MOST_LACKS]), len(driver.lacks[_MOST_LACKS:])
+        rest = f" and {more} more symbols, which -v lists" * bool(more)
+        lines.append(Line(f"lacks   {first}{rest}", "yellow"))
     if gpu.name:
         mode = "" if gpu.compute_mode == "default" else gpu.compute_mode
         facts = [f"sm_{gpu.sm}", gpu.uuid, "MIG" * gpu.mig, "MPS" * gpu.mps, mode]
@@ -161,7 +167,7 @@ def transcripts(case: CaseResult) -> list[Line]:
 
 def listed(record: Record, *, verbose: bool) -> list[Line]:
     """What was asked for beside the verdict, which has the details of each failure."""
-    lines = []
+    lines = [Line(f"lacks   {symbol}") for symbol in record.driver.lacks] * verbose
     for case in (case for case in record.cases if verbose or case.samples):
         details = [] if case.failed else case_details(case, record.rules, full=verbose)
         lines += [case_line(case), *details, *transcripts(case)]

@@ -1,4 +1,4 @@
-"""The lists of causes in words, cut to the room that a screen has for them."""
+"""The lists of causes in words."""
 
 from __future__ import annotations
 
@@ -16,31 +16,21 @@ class Row(NamedTuple):
     status: str = ""
 
 
-def _fitted(entries: list[list[Row]], most: int | None) -> list[Row]:
-    rows = [row for entry in entries for row in entry]
-    if most is None or len(rows) <= most:
-        return rows
-    rows = []
-    while len(rows) + len(entries[0]) < most:
-        rows += entries.pop(0)
-    return [*rows, Row(f"  and {plural(len(entries), 'more cause')}; see them with -v")]
-
-
 def _variants_in(count: int) -> str:
     return f"{plural(count, 'variant')} in " if count else ""
 
 
-def not_judged(record: Record, most: int | None) -> list[Row]:
+def not_judged(record: Record) -> list[Row]:
     statuses = ("inconclusive", "unsupported")
     cases = (case for case in record.cases if case.status in statuses and not case.needs_gpu_faults)
-    entries = []
+    rows = []
     for cause in causes.group((c, f) for c in cases for f in c.findings if f.status in statuses):
         first, *others = counts = cause.variants
         extent = _variants_in(sum(counts.values()))
         extent += f"{plural(len(counts), 'case')}, such as {first}" if others else first
         text = f"  {cause.status}: {str(cause)[: 2 * _WIDTH]} ({extent})"
-        entries.append([Row(text, cause.status)])
-    return _fitted(entries, most)
+        rows.append(Row(text, cause.status))
+    return rows
 
 
 def _item(item: leads.Item) -> list[Row]:
@@ -62,5 +52,5 @@ def _item(item: leads.Item) -> list[Row]:
     ]
 
 
-def by_cause(record: Record, most: int | None) -> list[Row]:
-    return _fitted([_item(item) for item in leads.items(record)], most)
+def by_cause(items: list[leads.Item]) -> list[Row]:
+    return [row for item in items for row in _item(item)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,11 @@ from cuconform.support.errors import plural
 def _nvidias(driver: Driver) -> list[KnownFailure]:
     """What is accepted unasked: nothing, unless the driver is NVIDIA's or a layer over it."""
     return known.shipped() if driver.release else []
+
+
+@functools.cache
+def _of_any_release() -> list[KnownFailure]:
+    return read(SHIPPED_ANY)
 
 
 def defects_in(driver: Driver, cases: Iterable[CaseResult]) -> list[Defect]:
@@ -121,6 +127,19 @@ def explaining(driver: Driver, case: CaseResult) -> list[Defect]:
     trial = replace(case, defects=[])
     apply(_nvidias(driver), driver, trial)
     return [each for each in defects_in(driver, [case]) if each.title in trial.defects]
+
+
+def without_known(driver: Driver, case: CaseResult) -> CaseResult:
+    """Less each finding that is a known defect. A remote layer does not say of which release."""
+    entries = _nvidias(driver) if driver.release or driver.reference else _of_any_release()
+    entries = [entry for entry in entries if entry.concerns(driver, case)]
+    unknown = {
+        id(failure[0])
+        for axes, _, failure in (_variants(case) if entries else [])
+        if failure and not any(e.covers(case, axes) and e.describes(case, failure) for e in entries)
+    }
+    kept = [finding for finding in case.failures if id(finding) in unknown]
+    return replace(case, findings=kept) if entries else case
 
 
 def not_run(run: Record) -> list[Defect]:

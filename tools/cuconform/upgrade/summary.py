@@ -53,19 +53,25 @@ def _untested(run: Record, programs: Programs, *first: Line, said: tuple[str, ..
     if flags := [flag for flag in ("--quick", "--thin", "--seconds", "--only") if settings[flag]]:
         lines.append(Line(f"the variants that {' and '.join(flags)} left out"))
     lines += relevance.unchecked(programs, [run])
-    return Part("Not tested", lines + _listed(listing.not_judged(run, None)), 2)
+    return Part("Not tested", lines + _listed(listing.not_judged(run)), 2)
 
 
 def _failing(run: Record, programs: Programs) -> tuple[list[Part], str]:
     """With the end of the answer. Known defects need no cause."""
     failed = [case for case in run.cases if case.failed]
-    known = {case.name for case in failed if accepted.explaining(run.driver, case)}
-    cases = [replace(c, expected_failure="known") if c.name in known else c for c in run.cases]
-    rest = replace(run, cases=cases)
-    causes = Part("Failures by cause", _listed(listing.by_cause(rest, None)), 9, "bad")
-    typical = [item.example.case.name for item in leads.items(rest)]
+    cases = [accepted.without_known(run.driver, c) if c.failed else c for c in run.cases]
+    known = {case.name for case in cases if case.failed and not case.failures}
+    items = leads.items(replace(run, cases=cases))
+    rows = _listed(listing.by_cause(items))
+    if known and not run.driver.release:
+        alike = f"not listed: {plural(len(known), 'case')} in which NVIDIA's driver fails just so"
+        rows.append(Line(f"{alike}; --expect shipped-any accepts them"))
+    causes = Part("Failures by cause", rows, 9, "bad")
+    typical = [item.example.case.name for item in items]
     failed.sort(key=lambda case: [*typical, case.name].index(case.name))
-    found = ranked(failures(run, failed, programs), "bold red", 0 if len(failed) <= _FEW else 4)
+    rank = 0 if len(failed) <= _FEW else 4
+    groups = ([case for case in failed if (case.name in known) == last] for last in (False, True))
+    found = [x for each in groups for x in ranked(failures(run, each, programs), "bold red", rank)]
     if len(failed) <= _FEW:
         return [Part("", told(found), 9, "bad"), causes._replace(weight=2)], touching(found)
     return [causes, Part("Failures", told(found), 3 if typical else 9, "bad")], touching(found)
