@@ -84,6 +84,7 @@ json description_event(const exec::Case& test, bool with_ptx) {
   event["alike"] = test.alike;
   event["files"] = files;
   event["devices"] = test.devices;
+  event["timed"] = test.timed;
   for (const exec::Route& route : exec::routes()) {
     event["routes"][std::string(route.name)] = {{"extra", route.takes_extra},
                                                 {"attributes", route.takes_attributes},

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -46,7 +45,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     with stopping_on_signals(stop), scratch_folder() as scratch, ExitStack() as stack:
         loader = Loader(scratch, stop, listener.note)
         session = stack.enter_context(closing(Session(options, scratch, stop)))
-        pool = stack.enter_context(ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 7) + 1))
+        pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(stop.set)  # on the way out, so that the pool has nothing to wait for
         with suppress(Stopped):
             identified = pool.submit(session.identify)  # a driver starts slowly
@@ -65,7 +64,7 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
             judging = (
                 timed.judge_within(session, chosen, options.seconds, began + options.seconds, stop)
                 if options.seconds
-                else schedule.judge_all(session, pool, others, stop, pairs)
+                else schedule.judge_all(session, others, stop, pairs)
             )
             measured = measuring.judge_all(session, last, busy)
             for result in chain(*(stack.enter_context(closing(g)) for g in (judging, measured))):

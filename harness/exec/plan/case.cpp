@@ -13,6 +13,7 @@ using script::Program;
 using script::Statement;
 
 int cases_read = 0;
+const Words timed_verbs = split("hold watch race contend flip relay raise await spin");
 
 // Narrows `settings` to the values that an `only` statement lists.
 Narrowing narrow(const Statement& only, std::vector<std::size_t>& settings) {
@@ -94,6 +95,7 @@ Case::Case(const Language& in, const std::string& file, const Words& ptx_folders
     bool ends_process = isolated;
     script::walk(program.statements, [&](const Statement& each) {
       ends_process = ends_process || each.has("process");
+      timed = timed || contains(timed_verbs, each.verb);
     });
     if (ends_process && settings.size() > 2) settings = {settings.front(), settings.back()};
     if (measures_one_way(program)) settings.resize(1);

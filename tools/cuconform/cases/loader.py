@@ -15,12 +15,15 @@ from typing import NamedTuple
 from cuconform.cases.catalogue import Catalogue
 from cuconform.cases.directives import Directives, read_directives
 from cuconform.cases.discovery import find_cases
+from cuconform.cases.features import GPU_FAULTS
 from cuconform.record import Rule
 from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.runner.description import Description, describe
 from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, CaseError, Stopped, refuse, suggest
+
+_RUNNERS = 4
 
 
 @dataclass
@@ -39,6 +42,10 @@ class Case:
     @property
     def needs_two_devices(self) -> bool:
         return bool(self.description and self.description.devices > 1)
+
+    @property
+    def faults_gpu(self) -> bool:
+        return GPU_FAULTS in " ".join(self.directives.conditions["REQUIRES"])
 
     @property
     def uses_client(self) -> bool:
@@ -80,7 +87,7 @@ class Chosen(NamedTuple):
 
 
 class Loader:
-    """Safe to call from several threads. Its runner never opens a driver."""
+    """Safe to call from several threads. Its runners never open a driver."""
 
     def __init__(
         self,
@@ -91,13 +98,12 @@ class Loader:
         self._warn = warn
         self.catalogue = Catalogue()
         self._scratch, self._stop = scratch, stop or threading.Event()
-        self._reading, self._describing = threading.Lock(), threading.Lock()
-        self._runner: Runner | None = None
+        self._reading = threading.Lock()
+        self._idle: list[Runner] = []
 
     def close(self) -> None:
-        if self._runner:
-            self._runner.close()
-            self._runner = None
+        while self._idle:
+            self._idle.pop().close()
 
     def load(self, path: Path, name: str) -> Case:
         return self._described(self._read(path, name))
@@ -117,21 +123,25 @@ class Loader:
         commands = " ".join(command for _, command in case.directives.run)
         runs_itself = "%run %s" in " ".join(commands.split()) and "--ptx" not in commands
         if runs_itself or case.uses_client:
-            with self._describing:
-                case.description = self._describe(case.path)
+            case.description = self._describe(case.path)
             _check_against_variants(case.directives, case.description)
         return case
 
     def _describe(self, path: Path) -> Description:
         if self._stop.is_set():
             raise Stopped
-        self._runner = self._runner or Runner(Launch(), self._scratch, self._stop)
         try:
-            return describe(self._runner, path)
+            runner = self._idle.pop()
+        except IndexError:
+            runner = Runner(Launch(), self._scratch, self._stop)
+        try:
+            return describe(runner, path)
         except BaseException as error:
             if not isinstance(error, CaseError):
-                self.close()  # it may be in the middle of an answer
+                runner.close()  # it may be in the middle of an answer
             raise
+        finally:
+            self._idle += [runner] * runner.is_open
 
     def load_all(self, names: dict[Path, str]) -> list[Case]:
         with closing(self):
@@ -143,7 +153,7 @@ class Loader:
         """The good cases, and a message for each bad one."""
         layout.runner()  # if it is missing, say so once
         cases, problems = [], []
-        with ThreadPoolExecutor(1) as pool:  # the runner describes one case while we read the next
+        with ThreadPoolExecutor(_RUNNERS) as pool:  # they describe cases while we read the next
             loading: list[Future[Case]] = []
             for path, name in names.items():
                 try:

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cuconform.cases import choice, features
+from cuconform.cases import choice
 from cuconform.cases.loader import Case, Chosen
 from cuconform.cases.runlines import split_off_compiling
 from cuconform.record import area_of
@@ -35,8 +35,7 @@ def spread(items: list[int], start: int) -> list[int]:
 
 def suits_quick(case: Case) -> bool:
     """It must run on a GPU and not make it fault, and a further process would take too long."""
-    required = " ".join(case.directives.conditions["REQUIRES"])
-    unfit = features.GPU_FAULTS in required or required == "reference"
+    unfit = case.faults_gpu or list(case.directives.conditions["REQUIRES"]) == ["reference"]
     spoils = case.description is not None and case.description.may_spoil
     return not (unfit or spoils or case.starts_process or case.has_second_process)
 

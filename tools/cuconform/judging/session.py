@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
@@ -81,11 +83,26 @@ class Session:
             self.devices.peers()
         self.devices.take(notify)
 
+    @property
+    def admits_company(self) -> bool:
+        """Another kind may admit one process, and after a fault MPS waits for its clients to go."""
+        return bool(self.driver.release or self.driver.reference) and not self.gpu.mps
+
+    @contextmanager
+    def lane(self) -> Iterator[Session]:
+        """The same session with a runner of its own, for cases that run at the same time."""
+        other = copy.copy(self)
+        other.supervisor = self.supervisor.twin()
+        other.devices = replace(self.devices, supervisor=other.supervisor)
+        other._statements = replace(self._statements, devices=other.devices)
+        other._bench = replace(self._bench, devices=other.devices)
+        with self._xids.including(other.supervisor), closing(other.supervisor):
+            yield other
+
     @contextmanager
     def keeping_driver_open(self) -> Iterator[None]:
         """NVIDIA's driver starts and ends faster beside a process that has called cuInit."""
-        # Another kind may admit only one, and after a fault MPS waits for its clients to leave.
-        if not self.driver.release or self.gpu.mps:
+        if self.driver.reference or not self.admits_company:
             yield
             return
         with Runner(self.supervisor.launch, self._scratch, self.devices.stop) as keeper:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case
 from cuconform.judging import results
 from cuconform.judging.devices import Devices
@@ -16,6 +17,7 @@ from cuconform.judging.verdict import Judged
 from cuconform.record import FAILING, CaseResult
 from cuconform.runner import machine
 from cuconform.runner.outcome import Outcome, Reason
+from cuconform.runner.supervisor import Supervisor
 
 # A faulty program causes these, and NVML does not say whose it was.
 _OF_PROGRAMS = frozenset({13, 31, 43, 45, 68, 109})
@@ -32,8 +34,15 @@ class Xids:
         self._process: subprocess.Popen[str] | None = None
         self._others = True  # may be using the GPU
         self._asked_until = 0.0
-        self._heard: list[tuple[Path | None, int]] = []
-        self._judged: set[Path | None] = {None}
+        self._supervisors = [devices.supervisor]
+        self._heard: list[tuple[set[Path | None], int]] = []  # with the cases that were running
+        self._failed: dict[Path | None, bool] = {None: False}  # each that has been judged
+
+    @contextmanager
+    def including(self, supervisor: Supervisor) -> Iterator[None]:
+        self._supervisors.append(supervisor)
+        yield
+        self._supervisors.remove(supervisor)
 
     def watch(self) -> None:
         """Call it before each case. Unless hurried, the first call waits until NVML is ready."""
@@ -65,21 +74,23 @@ class Xids:
                     self._others = self._hurried or self._devices.gpu.mps or int(words[0]) > 1
                     self._ready.set()
                 elif kind == "xid" and not (self._others and int(words[0]) in _OF_PROGRAMS):
-                    self._heard.append((self._devices.supervisor.running, int(words[0])))
+                    self._heard.append(
+                        ({each.running for each in self._supervisors}, int(words[0]))
+                    )
         self._ready.set()
 
     def blame(self, case: Case, result: CaseResult, cells: dict[int, Judged]) -> None:
         """Fails the case for an Xid that came while it ran, or that no earlier case could take."""
+        failing = {cell for cell, judged in cells.items() if judged.status in FAILING}
         with self._lock:
-            self._judged.add(case.path)
-            heard = [each for each in list(self._heard) if each[0] in self._judged]
+            self._failed[case.path] = bool(failing)
+            heard = [each for each in list(self._heard) if each[0] <= self._failed.keys()]
             for each in heard:
                 self._heard.remove(each)
-        failing = {cell for cell, judged in cells.items() if judged.status in FAILING}
-        asked = GPU_FAULTS in " ".join(case.directives.conditions["REQUIRES"])
-        if asked:
+        if case.faults_gpu:
             self._asked_until = time.monotonic() + _AFTERMATH_SECONDS
-        explained = failing or time.monotonic() < self._asked_until
+        beside = (self._failed[path] for paths, _ in heard if case.path in paths for path in paths)
+        explained = failing or any(beside) or time.monotonic() < self._asked_until
         numbers = {xid for _, xid in heard} - (_OF_PROGRAMS if explained else set())
         if not numbers:
             return

@@ -25,6 +25,7 @@ class Description:
     variants: list[tuple[int, int]]  # program and row
     narrowed: list[Narrowed]
     isolated: bool
+    timed: bool
     files: list[Path]
     devices: int = 1
     # For an axis that cannot matter in full, the value that stands for each of the others.
@@ -102,6 +103,7 @@ def describe(runner: Runner, path: Path) -> Description:
         [(program, used[row]) for program, row in variants],
         [Narrowed(**each) for each in event["narrowed"]],
         event["isolated"],
+        event["timed"],
         list(map(Path, event["files"])),
         event["devices"],
         event["alike"],

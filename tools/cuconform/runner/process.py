@@ -140,8 +140,12 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_open(self) -> bool:
+        return self._socket.fileno() >= 0
+
     def close(self) -> None:
-        if self._socket.fileno() >= 0:
+        if self.is_open:
             self._group.end(0.4)
             for resource in (self._socket, self._status, self._output):
                 resource.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 import time
 from collections import defaultdict, deque
@@ -114,6 +115,13 @@ class Supervisor:
         if self._runner:
             self._runner.close()
             self._runner = None
+
+    def twin(self) -> Supervisor:
+        """With a runner of its own, and knowing what this one has learnt so far."""
+        other = copy.copy(self)
+        other._hazards = copy.deepcopy(self._hazards)
+        other._turn, other._runner = threading.Lock(), None
+        return other
 
     @contextmanager
     def alone(self) -> Iterator[None]:
