@@ -30,7 +30,6 @@ _CHECKING = 0.001, 0.0001  # for a case and for a variant, which their own times
 class Entry:
     start: float = 0.0  # seconds on a GPU, however few variants run
     each: float = 0.0  # and for each variant
-    fails: list[str] = field(default_factory=list)  # the variants, on a released driver
     catches: dict[str, list[str]] = field(default_factory=dict)  # that each fault needs
 
 
@@ -43,7 +42,8 @@ class Step:
 @dataclass
 class Choice:
     uncaught: list[str] = field(default_factory=list)  # faults that were tried in vain
-    quick: int = 0  # the first steps
+    health: int = 0  # the first steps
+    quick: int = 0  # and some more
     ranked: list[Step] = field(default_factory=list)
     cases: dict[str, Entry] = field(default_factory=dict)
 
@@ -65,8 +65,10 @@ class Choice:
         rows = ",\n".join(
             f"{encode(n)}:{encode(to_json(e))}" for n, e in sorted(self.cases.items())
         )
-        head = f'"uncaught":{encode(sorted(self.uncaught))},\n"quick":{self.quick}'
-        return f'{{{head},\n"ranked":[\n{steps}\n],\n"cases":{{\n{rows}\n}}}}\n'
+        head = f'"uncaught":{encode(sorted(self.uncaught))},\n"health":{self.health}'
+        return (
+            f'{{{head},"quick":{self.quick},\n"ranked":[\n{steps}\n],\n"cases":{{\n{rows}\n}}}}\n'
+        )
 
 
 def name_of(axes: Axes) -> str:

@@ -1,6 +1,6 @@
 """Every variant of a selection in one list, with those that tell most for their time first.
 
---quick and --thin are its first stages, --seconds walks along it, and `health` filters --quick.
+`health`, --quick and --thin are its first stages, and --seconds walks along it.
 Shipped cases have the order that `cuconform choose` stored, and others go by their axis values.
 """
 
@@ -17,11 +17,10 @@ from cuconform.cases.loader import Case, Chosen
 from cuconform.cases.runlines import split_off_compiling
 from cuconform.record import area_of
 
-QUICK, THIN = 1, 2  # stages
+HEALTH, QUICK, THIN = 1, 2, 3  # stages
 # Axes that the runner itself interprets, whichever cases vary them.
 RUNNER_AXES = ("args", "stream", "lookup", "launch", "load", "context")
 _LEAST_VARIANTS = 2
-_KNOWN_VARIANTS = 4  # of each known failure, in --quick
 _FEW_CASES = 32  # these take no time, and whoever named them expects each to run
 _GROWTH = 4  # in a case's variants, from one later stage to the next
 
@@ -40,33 +39,20 @@ def suits_quick(case: Case) -> bool:
     return not (unfit or spoils or case.starts_process or case.has_second_process)
 
 
-def suits_health(path: Path, name: str) -> bool:
+def suits_health(stored: choice.Choice, name: str) -> bool:
     """A miscompile, or a flaw in a case that no GPU has run, would drain every node at once.
 
     The cases in `sizes` take more memory than a check beside a job should.
     """
-    entry = choice.shipped().entry(path, name)
+    entry = stored.cases.get(name)
     return area_of(name) not in ("compiler", "sizes") and (not entry or bool(entry.start))
 
 
-def may_be_quick(names: dict[Path, str]) -> dict[Path, str]:
-    """The cases that --quick may take from the whole suite, judged without reading them."""
+def may_be_quick(names: dict[Path, str], stages: int) -> dict[Path, str]:
+    """The cases that those stages may take from the whole suite, judged without reading them."""
     stored = choice.shipped()
-    quick = {step.case for step in stored.ranked[: stored.quick]}
-    return {
-        path: name
-        for path, name in names.items()
-        if name in quick or not stored.entry(path, name) or choice.known_failures(path, name)
-    }
-
-
-def known_sample(case: Case, entry: choice.Entry | None) -> set[int]:
-    """For each known failure the variants in which it was seen, or else a few that it covers."""
-    sample = set[int]()
-    for covered in filter(None, choice.known_variants(case)) if suits_quick(case) else ():
-        seen = choice.numbers(case, entry.fails if entry else [])
-        sample.update(seen.intersection(covered) or spread(covered, 0)[:_KNOWN_VARIANTS])
-    return sample
+    taken = {s.case for s in stored.ranked[: stored.health if stages == HEALTH else stored.quick]}
+    return {p: name for p, name in names.items() if name in taken or not stored.entry(p, name)}
 
 
 def _values(case: Case, variants: Iterable[int]) -> set[tuple[str, str]]:
@@ -150,16 +136,17 @@ class _Ranking:
 
     def stages(self) -> Iterator[list[Chosen]]:
         stored, chosen = choice.shipped(), list(self._chosen.values())
-        self._add_stored(stored.ranked[: stored.quick])
+        self._add_stored(stored.ranked[: stored.health])
         few = len(chosen) <= _FEW_CASES
         unranked = [e for e in chosen if e.case.named or not stored.entry(e.case.path, e.case.name)]
         unranked = [
             e for e in unranked if e.case.named or not e.case.shipped or suits_quick(e.case)
         ]
         others = chosen if few or not self._listed else unranked
-        for case, _ in chosen:
-            self._add(case, known_sample(case, stored.entry(case.path, case.name)))
         self._cover(others, every_case=few, every_value=False)
+        yield self._end_stage()
+
+        self._add_stored(stored.ranked[stored.health : stored.quick])
         yield self._end_stage()
 
         self._add_stored(stored.ranked[stored.quick :])

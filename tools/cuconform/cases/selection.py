@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from cuconform.cases import ranking
+from cuconform.cases import choice, ranking
 from cuconform.cases.catalogue import names_rule
 from cuconform.cases.discovery import locate
 from cuconform.cases.loader import Case, Chosen, require_cases
@@ -17,6 +17,10 @@ from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
 
 _NO_AXES = "; the axes of a case that makes its own PTX are not known in advance"
+
+
+def _stages(wanted: Selection) -> int:
+    return ranking.HEALTH if wanted.for_health else ranking.QUICK if wanted.quick else ranking.THIN
 
 
 def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dict[Path, str]:
@@ -32,9 +36,10 @@ def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dic
     if wanted.for_health or (short and not (wanted.paths or wanted.areas or wanted.rules)):
         names = {path: name for path, name in names.items() if path.parent != layout.CASES / "cost"}
     if wanted.for_health:
-        names = {path: name for path, name in names.items() if ranking.suits_health(path, name)}
+        stored = choice.shipped()
+        names = {path: name for path, name in names.items() if ranking.suits_health(stored, name)}
     if wanted.quick and not (wanted.paths or wanted.areas or wanted.rules or wanted.only):
-        return ranking.may_be_quick(names) or names  # reading all would take much of its time
+        return ranking.may_be_quick(names, _stages(wanted)) or names  # reading all takes long
     return names
 
 
@@ -84,5 +89,5 @@ def choose(cases: list[Case], wanted: Selection) -> list[Chosen]:
     if not chosen:
         raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
     if wanted.quick or wanted.thin:
-        chosen = ranking.prefix(chosen, ranking.QUICK if wanted.quick else ranking.THIN)
+        chosen = ranking.prefix(chosen, _stages(wanted))
     return [each for each in chosen if not wanted.names or each.case.name in wanted.names]

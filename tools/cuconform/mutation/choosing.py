@@ -13,18 +13,22 @@ from cuconform.cases.choice import Choice, Entry, Step
 from cuconform.cases.loader import Case
 from cuconform.mutation.library import PICKED, Fault
 from cuconform.mutation.scores import Score
-from cuconform.record import FAILING, Axes, CaseResult, Record, area_of
+from cuconform.record import Axes, CaseResult, Record, area_of
 
-# What --quick may spend in its cases. Python and the driver take their own time to start and end.
-QUICK_SECONDS = 5.0
-_BROAD_SECONDS = 1.2  # the part that any goal may claim; the rest is for picked faults alone
-LEAST_SHARE = 0.9  # of the picked faults
-_SPARE_FAULTS = 2  # since a catch that rests on earlier cases may not come again
+# What each may spend in its cases. Python and the driver take 0.8 s more, to start and to end.
+HEALTH_SECONDS, QUICK_SECONDS = 1.05, 2.0
 _USUAL_START = 0.008  # one run of the JIT
-_AREA_SECONDS = 0.15  # the most that is spent only so that an area has a case
 # Faults that nobody has written yet are likeliest to be met by many rules, cases and values.
-_WORTH = {PICKED: 40.0, "systematic": 0.5, "rule": 2.0, "case": 1.0, "value": 0.1, "route": 20.0}
-_SPARE_VARIANTS = 8  # of each case, on offer though they have caught nothing
+_WORTH = {
+    PICKED: 6.0,
+    "systematic": 0.5,
+    "area": 40.0,
+    "rule": 2.0,
+    "case": 2.0,
+    "value": 0.15,
+    "route": 20.0,
+}
+_SPARE_VARIANTS = 1, 2, 4, 8, 16, 32  # of each case, on offer though they have caught nothing
 
 Goal = tuple[str, str]
 Offers = dict[str, list[set[int]]]  # sets of variants, by case
@@ -83,18 +87,13 @@ def _fit_times(entry: Entry, results: Sequence[CaseResult]) -> None:
 
 
 def add_records(chosen: Choice, cases: Sequence[Case], records: Sequence[Record]) -> None:
-    """Takes the time of each case, and the variants in which known failures show."""
     results = defaultdict(list)
     for result in (each for record in records for each in record.cases):
         if result.variants and result.status != "unsupported":
             results[result.name].append(result)
     for case in cases:
         if found := results[case.name]:
-            entry = chosen.cases[case.name]
-            _fit_times(entry, found)
-            known = choice.names(case, set[int]().union(*choice.known_variants(case)))
-            failures = [f.example for each in found for f in each.findings if f.status in FAILING]
-            entry.fails = [name for name in _names(case, failures) if name in known] or entry.fails
+            _fit_times(chosen.cases[case.name], found)
 
 
 class _Ranker:
@@ -110,7 +109,8 @@ class _Ranker:
 
     def _goals(self, name: str, variants: set[int]) -> set[Goal]:
         case, running = self._cases[name], variants | self._taken[name]
-        goals = {("case", name), *(("rule", rule) for rule in case.directives.rules)}
+        goals = {("case", name), ("area", area_of(name))}
+        goals.update(("rule", rule) for rule in case.directives.rules)
         for fault, needed in self._needs[name].items():
             if needed <= running and fault in self._groups:
                 goals.add((self._groups[fault], fault))
@@ -143,10 +143,10 @@ class _Ranker:
     def _offers(self, name: str) -> list[set[int]]:
         described = self._cases[name].description
         every = list(range(len(described.variants))) if described else [0]
-        spare = ranking.spread(every, len(name))[:_SPARE_VARIANTS]
+        spare = ranking.spread(every, len(name))
         needs = list(self._needs[name].values())
         together = [set[int]().union(*needs)] if needs else []
-        return [*needs, *together, *({index} for index in spare)]
+        return [*needs, *together, *(set(spare[:count]) for count in _SPARE_VARIANTS)]
 
     def _take_broadly(self, offers: Offers, until: float) -> None:
         def best(name: str) -> tuple[float, str, int]:
@@ -164,39 +164,15 @@ class _Ranker:
             if now[0]:
                 heapq.heappush(queue, now)
 
-    def _take_picked(self, offers: Offers) -> None:
-        def catches(name: str, variants: set[int]) -> int:
-            return sum(kind == PICKED for kind, _ in self._goals(name, variants))
-
-        wanted = LEAST_SHARE * sum(group == PICKED for group in self._groups.values())
-        wanted += _SPARE_FAULTS
-        useful = [(name, each) for name in offers for each in offers[name]]
-        while sum(kind == PICKED for kind, _ in self._met) < wanted:
-            left = QUICK_SECONDS - self._seconds
-            useful = [each for each in useful if catches(*each) and self._cost(*each) <= left]
-            if not useful:
-                return
-            self._take(*min(useful, key=lambda each: self._cost(*each) / catches(*each)))
-
-    def _take_missing_areas(self, offers: Offers) -> None:
-        for area in sorted({area_of(name) for name in offers}):
-            if not any(area_of(name) == area and taken for name, taken in self._taken.items()):
-                within = [(n, each) for n in offers if area_of(n) == area for each in offers[n]]
-                if cheap := [offer for offer in within if self._cost(*offer) <= _AREA_SECONDS]:
-                    self._take(*max(cheap, key=lambda offer: self._yield(*offer)))
-
     def rank(self) -> float:
-        offers = {name: self._offers(name) for name in self._cases}
-        quick = {name: offers[name] for name in offers if ranking.suits_quick(self._cases[name])}
-        known = {n: ranking.known_sample(self._cases[n], self._chosen.cases[n]) for n in quick}
-        for name in filter(known.get, known):
-            self._take(name, known[name])
-        self._take_broadly(quick, _BROAD_SECONDS)
-        self._take_picked(quick)
-        self._take_missing_areas(quick)
-        # Known failures took their time first, but tell least of another driver.
-        self._chosen.ranked.sort(key=lambda step: bool(known[step.case]))
-        self._chosen.quick, seconds = len(self._chosen.ranked), self._seconds
+        chosen, cases = self._chosen, self._cases
+        offers = {name: self._offers(name) for name in cases}
+        quick = {name: offers[name] for name in offers if ranking.suits_quick(cases[name])}
+        health = {name: quick[name] for name in quick if ranking.suits_health(chosen, name)}
+        self._take_broadly(health, HEALTH_SECONDS)
+        chosen.health = len(chosen.ranked)
+        self._take_broadly(quick, QUICK_SECONDS)
+        chosen.quick, seconds = len(chosen.ranked), self._seconds
         self._take_broadly(offers, math.inf)
         return seconds
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, starmap
+from itertools import chain, compress, count, starmap
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import TypeVar
@@ -28,7 +28,7 @@ from cuconform.record.model import ALONE
 from cuconform.support.errors import Stopped
 from cuconform.support.pool import in_parallel
 from cuconform.upgrade import costs, wording
-from cuconform.upgrade.changes import NOT_RUN, Kind, case_changes
+from cuconform.upgrade.changes import NOT_RUN, Change, Kind, case_changes
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -62,20 +62,27 @@ def evidence(fault: Fault, before: CaseResult, after: CaseResult) -> str:
     return _change_shown(before, after) if fault.effect == "unknown" else ""
 
 
+def _shown(before: CaseResult, after: CaseResult) -> list[Change]:
+    kinds = Kind.REGRESSION, Kind.LOST, Kind.OBSERVATION
+    return [c for c in case_changes(before, after) if c.kind in kinds and c.after != NOT_RUN]
+
+
 def _change_shown(before: CaseResult, after: CaseResult) -> str:
-    for change in case_changes(before, after):
-        shown = change.kind in (Kind.REGRESSION, Kind.LOST, Kind.OBSERVATION)
-        if shown and change.after != NOT_RUN:
-            return f"diff --strict shows {wording.transition(change)}"
-    return ""
+    shown = _shown(before, after)
+    return f"diff --strict shows {wording.transition(shown[0])}" if shown else ""
 
 
-def _enough(fault: Fault, result: CaseResult) -> list[Axes]:
-    """The first variant that failed, with those before it if the fault may have needed them."""
-    ran = list(result.each_variant())
+def _enough(fault: Fault, before: CaseResult, after: CaseResult) -> list[Axes]:
+    """The first variant that changed, with those before it if the fault may have needed them."""
+    ran = list(after.each_variant())
     first = next((n for n, (_, status) in enumerate(ran) if status in FAILING), None)
-    if first is None:  # an observation has changed
-        return [axes for axes, _ in ran]
+    if first is None:  # an observation has changed, or a figure
+        changed = [clause for change in _shown(before, after) for clause in change.when]
+        shows = (
+            any(all(axes.get(axis) in clause[axis] for axis in clause) for clause in changed)
+            for axes, _ in ran
+        )
+        first = next(compress(count(), shows), 0)
     start = 0 if fault.name.startswith("rarely:") else first
     return [axes for axes, _ in ran[max(start - fault.lasts, 0) : first + 1]]
 
@@ -252,7 +259,7 @@ class Trials:
                 self._clean.supervisor.gave_up = None
                 return False
             if how and evidence(fault, again, result):
-                self._note_catch(fault, result, how, score)
+                self._note_catch(fault, control, result, how, score)
                 break
             score.note = f"not counted: {result.status} in {result.name}"
         return True
@@ -278,7 +285,7 @@ class Trials:
             if result.failed and result.verdicts != control.result.verdicts:
                 score.note = f"not counted: {result.status} in {result.name}"
             if how:
-                self._note_catch(fault, result, how, score)
+                self._note_catch(fault, control, result, how, score)
                 return
 
     def _try_figures(self, fault: Fault, control: Control, own: Session, score: Score) -> None:
@@ -297,11 +304,13 @@ class Trials:
             )
             if found.felt and self._library.counts().strikes > strikes:
                 how = f"diff shows {costs.line(found)}"
-                return self._note_catch(fault, control.result, how, score)
+                return self._note_catch(fault, control, control.result, how, score)
         return None
 
-    def _note_catch(self, fault: Fault, result: CaseResult, how: str, score: Score) -> None:
-        score.catches.append(Catch(result.name, how, _enough(fault, result)))
+    def _note_catch(
+        self, fault: Fault, control: Control, result: CaseResult, how: str, score: Score
+    ) -> None:
+        score.catches.append(Catch(result.name, how, _enough(fault, control.result, result)))
         self.note_tripped(fault, score)
         if len(score.catches) == 1:
             for part in fault.name.split(":"):

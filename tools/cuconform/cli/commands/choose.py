@@ -88,9 +88,7 @@ def _verdict(chosen: choice.Choice, cases: list[Case], faults: list[library.Faul
     if stale := choosing.why_stale(chosen, cases, faults):
         print("The choice is stale; renew it with 'cuconform choose':")
         print("\n".join(f"  {reason}" for reason in stale[:_MOST_SHOWN]))
-    if short := caught < choosing.LEAST_SHARE * len(picked):
-        print(f"That is under {choosing.LEAST_SHARE:.0%}; those faults need cheaper cases.")
-    return 1 if stale or short else 0
+    return 1 if stale else 0
 
 
 def main(args: argparse.Namespace) -> int:
