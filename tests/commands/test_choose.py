@@ -58,14 +58,13 @@ def test_quick_takes_the_catches_that_it_can_afford_and_thin_takes_all(cases, fr
 
 
 @pytest.mark.parametrize("text", [None, "{", '{"cases": 3}'])
-def test_known_failures_stay_though_the_choice_is_lost(cases, monkeypatch, tmp_path, text):
+def test_thin_has_the_known_failures_though_the_choice_is_lost(cases, monkeypatch, tmp_path, text):
     if text:
         (tmp_path / "choice.json").write_text(text)
     monkeypatch.setattr(choice, "shipped", lambda: choice.read(tmp_path / "choice.json"))
-    quick, thin = sample(cases, quick=True), sample(cases, thin=True)
+    thin = sample(cases, thin=True)
     small = set(cases[UPLOAD].description.matching({"bytes": ["4"]}))
     assert small <= set(thin[UPLOAD])
-    assert small & set(quick[UPLOAD])
     assert thin[CALLBACK] == cases[CALLBACK].description.matching({})
 
 
@@ -88,8 +87,8 @@ def test_thin_has_every_value_of_every_axis(cases, fresh):
 
 
 def test_health_takes_no_case_that_a_gpu_has_not_timed(cases, fresh):
-    assert ranking.suits_health(cases[SCALARS].path, SCALARS)
-    assert not ranking.suits_health(cases[SIZES].path, SIZES)
+    assert ranking.suits_health(fresh, SCALARS)
+    assert not ranking.suits_health(fresh, SIZES)
 
 
 def test_quick_makes_no_gpu_fault(cases, fresh):

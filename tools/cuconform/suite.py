@@ -37,8 +37,6 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
     """
     listener = listener or Listener()
     began, stop = time.monotonic(), Alarm()
-    names = selection.find(options, listener.note)
-    wanted = list(names.values())
     done: dict[str, CaseResult] = {}
     busy: list[str] = []
     incomplete = INTERRUPTED
@@ -47,8 +45,10 @@ def run_suite(options: RunOptions, listener: Listener | None = None) -> Record:
         session = stack.enter_context(closing(Session(options, scratch, stop)))
         pool = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(stop.set)  # on the way out, so that the pool has nothing to wait for
+        identified = pool.submit(session.identify)  # a driver starts slowly
+        names = selection.find(options, listener.note)
+        wanted = list(names.values())
         with suppress(Stopped):
-            identified = pool.submit(session.identify)  # a driver starts slowly
             chosen = selection.choose(loader.load_all(names), options)
             wanted = [each.case.name for each in chosen]
             driver, gpu = identified.result()

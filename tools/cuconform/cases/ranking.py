@@ -142,11 +142,12 @@ class _Ranking:
         unranked = [
             e for e in unranked if e.case.named or not e.case.shipped or suits_quick(e.case)
         ]
-        others = chosen if few or not self._listed else unranked
-        self._cover(others, every_case=few, every_value=False)
+        self._cover(unranked, every_case=False, every_value=False)
         yield self._end_stage()
 
         self._add_stored(stored.ranked[stored.health : stored.quick])
+        if few or not self._listed:
+            self._cover(chosen, every_case=few, every_value=False)
         yield self._end_stage()
 
         self._add_stored(stored.ranked[stored.quick :])

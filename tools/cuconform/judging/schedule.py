@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -18,11 +19,11 @@ _THREADS = 8  # of a lane: one has its runner, and the others check earlier case
 # These areas spend their time on the host, in compiling or in making contexts and processes, so
 # each group has a runner of its own. Two that both kept the GPU busy would only take turns.
 _LANES = (
-    {"compiler", "module", "program"},
+    {"compiler", "module"},
     {"answers", "context", "history", "ipc", "memory"},
-    {"toolkit", "node", "sizes"},
+    {"toolkit", "node", "program", "params"},
 )
-_LEAST_SECONDS = 1.0  # of work, to be worth starting a runner for
+_LEAST_SECONDS = 0.7  # of work, to be worth starting a runner for
 
 
 def _bears_company(case: Case) -> bool:
@@ -65,7 +66,9 @@ def judge_all(
         return result
 
     def start(own: Session, cases: Iterable[Chosen]) -> list[Future[CaseResult | None]]:
-        pool = threads.enter_context(ThreadPoolExecutor(_THREADS))
+        # A thread's niceness passes to its runner, whose compiler would crowd out the main one.
+        niceness = 0 if own is session else 10
+        pool = threads.enter_context(ThreadPoolExecutor(_THREADS, "", os.nice, (niceness,)))
         return [pool.submit(judge, own, each) for each in cases]
 
     def finished(futures: list[Future[CaseResult | None]]) -> Iterator[CaseResult]:

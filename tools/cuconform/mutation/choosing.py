@@ -15,12 +15,13 @@ from cuconform.mutation.library import PICKED, Fault
 from cuconform.mutation.scores import Score
 from cuconform.record import Axes, CaseResult, Record, area_of
 
-# What each may spend in its cases. Python and the driver take 0.8 s more, to start and to end.
-HEALTH_SECONDS, QUICK_SECONDS = 1.05, 2.0
+# What each may spend in its cases. Python and the driver take a second more, to start and to end.
+HEALTH_SECONDS, QUICK_SECONDS = 0.9, 1.5
+_COMPILER_SECONDS = 0.85  # in --quick too, but in a runner of its own
 _USUAL_START = 0.008  # one run of the JIT
 # Faults that nobody has written yet are likeliest to be met by many rules, cases and values.
 _WORTH = {
-    PICKED: 6.0,
+    PICKED: 12.0,
     "systematic": 0.5,
     "area": 40.0,
     "rule": 2.0,
@@ -171,8 +172,13 @@ class _Ranker:
         health = {name: quick[name] for name in quick if ranking.suits_health(chosen, name)}
         self._take_broadly(health, HEALTH_SECONDS)
         chosen.health = len(chosen.ranked)
+        compiler = {name: quick.pop(name) for name in list(quick) if area_of(name) == "compiler"}
         self._take_broadly(quick, QUICK_SECONDS)
-        chosen.quick, seconds = len(chosen.ranked), self._seconds
+        seconds = self._seconds
+        # A known miscompile's own case tells nothing of another.
+        batches = {name: compiler[name] for name in compiler if "/found/" not in name}
+        self._take_broadly(batches, seconds + _COMPILER_SECONDS)
+        chosen.quick = len(chosen.ranked)
         self._take_broadly(offers, math.inf)
         return seconds
 
