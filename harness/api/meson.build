@@ -13,7 +13,7 @@ foreach part : ['header.py', 'type_table.py']
   fs.read(generator / part)
 endforeach
 
-api_sources = files('additions.cpp', 'extents.cpp', 'facts.cpp', 'pointer_table.cpp', 'pointers.cpp', 'reading.cpp', 'types.cpp')
+api_sources = files('additions.cpp',  'facts.cpp', 'pointer_table.cpp', 'pointers.cpp', 'reading.cpp', 'types.cpp')
 api_headers = declare_dependency(include_directories: harness_include, dependencies: cuda_headers)
 api = declare_dependency(
   link_with: static_library('api', api_sources, dependencies: api_headers),

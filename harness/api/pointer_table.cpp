@@ -1,5 +1,4 @@
-#include "api/pointer_table.hpp"
-
+// The rows as they are written. `row_of` finds them by field.
 #include "api/extents.hpp"
 
 namespace cuconform::api {

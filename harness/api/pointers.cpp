@@ -4,7 +4,6 @@
 #include <list>
 #include <unordered_map>
 
-#include "api/pointer_table.hpp"
 #include "api/reading.hpp"
 
 namespace cuconform::api {

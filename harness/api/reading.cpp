@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "api/extents.hpp"
-
 namespace cuconform::api {
 
 Members Members::of_call(Id id, const void* const* arguments) {
@@ -41,7 +39,7 @@ std::uint64_t Members::length(const Meaning& meaning, std::size_t index) const {
     std::from_chars(word.begin(), word.end(), operand);
     const auto field = std::ranges::find(fields, word, &Field::name);
     if (field != fields.end() && field->type->kind == Kind::Signed && operand > INT64_MAX) return 0;
-    result = sign == "*" ? extents::times(result, operand) : result - std::min(result, operand);
+    result = sign == "*" ? times(result, operand) : result - std::min(result, operand);
     sign = take_word(rest, " ");
   }
   return result;
@@ -68,6 +66,12 @@ std::string_view take_word(std::string_view& text, std::string_view marks) {
   const std::string_view word = text.substr(0, text.find_first_of(marks));
   text.remove_prefix(std::min(text.size(), word.size() + 1));
   return word;
+}
+
+std::uint64_t plus(std::uint64_t a, std::uint64_t b) { return a + std::min(b, UINT64_MAX - a); }
+
+std::uint64_t times(std::uint64_t a, std::uint64_t b) {
+  return b != 0 && a > UINT64_MAX / b ? UINT64_MAX : a * b;
 }
 
 bool can_follow(std::uint64_t pointer) { return pointer >= 1 << 20 && pointer >> 56 == 0; }

@@ -34,6 +34,10 @@ const Field* length_of(const Field& list, std::span<const Field> beside);
 // Takes from `text` what comes before the first of `marks`, and that mark.
 std::string_view take_word(std::string_view& text, std::string_view marks);
 
+// These stop at the largest number.
+std::uint64_t plus(std::uint64_t a, std::uint64_t b);
+std::uint64_t times(std::uint64_t a, std::uint64_t b);
+
 // False for null, for poison, and for the small numbers that options pass as pointers.
 bool can_follow(std::uint64_t pointer);
 

@@ -3,7 +3,6 @@
 #include <cstdlib>
 
 #include "faults/launch.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {

@@ -8,7 +8,6 @@
 #include <string>
 
 #include "api/reading.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {

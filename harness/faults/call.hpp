@@ -3,6 +3,7 @@
 
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -74,5 +75,16 @@ std::pair<State&, std::unique_lock<std::mutex>> locked() {
   auto& [state, mutex] = lasting<std::pair<State, std::mutex>>();
   return {state, std::unique_lock(mutex)};
 }
+
+// What faults know of the program's allocations and kernels. It learns from a call that succeeded.
+void track(const Call& call);
+
+bool is_device_address(std::uint64_t address);
+bool is_pinned(std::uint64_t address);
+bool is_kernel_handle(CUfunction function);
+
+bool is_ptx(const void* image);
+// A kernel's text from its name on, as it was loaded; empty if it did not come from PTX.
+std::string source_of(CUfunction function);
 
 }  // namespace faults

@@ -2,7 +2,6 @@
 
 #include "faults/launch.hpp"
 #include "faults/rewriting.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {

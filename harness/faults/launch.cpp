@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "faults/tracking.hpp"
-
 namespace faults {
 namespace {
 
@@ -37,12 +35,9 @@ std::vector<Slot> slots_of(CUfunction function) {
 }
 
 bool same_parameters(const Block& before, const Block& after) {
-  for (const Slot& slot : before.slots) {
-    if (std::memcmp(&before.bytes[slot.offset], &after.bytes[slot.offset], slot.size) != 0) {
-      return false;
-    }
-  }
-  return true;
+  return std::ranges::all_of(before.slots, [&](const Slot& slot) {
+    return std::memcmp(&before.bytes[slot.offset], &after.bytes[slot.offset], slot.size) == 0;
+  });
 }
 
 }  // namespace

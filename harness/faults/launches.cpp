@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "faults/launch.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {

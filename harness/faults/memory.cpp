@@ -5,7 +5,6 @@
 #include <set>
 
 #include "faults/launch.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {
@@ -107,59 +106,46 @@ struct Mirroring {
 };
 
 // Downloads do arrive, but one kind of wait puts the old bytes back until another kind comes.
-class Downloads {
- public:
-  void note(std::uint8_t* target, std::size_t size) {
-    const std::lock_guard lock(mutex_);
-    pending_.push_back({target, Bytes(target, target + size), {}});
-  }
+struct Download {
+  std::uint8_t* target;
+  Bytes old;
+  Bytes hidden = {};
 
-  void hide() {
-    const std::lock_guard lock(mutex_);
-    for (Pending& each : pending_) {
-      if (!each.hidden.empty() || each.is_old() || !strike()) continue;
-      each.hidden.assign(each.target, each.target + each.old.size());
-      std::copy(each.old.begin(), each.old.end(), each.target);
-    }
-  }
-
-  void deliver() {
-    const std::lock_guard lock(mutex_);
-    for (const Pending& each : pending_) {
-      if (each.is_old()) std::copy(each.hidden.begin(), each.hidden.end(), each.target);
-    }
-    pending_.clear();
-  }
-
- private:
-  struct Pending {
-    std::uint8_t* target;
-    Bytes old;
-    Bytes hidden;
-
-    [[nodiscard]] bool is_old() const { return std::memcmp(target, old.data(), old.size()) == 0; }
-  };
-
-  std::mutex mutex_;
-  std::vector<Pending> pending_;
+  [[nodiscard]] bool is_old() const { return std::memcmp(target, old.data(), old.size()) == 0; }
 };
+
+void hide_downloads(void* /*unused*/ = nullptr) {
+  auto [pending, lock] = locked<std::vector<Download>>();
+  for (Download& each : pending) {
+    if (!each.hidden.empty() || each.is_old() || !strike()) continue;
+    each.hidden.assign(each.target, each.target + each.old.size());
+    std::ranges::copy(each.old, each.target);
+  }
+}
+
+void deliver_downloads() {
+  auto [pending, lock] = locked<std::vector<Download>>();
+  for (const Download& each : std::exchange(pending, {})) {
+    if (each.is_old()) std::ranges::copy(each.hidden, each.target);
+  }
+}
 
 Act withholding_downloads(Wait after) {
   return [after](Call& call) {
-    auto& downloads = lasting<Downloads>();
     const Wait wait = wait_of(call.id);
     if (call.id == Id::MemcpyDtoHAsync_v2 && is_pinned(call.words[0]) && call.words[2] != 0) {
-      downloads.note(call.get<std::uint8_t*>(0), call.words[2]);
+      auto* const target = call.get<std::uint8_t*>(0);
+      locked<std::vector<Download>>().first.push_back(
+          {target, Bytes(target, target + call.words[2])});
     }
-    if (frees_host_memory(call.id)) downloads.deliver();
+    if (frees_host_memory(call.id)) deliver_downloads();
     if (wait == Wait::HostFunction) {
-      const CUhostFn hide = [](void*) { lasting<Downloads>().hide(); };
-      if (wait == after) real<Id::LaunchHostFunc>(call.stream(), hide, nullptr);
+      if (wait == after) real<Id::LaunchHostFunc>(call.stream(), hide_downloads, nullptr);
       return call.forward();
     }
     const CUresult result = call.forward();
-    if (result == CUDA_SUCCESS && wait == after) downloads.hide();
-    if (result == CUDA_SUCCESS && wait != after && wait != Wait::None) downloads.deliver();
+    if (result == CUDA_SUCCESS && wait == after) hide_downloads();
+    if (result == CUDA_SUCCESS && wait != after && wait != Wait::None) deliver_downloads();
     return result;
   };
 }

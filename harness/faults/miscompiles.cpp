@@ -3,7 +3,6 @@
 
 #include "faults/fault.hpp"
 #include "faults/rewriting.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults {
 namespace {

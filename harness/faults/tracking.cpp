@@ -1,6 +1,7 @@
-#include "faults/tracking.hpp"
-
+// What the faults need to know of the program's allocations and kernels.
 #include <map>
+
+#include "faults/call.hpp"
 
 namespace faults {
 namespace {

@@ -19,7 +19,6 @@ reference_driver = shared_library(
     'context/preferences.cpp',
     'context_lifetime.cpp',
     'core/error.cpp',
-    'core/log.cpp',
     'core/mirror.cpp',
     'core/nodes.cpp',
     'core/profile.cpp',

@@ -1,6 +1,6 @@
 // Refuses a call that would run past the memory that it is given. A driver may refuse an overrun,
 // carry it out, or crash, and is right each time.
-#include "api/extents.hpp"
+#include "api/reading.hpp"
 #include "exec/calls/plain_call.hpp"
 #include "log/walker.hpp"
 
@@ -58,8 +58,7 @@ struct Search {
     if (pointer.field != nullptr) name = pointer.field->name;
     if (pointer.access == Access::None) return false;
     const bool is_typed = pointer.shape == Shape::One || pointer.shape == Shape::List;
-    if (!fits(pointer,
-              api::extents::times(pointer.length, is_typed ? pointer.type->element->size : 1)))
+    if (!fits(pointer, api::times(pointer.length, is_typed ? pointer.type->element->size : 1)))
       return false;
     if (!is_typed || pointer.access == Access::Out) return false;
     if (pointer.field == nullptr || api::row_of(*pointer.field).element == nullptr) return true;

@@ -79,13 +79,8 @@ CUgraph trivial_graph(Frame& frame) {
   return graph;
 }
 
-struct HostCall {
-  std::string_view name;
-  ReadyCall (*ready)(Frame&);
-};
-
 // clang-format off
-constexpr std::array<HostCall, 20> host_calls{{
+constexpr Named<ReadyCall (*)(Frame&)> host_calls[]{
   {"cuMemAlloc", [](Frame& f) { return making<DeviceMemory, Id::MemAlloc_v2>(f, allocation_bytes); }},
   {"cuMemFree", [](Frame& f) { return destroying(f.owned<DeviceMemory, Id::MemAlloc_v2>(allocation_bytes)); }},
   {"cuMemHostAlloc", [](Frame& f) { return making<PinnedMemory, Id::MemHostAlloc>(f, allocation_bytes, 0U); }},
@@ -106,7 +101,7 @@ constexpr std::array<HostCall, 20> host_calls{{
   {"cuLibraryUnload", [](Frame& f) { return destroying(idle_library(f)); }},
   {"first-launch", [](Frame& f) { return launching(f, idle_function(f.cu(), idle_module(f).get())); }},
   {"first-library-launch", launching_from_library},
-}};
+};
 // clang-format on
 
 }  // namespace
@@ -114,7 +109,7 @@ constexpr std::array<HostCall, 20> host_calls{{
 Words host_call_names() { return names_in(host_calls); }
 
 std::function<void()> ready_host_call(Frame& frame, std::string_view name) {
-  return row_named(host_calls, name).ready(frame);
+  return row_named(host_calls, name).value(frame);
 }
 
 }  // namespace cuconform::exec

@@ -7,6 +7,13 @@
 
 namespace cuconform::exec {
 
+// For a table with one column besides the names.
+template <class Type>
+struct Named {
+  std::string_view name;
+  Type value;
+};
+
 template <class Table>
 Words names_in(const Table& table) {
   Words names;

@@ -1,6 +1,5 @@
 #include "exec/resources/memory.hpp"
 
-#include <array>
 #include <cstdlib>
 
 #include "exec/plan/table.hpp"
@@ -43,12 +42,7 @@ void allocate_pinned(const Api& cu, Buffer& buffer) {
   if ((flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) ask_device_address(cu, buffer);
 }
 
-struct MemoryKind {
-  std::string_view name;
-  void (*allocate)(const Api&, Buffer&);
-};
-
-constexpr std::array<MemoryKind, 9> memory_kinds{{
+constexpr Named<void (*)(const Api&, Buffer&)> memory_kinds[]{
     {"device",
      [](const Api&, Buffer& buffer) {
        buffer.allocation.make<Id::MemAlloc_v2>(buffer.size);
@@ -76,7 +70,7 @@ constexpr std::array<MemoryKind, 9> memory_kinds{{
        buffer.allocation.make<Id::MemAllocManaged>(buffer.size, CU_MEM_ATTACH_GLOBAL);
        set_host(buffer, reinterpret_cast<void*>(buffer.allocation.get()));
      }},
-}};
+};
 
 }  // namespace
 
@@ -108,7 +102,7 @@ Words host_memory_names() {
 Buffer::Buffer(const Api& cu, std::string_view kind, std::size_t bytes)
     : size(bytes), registration(cu), pinned(cu), allocation(cu) {
   // A view's memory is there already, and its caller sets the address.
-  if (kind != "view") row_named(memory_kinds, kind).allocate(cu, *this);
+  if (kind != "view") row_named(memory_kinds, kind).value(cu, *this);
 }
 
 Buffer& BufferCache::get(const driver::Library& library, driver::Lookup lookup, CUcontext context,

@@ -47,12 +47,7 @@ void load_from_file(const Loading& to) {
   to.module.make<Id::ModuleLoad>(TemporaryFile().fill(to.ptx).c_str());
 }
 
-struct Loader {
-  std::string_view name;
-  void (*load)(const Loading&);
-};
-
-constexpr std::array<Loader, 6> loaders{{
+constexpr Named<void (*)(const Loading&)> loaders[]{
     {"ptx", [](const Loading& to) { to.module.make<Id::ModuleLoadData>(to.ptx.c_str()); }},
     {"file", load_from_file},
     {"jit-0", load_at_level<0>},
@@ -63,7 +58,7 @@ constexpr std::array<Loader, 6> loaders{{
        to.library.make<Id::LibraryLoadData>(to.ptx.c_str(), nullptr, nullptr, 0U, nullptr, nullptr,
                                             0U);
      }},
-}};
+};
 
 // Loads again, only to learn what the compiler objects to.
 std::string compiler_log(const Api& cu, const std::string& ptx) {
@@ -101,7 +96,7 @@ LoadedModule::LoadedModule(const Api& cu, const driver::Device& device,
     if (is_binary) log::add_sizes(image.data(), {image.size()});
     // A binary is linked already.
     row_named(loaders, is_binary && load == "cubin" ? "ptx" : load)
-        .load({cu, image, module_, library_});
+        .value({cu, image, module_, library_});
   } catch (const driver::CallFailed& failed) {
     if (source.is_binary && (failed.result == CUDA_ERROR_NO_BINARY_FOR_GPU ||
                              failed.result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)) {

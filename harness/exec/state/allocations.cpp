@@ -1,7 +1,7 @@
 #include "exec/state/allocations.hpp"
 
-#include "api/extents.hpp"
 #include "api/facts.hpp"
+#include "api/reading.hpp"
 
 namespace cuconform::exec {
 
@@ -21,8 +21,7 @@ std::uint64_t Allocations::note(api::Id id, const void* const* arguments) {
     const std::uint64_t size =
         std::max(call.length(*api::row_of(first).element), value("WidthInBytes") * value("Height"));
     const std::uint64_t start = value(first.name);
-    add({start, api::extents::plus(start, size),
-         name == "cuMemAlloc" || name == "cuMemAllocPitch"});
+    add({start, api::plus(start, size), name == "cuMemAlloc" || name == "cuMemAllocPitch"});
     return size;
   }
   if (name == "cuMemMap") {

@@ -7,27 +7,17 @@
 
 namespace cuconform::exec {
 
-void Frame::apply(Action action, const Statement& statement) {
-  log::note(Op::Statement, statement.location.line);
-  try {
-    action(*this, statement);
-  } catch (const std::exception&) {
-    report().blame(statement.location.line);
-    throw;
-  }
-}
-
-void Frame::perform(const script::Block& block) {
+void Frame::apply(Action Verb::*stage, const script::Block& block) {
   for (const Statement& statement : block) {
-    if (const Action action = plan().test.language.verbs[statement.form].perform)
-      apply(action, statement);
-  }
-}
-
-void Frame::prepare(const script::Block& block) {
-  for (const Statement& statement : block) {
-    if (const Action action = plan().test.language.verbs[statement.form].prepare)
-      apply(action, statement);
+    const Action action = plan().test.language.verbs[statement.form].*stage;
+    if (action == nullptr) continue;
+    log::note(Op::Statement, statement.location.line);
+    try {
+      action(*this, statement);
+    } catch (const std::exception&) {
+      report().blame(statement.location.line);
+      throw;
+    }
   }
 }
 

@@ -84,8 +84,8 @@ class Frame {
   [[nodiscard]] Report& report() const { return parts_->report; }
   [[nodiscard]] Ending& ending() const { return parts_->ending; }
 
-  void perform(const script::Block& block);
-  void prepare(const script::Block& block);
+  void perform(const script::Block& block) { apply(&Verb::perform, block); }
+  void prepare(const script::Block& block) { apply(&Verb::prepare, block); }
 
   // `how` gives the line in an exported program. A variant that says one without it has none.
   void say(std::string line, const log::Value& how = {}) const { tell({std::move(line)}, how); }
@@ -203,7 +203,7 @@ class Frame {
 
  private:
   static std::string key_of(const Statement& statement, std::string_view role);
-  void apply(Action action, const Statement& statement);
+  void apply(Action Verb::*stage, const script::Block& block);
 
   Parts* parts_;
   Context* context_ = nullptr;

@@ -1,7 +1,7 @@
 // Plain calls, and the verbs that name, show and compare what they give.
 #include <cstring>
 
-#include "api/extents.hpp"
+#include "api/reading.hpp"
 #include "exec/calls/plain_call.hpp"
 #include "script/value_types.hpp"
 
@@ -174,7 +174,7 @@ std::uint64_t turns_of(const Statement& statement) {
   if (statement.verb != "loop") return inner;
   const Term& count = statement.get<Term>("count");
   if (count.form != Term::Form::Number) return inner;
-  const std::uint64_t turns = api::extents::times(count.number, inner);
+  const std::uint64_t turns = api::times(count.number, inner);
   if (turns > script::limits::turns) count.fail(too_many_turns(turns));
   return turns;
 }
@@ -183,7 +183,7 @@ void check_loop(const Statement& statement) { turns_of(statement); }
 
 void loop(Frame& frame, const Statement& statement) {
   const std::uint64_t count = number_of(frame, statement, "count");
-  const std::uint64_t turns = api::extents::times(frame.turns_around, count);
+  const std::uint64_t turns = api::times(frame.turns_around, count);
   if (turns > script::limits::turns) throw std::length_error(too_many_turns(turns));
   const std::uint64_t around = std::exchange(frame.turns_around, turns);
   Value& counter = frame.once<Value>(statement, script::value_type("u64"));

@@ -1,6 +1,5 @@
 // Verbs that load modules, launch kernels and check what the kernels received.
 #include <algorithm>
-#include <array>
 
 #include "exec/kernel/call.hpp"
 #include "exec/kernel/page_ends.hpp"
@@ -134,25 +133,20 @@ void show_parameters(Frame& frame, const Statement& statement) {
   frame.say_from_answers(line);
 }
 
-struct Limit {
-  std::string_view name;
-  CUfunction_attribute attribute;
-};
-
-constexpr std::array<Limit, 2> kernel_limits{{
+constexpr Named<CUfunction_attribute> kernel_limits[]{
     {"threads", CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
     {"shared", CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
-}};
+};
 
 void show_or_set_limit(Frame& frame, const Statement& statement) {
   const Call& call = statement.get<Call>("kernel");
-  const Limit& limit = row_named(kernel_limits, statement.word("limit"));
+  const auto& limit = row_named(kernel_limits, statement.word("limit"));
   CUfunction function = function_of(frame, call);
   int value = -1;
-  frame.cu().call<Id::FuncGetAttribute>(&value, limit.attribute, function);
+  frame.cu().call<Id::FuncGetAttribute>(&value, limit.value, function);
   if (!statement.has("value"))
     return frame.say_from_answers(text("{} {} = {}", call.kernel->name, limit.name, value));
-  frame.cu().call<Id::FuncSetAttribute>(function, limit.attribute,
+  frame.cu().call<Id::FuncSetAttribute>(function, limit.value,
                                         static_cast<int>(statement.number("value")));
   // The function outlives the variant, so its first value is put back.
   const std::string key = text("{} of {}", limit.name, static_cast<void*>(function));
@@ -162,7 +156,7 @@ void show_or_set_limit(Frame& frame, const Statement& statement) {
       [&plumbing = frame.plumbing(), context = frame.context().handle, function, &limit, value] {
         plumbing.call<Id::CtxSetCurrent>(context);
         plumbing.call<Id::CtxSynchronize>();
-        plumbing.call<Id::FuncSetAttribute>(function, limit.attribute, value);
+        plumbing.call<Id::FuncSetAttribute>(function, limit.value, value);
       });
 }
 

@@ -6,18 +6,13 @@
 namespace cuconform::exec {
 namespace {
 
-struct LookupFlags {
-  std::string_view name;
-  cuuint64_t bits;
-};
-
-constexpr std::array<LookupFlags, 5> lookup_flags{{
+constexpr Named<cuuint64_t> lookup_flags[]{
     {"none", CU_GET_PROC_ADDRESS_DEFAULT},
     {"legacy", CU_GET_PROC_ADDRESS_LEGACY_STREAM},
     {"per-thread", CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM},
     {"both", CU_GET_PROC_ADDRESS_LEGACY_STREAM | CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM},
     {"unknown", 0x100},
-}};
+};
 
 constexpr auto no_status = static_cast<CUdriverProcAddressQueryResult>(3);
 
@@ -54,7 +49,7 @@ Found look_up(Frame& frame, const Statement& statement,
               std::string_view version_field = "version") {
   const std::string name = statement.word("function");
   const int version = version_in(frame, statement, version_field);
-  const cuuint64_t flags = row_named(lookup_flags, statement.word("flags", "none")).bits;
+  const cuuint64_t flags = row_named(lookup_flags, statement.word("flags", "none")).value;
   Found found{&frame};
   if (statement.word("revision") == "1") {
     frame.cu().call<Id::GetProcAddress>(name.c_str(), &found.function, version, flags);
@@ -147,12 +142,7 @@ const char* stream_by_capture(Frame& frame, Id function, Call call) {
   return "legacy";
 }
 
-struct Telltale {
-  std::string_view name;
-  const char* (*test)(Frame&, void* function);
-};
-
-constexpr std::array<Telltale, 7> telltales{{
+constexpr Named<const char* (*)(Frame&, void* function)> telltales[]{
     {"cuCtxSynchronize", works_without_context<Id::CtxSynchronize_v2>},
     {"cuCtxGetDevice",
      [](Frame& frame, void* function) {
@@ -190,12 +180,12 @@ constexpr std::array<Telltale, 7> telltales{{
          return call_found<Id::MemsetD8Async>(function, byte, std::uint8_t{1}, 1U, nullptr);
        });
      }},
-}};
+};
 
 void classify(Frame& frame, const Statement& statement) {
   const std::string name = statement.word("function");
   frame.say(text("{} behaves as {}", name,
-                 row_named(telltales, name).test(frame, require_function(frame, statement))));
+                 row_named(telltales, name).value(frame, require_function(frame, statement))));
 }
 
 }  // namespace

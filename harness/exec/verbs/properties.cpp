@@ -102,12 +102,7 @@ std::string priority_attribute_of(Frame& frame, CUstream stream) {
       attribute_of(frame.cu(), stream, CU_STREAM_ATTRIBUTE_PRIORITY).priority);
 }
 
-struct Property {
-  std::string_view name;
-  std::string (*read)(Frame&, CUstream);
-};
-
-constexpr std::array<Property, 8> properties{{
+constexpr Named<std::string (*)(Frame&, CUstream)> properties[]{
     {"id", id_of},
     {"flags", flags_of},
     {"priority", priority_of},
@@ -116,16 +111,16 @@ constexpr std::array<Property, 8> properties{{
     {"device", device_of},
     {"policy", policy_of},
     {"priority-attribute", priority_attribute_of},
-}};
+};
 
 void prepare_ask(Frame& frame, const Statement& /*statement*/) {
   frame.objects().obtain<SeenIds>(seen_ids);
 }
 
 void ask_property(Frame& frame, const Statement& statement) {
-  const Property& property = row_named(properties, statement.word("property"));
+  const auto& property = row_named(properties, statement.word("property"));
   const std::string line = text("{} of {}: {}", property.name, statement.word("stream"),
-                                property.read(frame, frame.stream(statement)));
+                                property.value(frame, frame.stream(statement)));
   // An id differs from run to run.
   property.name == "id" ? frame.say(line) : frame.say_from_answers(line);
 }

@@ -8,9 +8,6 @@
 namespace cuconform::exec {
 namespace {
 
-using driver::OwnedEvent;
-using driver::OwnedStream;
-
 std::string queried_name(const Statement& statement) {
   return statement.word("event", statement.word("stream"));
 }
@@ -65,8 +62,8 @@ struct Settling {
 
   std::string name;
   CUstream stream = nullptr;
-  OwnedEvent event;
-  OwnedStream follower;
+  driver::OwnedEvent event;
+  driver::OwnedStream follower;
   std::uint32_t reached = 0;
 };
 

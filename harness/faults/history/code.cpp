@@ -3,7 +3,6 @@
 #include <iterator>
 
 #include "faults/history/kinds.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults::history {
 namespace {

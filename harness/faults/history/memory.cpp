@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "faults/history/kinds.hpp"
-#include "faults/tracking.hpp"
 
 namespace faults::history {
 namespace {

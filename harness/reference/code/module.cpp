@@ -104,10 +104,6 @@ Function kernel_on(CUdevice device, CUkernel handle) {
   return function;
 }
 
-void entry::ModuleLoad(CUmodule* result, const char* path) {
-  ModuleLoadData(result, read_image(path).c_str());
-}
-
 void entry::ModuleLoadDataEx(CUmodule* result, const void* image, unsigned count,
                              CUjit_option* options, void** values) {
   Context& context = current_context();
@@ -166,13 +162,6 @@ void entry::LibraryLoadData(CUlibrary* result, const void* image, CUjit_option* 
     }
   }
   *result = handles<Library>().add(library);
-}
-
-void entry::LibraryLoadFromFile(CUlibrary* result, const char* path, CUjit_option* jit_options,
-                                void** jit_values, unsigned jit_count, CUlibraryOption* options,
-                                void** values, unsigned count) {
-  LibraryLoadData(result, read_image(path).c_str(), jit_options, jit_values, jit_count, options,
-                  values, count);
 }
 
 void entry::LibraryUnload(CUlibrary handle) {

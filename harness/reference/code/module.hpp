@@ -8,6 +8,7 @@
 
 namespace reference {
 
+using ptx::volume;
 using FunctionSettings = std::map<CUfunction_attribute, int>;
 
 struct Function : KnownBy<CUfunction> {
@@ -53,7 +54,5 @@ std::shared_ptr<Function> function_at(CUfunction handle);
 Function kernel_on(CUdevice device, CUkernel handle);
 
 void describe_parameter(const ptx::Kernel& kernel, size_t index, size_t* offset, size_t* size);
-
-inline uint64_t volume(const ptx::Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
 
 }  // namespace reference

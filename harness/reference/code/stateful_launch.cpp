@@ -37,14 +37,6 @@ void entry::ParamSetv(CUfunction handle, int offset, void* value, unsigned bytes
   std::memcpy(arguments.data() + offset, value, bytes);
 }
 
-void entry::ParamSeti(CUfunction handle, int offset, unsigned value) {
-  ParamSetv(handle, offset, &value, sizeof value);
-}
-
-void entry::ParamSetf(CUfunction handle, int offset, float value) {
-  ParamSetv(handle, offset, &value, sizeof value);
-}
-
 void entry::LaunchGridAsync(CUfunction handle, int width, int height, CUstream stream) {
   auto& [block, shared_bytes, arguments, argument_bytes] = next_launch(handle);
   arguments.resize(kMostParameterBytes);

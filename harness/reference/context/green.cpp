@@ -62,11 +62,6 @@ void entry::CtxGetDevResource(CUcontext handle, CUdevResource* resource, CUdevRe
       resource_of(context.parent != nullptr ? context.multiprocessors : device_multiprocessors());
 }
 
-void entry::GreenCtxGetDevResource(CUgreenCtx handle, CUdevResource* resource,
-                                   CUdevResourceType type) {
-  CtxGetDevResource(green_context_at(handle).handle, resource, type);
-}
-
 void entry::DevSmResourceSplitByCount(CUdevResource* groups, unsigned* count,
                                       const CUdevResource* input, CUdevResource* remaining,
                                       unsigned flags, unsigned least) {

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string_view>
 
+#include "api/reading.hpp"
 #include "reference/core/handles.hpp"
 #include "reference/core/profile.hpp"
 
@@ -94,15 +95,12 @@ std::vector<Uuids> visible_devices() {
   std::vector<Uuids> installed = installed_devices();
   const char* value = std::getenv("CUDA_VISIBLE_DEVICES");
   if (value == nullptr) return installed;
-  const std::string list = value;
   std::vector<Uuids> visible;
-  for (size_t start = 0; start < list.size();) {
-    const size_t end = std::min(list.find(',', start), list.size());
-    const Uuids* uuid = named_device(list.substr(start, end - start), installed);
+  for (std::string_view list = value; !list.empty();) {
+    const Uuids* uuid = named_device(std::string(cuconform::api::take_word(list, ",")), installed);
     // As documented, the list ends at its first bad entry.
     if (uuid == nullptr || std::count(visible.begin(), visible.end(), *uuid) != 0) break;
     visible.push_back(*uuid);
-    start = end + 1;
   }
   return visible;
 }

@@ -44,10 +44,7 @@ class SharedPages {
   void map_at(std::byte* start, size_t size) const;
 
   // A few bytes after the pages, which tell an importer what it has been given.
-  template <class Label>
-  void append_label(const Label& label) const {
-    append(&label, sizeof label);
-  }
+  void append_label(const auto& label) const { append(&label, sizeof label); }
   template <class Label>
   Label label() const {
     Label label;

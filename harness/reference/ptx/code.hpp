@@ -140,6 +140,7 @@ enum CopyMode : uint8_t { kSmallCopy, kBulkCopy, kImmediateCopy };
 enum ShuffleMode : uint8_t { kUp, kDown, kButterfly, kIndex };
 
 struct Instruction;
+struct Seat;
 
 struct Inputs {
   uint64_t a = 0, b = 0, c = 0, d = 0;
@@ -169,35 +170,12 @@ struct Instruction {
   std::array<Destination, 4> out{};
 };
 
-// Values that are fixed for a frame, and so are put in slots when it starts.
-enum class Special : uint8_t {
-  Thread,
-  BlockSize,
-  Block,
-  GridSize,
-  Cluster,
-  ClusterCount,
-  BlockInCluster,
-  ClusterSize,
-  RankInCluster,
-  BlocksInCluster,
-  ExplicitCluster,
-  Lane,
-  LaneMask,
-  Warp,
-  Multiprocessor,
-  DynamicShared,
-  TotalShared,
-  Literal,
-  ModuleData,
-  Frame,
-  SharedVariable,
-  Scratch,  // 0 is the carry, and 1 lies between the two halves of an instruction
-};
+// Gives a value that is fixed for a frame, and so is put in a slot when that starts.
+using Special = uint64_t (*)(const Seat&, uint32_t index);
 
 struct Preload {
   uint32_t slot = 0;
-  Special special = Special::Literal;
+  Special special = nullptr;
   uint32_t index = 0;  // an axis, a Relation, a value or a shared variable's number
 };
 

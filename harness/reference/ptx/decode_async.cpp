@@ -154,7 +154,7 @@ void Decoder::memory_barrier() {
 void Decoder::test_barrier() {
   const bool by_parity = opcode_.take(".parity");
   const Destination over = symbols_.destination(kPredicate);
-  const uint32_t state = symbols_.preload(Special::Scratch, 1);
+  const uint32_t state = symbols_.preload(scratch, 1);
   made_.op = Op::Load;
   made_.out[0] = {state, ~0ULL};
   tokens_.expect(",");

@@ -149,7 +149,7 @@ void Decoder::add_with_carry() {
                     })->formula;
     made_.in[2] = next_source(made_.type);
   }
-  const uint32_t carry = symbols_.preload(Special::Scratch, 0);
+  const uint32_t carry = symbols_.preload(scratch, 0);
   if (opcode_.name().ends_with('c')) made_.in[3] = {carry};
   if (opcode_.take(".cc")) made_.out[1] = {carry, 1};
   made_.mode = opcode_.name().starts_with("sub") ? 1 : 0;
@@ -330,7 +330,7 @@ void Decoder::active_mask() {
   opcode_.require_one_of(".b32");
   made_.op = Op::Move;
   made_.out[0] = symbols_.destination(kWord);
-  made_.in[0] = {symbols_.preload(Special::LaneMask, kEqual)};
+  made_.in[0] = {symbols_.preload(lane_mask, kEqual)};
 }
 
 }  // namespace reference::ptx

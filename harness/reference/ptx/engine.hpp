@@ -16,6 +16,8 @@ namespace reference::ptx {
 
 using Dim3 = std::array<uint32_t, 3>;
 
+constexpr uint64_t volume(const Dim3& size) { return uint64_t{size[0]} * size[1] * size[2]; }
+
 inline constexpr unsigned kMultiprocessors = 16;
 // An ordinary launch keeps blocks resident up to whichever limit it reaches first.
 inline constexpr unsigned kResidentBlocks = 512;
@@ -51,8 +53,6 @@ struct Variable {
 
 // Immutable once parsed, so threads and contexts may share it.
 struct Module {
-  static constexpr uint64_t kDataAlignment = 256;
-
   unsigned version = 0;  // 81 for ".version 8.1"
   unsigned target = 0;   // 90 for ".target sm_90"
   std::vector<Kernel> kernels;

@@ -20,19 +20,6 @@ uint64_t nanoseconds_now() {
   return std::chrono::duration_cast<std::chrono::nanoseconds>(since).count();
 }
 
-Dim3 position_in(const Dim3& extents, uint64_t index) {
-  if (index < extents[0]) return {static_cast<uint32_t>(index), 0, 0};
-  return {static_cast<uint32_t>(index % extents[0]),
-          static_cast<uint32_t>(index / extents[0] % extents[1]),
-          static_cast<uint32_t>(index / extents[0] / extents[1])};
-}
-
-uint64_t lane_mask(unsigned lane, unsigned relations) {
-  return ((relations & kLess) != 0 ? low_mask(lane) : 0) |
-         ((relations & kEqual) != 0 ? 1ULL << lane : 0) |
-         ((relations & kGreater) != 0 ? low_mask(kWarpSize) & ~low_mask(lane + 1) : 0);
-}
-
 Inputs inputs_of(const Thread& thread, const Instruction& instruction) {
   const auto& in = instruction.in;
   return {thread.read(in[0]), thread.read(in[1]), thread.read(in[2]), thread.read(in[3])};
@@ -153,61 +140,12 @@ void Interpreter::enter(const Function& function) {
                   static_cast<uint32_t>(round_up(thread.local.size(), function.frame_alignment))};
   thread.slots.resize(thread.slots.size() + function.slots);
   thread.local.resize(size_t{thread.frame.first_byte} + function.frame_bytes, kRubbish);
+  const Seat seat{
+      launch_,   *code_,  clusters_, cluster_size_, explicit_cluster_, static_shared_bytes_,
+      *cluster_, *block_, thread};
   for (const Preload& preload : function.preloads) {
-    thread.slots[thread.frame.first_slot + preload.slot] = special(preload);
+    thread.slots[thread.frame.first_slot + preload.slot] = preload.special(seat, preload.index);
   }
-}
-
-uint64_t Interpreter::special(const Preload& preload) const {
-  const uint32_t index = preload.index;
-  switch (preload.special) {
-    case Special::Thread:
-      return position_in(launch_.block, thread_->index)[index];
-    case Special::BlockSize:
-      return launch_.block[index];
-    case Special::Block:
-      return block_->id[index];
-    case Special::GridSize:
-      return launch_.grid[index];
-    case Special::Cluster:
-      return cluster_->id[index];
-    case Special::ClusterCount:
-      return clusters_[index];
-    case Special::BlockInCluster:
-      return block_->id[index] % cluster_size_[index];
-    case Special::ClusterSize:
-      return cluster_size_[index];
-    case Special::RankInCluster:
-      return block_->rank;
-    case Special::BlocksInCluster:
-      return blocks_per_cluster();
-    case Special::ExplicitCluster:
-      return explicit_cluster_ ? 1 : 0;
-    case Special::Lane:
-      return thread_->index % kWarpSize;
-    case Special::LaneMask:
-      return lane_mask(thread_->index % kWarpSize, index);
-    case Special::Warp:
-      return thread_->index / kWarpSize;
-    case Special::Multiprocessor:
-      return (cluster_->number * blocks_per_cluster() + block_->rank) % kMultiprocessors;
-    case Special::DynamicShared:
-      return launch_.dynamic_shared_bytes;
-    case Special::TotalShared:
-      return uint64_t{static_shared_bytes_} + launch_.dynamic_shared_bytes;
-    case Special::ModuleData:
-      return launch_.data_address;
-    case Special::Frame:
-      return thread_->frame.first_byte;
-    case Special::SharedVariable: {
-      const auto found = code_->shared_offsets.find(index);
-      return found == code_->shared_offsets.end() ? code_->dynamic_shared_offset : found->second;
-    }
-    case Special::Literal:
-    case Special::Scratch:
-      break;
-  }
-  return index;
 }
 
 uint64_t Interpreter::run(Cluster& cluster, Block& block, Thread& thread, uint64_t limit) {

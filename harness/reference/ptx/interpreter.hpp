@@ -7,16 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "reference/ptx/code.hpp"
-#include "reference/ptx/engine.hpp"
-#include "reference/ptx/threads.hpp"
-#include "reference/ptx/weak_memory.hpp"
+#include "reference/ptx/specials.hpp"
 
 namespace reference::ptx {
-
-constexpr uint64_t volume(const Dim3& extents) {
-  return uint64_t{extents[0]} * extents[1] * extents[2];
-}
 
 // What happened since the scheduler last cleared it.
 struct Activity {
@@ -51,7 +44,6 @@ class Interpreter {
 
   // interpreter.cpp
   void enter(const Function& function);
-  uint64_t special(const Preload& preload) const;
   bool step(const Instruction& instruction);
   void call(const Instruction& instruction);
   void return_to_caller();

@@ -354,7 +354,7 @@ class ModuleParser {
       const Function& function = (*functions_)[pending.back()];
       pending.pop_back();
       for (const Preload& preload : function.preloads) {
-        if (preload.special == Special::SharedVariable) variables.push_back(preload.index);
+        if (preload.special == shared_variable) variables.push_back(preload.index);
       }
       for (const Call& call : function.calls) {
         if (seen.insert(call.function).second) pending.push_back(call.function);

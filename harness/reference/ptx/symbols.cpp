@@ -8,40 +8,6 @@ namespace {
 
 constexpr uint32_t kMaxSlots = 1U << 18;
 
-struct SpecialRegister {
-  std::string_view name;
-  Special special;
-  uint32_t index = 0;
-};
-
-constexpr uint32_t kByAxis = ~0U;
-
-constexpr SpecialRegister kSpecialRegisters[] = {
-    {"%tid", Special::Thread, kByAxis},
-    {"%ntid", Special::BlockSize, kByAxis},
-    {"%ctaid", Special::Block, kByAxis},
-    {"%nctaid", Special::GridSize, kByAxis},
-    {"%clusterid", Special::Cluster, kByAxis},
-    {"%nclusterid", Special::ClusterCount, kByAxis},
-    {"%cluster_ctaid", Special::BlockInCluster, kByAxis},
-    {"%cluster_nctaid", Special::ClusterSize, kByAxis},
-    {"%cluster_ctarank", Special::RankInCluster},
-    {"%cluster_nctarank", Special::BlocksInCluster},
-    {"%is_explicit_cluster", Special::ExplicitCluster},
-    {"%laneid", Special::Lane},
-    {"%lanemask_eq", Special::LaneMask, kEqual},
-    {"%lanemask_lt", Special::LaneMask, kLess},
-    {"%lanemask_le", Special::LaneMask, kLess | kEqual},
-    {"%lanemask_gt", Special::LaneMask, kGreater},
-    {"%lanemask_ge", Special::LaneMask, kGreater | kEqual},
-    {"%warpid", Special::Warp},
-    {"%nwarpid", Special::Literal, 64},
-    {"%smid", Special::Multiprocessor},
-    {"%nsmid", Special::Literal, kMultiprocessors},
-    {"%dynamic_smem_size", Special::DynamicShared},
-    {"%total_smem_size", Special::TotalShared},
-};
-
 bool register_fits(Type held, Type wanted, Fit fit) {
   if ((held.kind == Type::Predicate) != (wanted.kind == Type::Predicate)) return false;
   const bool typed = held.kind != Type::Bits && wanted.kind != Type::Bits;
@@ -144,7 +110,7 @@ uint32_t Symbols::slot_of(Symbol& symbol) {
 }
 
 uint32_t Symbols::preload(Special special, uint32_t index) {
-  uint32_t& slot = preloaded_[static_cast<uint64_t>(special) << 32 | index];
+  uint32_t& slot = preloaded_[{reinterpret_cast<uintptr_t>(special), index}];
   if (slot == kZeroSlot) {
     slot = new_slots(1);
     function_->preloads.push_back({slot, special, index});
@@ -198,11 +164,11 @@ Source Symbols::special_register() {
 Source Symbols::variable_address(const Symbol& symbol) {
   switch (symbol.kind) {
     case Symbol::Global:
-      return {preload(Special::ModuleData), symbol.place};
+      return {preload(module_data), symbol.place};
     case Symbol::Shared:
-      return {preload(Special::SharedVariable, static_cast<uint32_t>(symbol.place))};
+      return {preload(shared_variable, static_cast<uint32_t>(symbol.place))};
     case Symbol::Local:
-      return {preload(Special::Frame), symbol.place};
+      return {preload(frame_start), symbol.place};
     case Symbol::KernelParameter:
       return {kZeroSlot, symbol.place};
     default:

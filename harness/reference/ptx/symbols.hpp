@@ -1,11 +1,12 @@
 // Names in scope, and how they become the operands of the function being parsed.
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "reference/ptx/code.hpp"
+#include "reference/ptx/specials.hpp"
 #include "reference/ptx/tokens.hpp"
 
 namespace reference::ptx {
@@ -73,7 +74,7 @@ class Symbols {
   Tokens& tokens_;
   std::vector<Names> scopes_;
   Function* function_ = nullptr;
-  std::unordered_map<uint64_t, uint32_t> preloaded_;
+  std::map<std::pair<uintptr_t, uint32_t>, uint32_t> preloaded_;
 };
 
 }  // namespace reference::ptx

@@ -1,7 +1,6 @@
 #include "reference/core/entry.hpp"
 #include "reference/core/scheduler.hpp"
 #include "reference/stream/capture.hpp"
-#include "reference/stream/shared_event.hpp"
 #include "reference/stream/stream.hpp"
 
 namespace reference {

@@ -1,5 +1,4 @@
-#include "reference/stream/shared_event.hpp"
-
+// The records of an interprocess event, as every process that has it sees them.
 #include <unistd.h>
 
 #include <cstring>

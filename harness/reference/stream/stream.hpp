@@ -56,4 +56,21 @@ void await(const Stream& stream, const OpPtr& op);
 
 Work host_function_work(CUhostFn function, void* data);
 
+// The records of an interprocess event.
+class SharedEvent {
+ public:
+  SharedEvent();
+  explicit SharedEvent(const SharedPages::Name& name);
+
+  SharedPages::Name name() const { return pages_.name(); }
+  // Makes a new latest record, which the work completes.
+  Work record() const;
+  // Work that lasts until what is now the latest record is complete.
+  Work wait() const;
+
+ private:
+  SharedPages pages_;
+  HostRange words_;
+};
+
 }  // namespace reference
