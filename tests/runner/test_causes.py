@@ -164,3 +164,9 @@ def test_known_defects_are_left_out_of_a_layers_list(remote):
     rows = verdict_of(run).partition("Failures by cause\n")[2].splitlines()
     assert rows[0].startswith("  fail: cuX returned UNKNOWN")
     assert rows[1].startswith("  not listed: ") == remote and "fail: " not in rows[1]
+
+
+def test_values_that_split_a_case_are_a_lead_however_short_the_run(mocked):
+    mocked.case(GOOD, "good.test")
+    mocked.case(calling(bad='axes["args"] == "extra"'))
+    assert [str(item) for item in leads.items(mocked.run(".").record)] == ["when args=extra"]

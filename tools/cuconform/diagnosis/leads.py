@@ -175,7 +175,9 @@ class _Odds:
         scores = _scores(failures, self.passing, count / (count + self._with_passes + 1))
         best = sorted(scores, key=lambda trait: (-scores[trait], len(trait.name), trait))
         luck = math.log(len(scores) + 2)
-        return {trait: scores[trait] for trait in best if scores[trait] > luck}
+        # Within a case, variants differ in nothing but their values, so that is no luck.
+        apart = {t for each in failures for t, w in each.traits.items() if w and t.kind == VALUES}
+        return {trait: scores[trait] for trait in best if scores[trait] > luck or trait in apart}
 
     def item(self, taken: list[Failure], lead: Trait | None = None) -> Item:
         scores, passing = self.telling(taken), self.passing

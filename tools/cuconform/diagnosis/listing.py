@@ -40,7 +40,7 @@ def _item(item: leads.Item) -> list[Row]:
     extent += plural(len(item.cases), "case")
     ran = {each.case.name for each in item.failures if each.finding.not_run < each.finding.count}
     extent += f", {len(spared)} of them not run" if (spared := item.cases - ran) else ""
-    what = str(item)[: 2 * _WIDTH] or "with nothing that passing variants lack"
+    what = str(item)[: 2 * _WIDTH] or "with no lead to a cause"
     if item.title:
         return [Row(f"  {status}: {what} ({extent}; simplest: {case.name})", status)]
     others = f"; such variants pass in {item.passing}" if item.passing else ""

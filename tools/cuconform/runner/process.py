@@ -149,6 +149,7 @@ class Runner:
             self._group.end(0.4)
             for resource in (self._socket, self._status, self._output):
                 resource.close()
+            self._log.unlink(missing_ok=True)
 
     def send(self, request: Mapping[str, Any]) -> None:
         if self._asked:  # the first request also answers for what the loader said
@@ -264,8 +265,8 @@ class Runner:
             if status == "crash":
                 death.how, death.elsewhere = how + manner, slot < 0
                 death.label = death.label if death.elsewhere else self._label(slot)
-        self.close()
         with suppress(CannotJudge):
             logged = self._log.exists() and ask_runner("--trace-of", self._log)
             death.trace = logged.splitlines() if logged else []
+        self.close()
         return death
