@@ -38,6 +38,8 @@ def find(wanted: Selection, warn: Callable[[str], None] = lambda _: None) -> dic
     if wanted.for_health:
         stored = choice.shipped()
         names = {path: name for path, name in names.items() if ranking.suits_health(stored, name)}
+    if wanted.names and not (short or wanted.rules or wanted.only):
+        return {path: name for path, name in names.items() if name in wanted.names} or names
     if wanted.quick and not (wanted.paths or wanted.areas or wanted.rules or wanted.only):
         return ranking.may_be_quick(names, _stages(wanted)) or names  # reading all takes long
     return names
