@@ -1,5 +1,5 @@
 // A libcuda that forwards to another, whatever a function's signature. A library that is built on
-// it calls `open_wrapped` when it is loaded, and defines the two functions at the end of this file.
+// it calls `open_wrapped` when it is loaded, and defines the functions at the end of this file.
 #pragma once
 
 #include <cstdint>
@@ -70,5 +70,7 @@ void* retired_address(const char* symbol);
 // The client's side: every call comes to the first, and the second is asked at each lookup.
 CUresult intercept(const Call& call);
 bool hides(Id id, bool twin);
+// Asked first of a few small questions. If true, the call goes straight to the wrapped driver.
+bool waves_through(Id id);
 
 }  // namespace cuconform::layer

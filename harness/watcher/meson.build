@@ -4,7 +4,7 @@ watched = shared_library('cuconform-watched', 'watched.cpp')
 
 watcher = shared_library(
   'cuda-watcher',
-  files('code.cpp', 'journal.cpp', 'memory.cpp', 'profiler.cpp', 'tally.cpp', 'watcher.cpp'),
+  'watcher.cpp',
   dependencies: [layer, log],
   cpp_args: ['-DWATCHED="libcuconform-watched.so"', '-DLAYER_NEEDS_WRAPPED']
     + meson.get_compiler('cpp').get_supported_arguments('-mstringop-strategy=libcall'),  # faster

@@ -2,9 +2,12 @@
 // STEM.counts is the array of counters, and STEM.names has a line "INDEX NAME" for each one in use.
 #pragma once
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
-#include <cstdint>
-#include <string>
+
+#include "support/files.hpp"
 
 namespace cuconform::watcher {
 
@@ -27,7 +30,10 @@ inline std::uint64_t mixed(std::uint64_t key, std::uint64_t more) {
 class Tally {
  public:
   // Throws std::runtime_error.
-  explicit Tally(const std::string& stem);
+  explicit Tally(const std::string& stem)
+      : names_(stem + ".names"),
+        counters_(
+            static_cast<Counter*>(map_shared(stem + ".counts", (size + 1) * sizeof(Counter)))) {}
 
   // `name` is only called for a key that is new.
   template <class Name>
@@ -48,7 +54,14 @@ class Tally {
  private:
   static constexpr std::size_t size = 1 << 12;  // one more takes what finds no room
 
-  Counter& named(Counter& counter, const std::string& name);
+  // No file stays open, since a program may close any descriptor and use its number again.
+  Counter& named(Counter& counter, const std::string& name) {
+    const std::string line = text("{} {}\n", &counter - counters_, name);
+    const int file = open(names_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    std::ignore = write(file, line.data(), line.size());  // a count without a name shows the loss
+    close(file);
+    return counter;
+  }
 
   const std::string names_;
   Counter* counters_;

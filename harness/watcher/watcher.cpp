@@ -103,4 +103,9 @@ CUresult watch(const layer::Call& call) {
 
 CUresult cuconform::layer::intercept(const Call& call) { return watcher::watch(call); }
 
+bool cuconform::layer::waves_through(Id id) {
+  auto* own = static_cast<watcher::Profiler*>(pthread_getspecific(watcher::own_profiler));
+  return own != nullptr && !watcher::process->journal && own->count_briefly(id);
+}
+
 bool cuconform::layer::hides(Id /*id*/, bool /*twin*/) { return false; }

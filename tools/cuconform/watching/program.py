@@ -37,7 +37,7 @@ class Run:
         """Whether it ended within that time."""
         until = self.seconds + seconds
         while self.code is None and self.seconds < until:
-            time.sleep(0.002)  # Popen.wait would be up to 50 ms late
+            time.sleep(min(0.002 + self.seconds / 100, 0.05))  # Popen.wait is too coarse at first
             self.code, self.seconds = process.poll(), time.monotonic() - self._began
         return self.code is not None
 
