@@ -33,6 +33,13 @@ def test_logs_and_timings_need_no_filter(workspace):
     assert "which no case here checks: " in done.stdout
 
 
+def test_a_wrong_result_that_is_not_printed_is_still_told(workspace):
+    program = python("store(7); load(); print('done')")
+    done = compare(workspace, program, fault="does-nothing:cuLaunchKernel")
+    assert done.returncode == 0, done.stdout
+    assert "unseen in its output: cuMemcpyDtoH_v2 of 4 bytes gave data" in done.stdout
+
+
 def test_falling_back_to_the_cpu_is_a_regression(workspace):
     program = python("cuda.cuCtxSetLimit(0, c_size_t(64)) or store(7); print(7)")
     done = compare(workspace, program, fault="not-supported:cuCtxSetLimit")

@@ -48,7 +48,7 @@ def defect_lines(programs: Programs, releases: Iterable[str]) -> list[Line]:
 
 def measured(trying: Comparison, number: int) -> Part:
     """Each figure is the least of its runs, since noise only adds. Those that moved come first."""
-    lines = []
+    lines = [Line(f"unseen in its output: {each}", "yellow") for each in trying.unprinted(number)]
     for name, old, new in trying.measurements(number):
         margin = max(old) - min(old) + abs(min(old)) / 10
         moved = (

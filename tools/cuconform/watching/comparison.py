@@ -145,6 +145,12 @@ class Comparison:
             for each in baseline.measurements([trial.texts[index] for trial in new]):
                 yield each._replace(name=old[0].censor(each.name))
 
+    def unprinted(self, number: int) -> list[str]:
+        """Downloads that differ, where the program prints too little or too noisily to show it."""
+        is_quiet = self._is_sound and not self._findings(number)
+        calls = self._calls(self.trials[number][0]) if is_quiet else ()
+        return [each.cause.partition(": ")[2] for each in calls if "checksum" in each.cause]
+
     def steady_lines(self) -> tuple[int, int]:
         """How many lines were the same in each run on the first driver, and how many there were."""
         each = [Baseline(texts) for texts in zip(*(trial.texts for trial in self.trials[0]))]
