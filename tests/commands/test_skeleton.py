@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cuconform.skeleton import kernels, program, shortening
+from cuconform.skeleton import kernels, program, sampling, shortening
 from cuconform.skeleton.rehearsal import rehearse
 from cuconform.skeleton.steps import Loop, each_step, parse
 from cuconform.support import layout
@@ -71,7 +71,7 @@ def test_it_holds_no_secret_passes_and_catches_faults(says, skeleton, with_fault
 
 @pytest.mark.full
 @pytest.mark.parametrize("personality", ["prompt", "serial", "random", "weak", "reuse", "mirror"])
-@pytest.mark.parametrize("name", ["training", "graphs", "memory"])
+@pytest.mark.parametrize("name", ["training", "graphs", "memory", "serving", "imaging", "pipeline"])
 def test_it_passes_under_every_personality(says, skeleton, name, personality):
     skeleton(name, "--steps 2000")
     says(f"run --driver reference --personality {personality} a.test", 0, "1 pass")
@@ -84,6 +84,9 @@ def test_it_passes_under_every_personality(says, skeleton, name, personality):
         ("training", "returns-early:cuMemcpyHtoD_v2 download-missing-at-host-function"),
         ("graphs", "shape-by-arguments:cuLaunchKernel clone-is-the-original"),
         ("memory", "per-thread-stream-shared does-nothing:cuMemFreeAsync does-nothing:cuMemUnmap"),
+        ("serving", "does-nothing:cuMemPoolTrimTo unseen-event-pooled-with-its-record"),
+        ("imaging", "does-nothing:cuMemcpy3D_v2 returns-early:cuMemsetD8_v2"),
+        ("pipeline", "node-is-root:cuGraphAddHostNode legacy-ignores-blocking"),
     ],
 )
 def test_closing_checks_catch_what_the_calls_hide(says, skeleton, with_fault, name, faults):
@@ -103,7 +106,7 @@ def test_it_exports(says, skeleton, tmp_path):
 
 def test_turns_fold_and_what_is_given_up_is_listed(skeleton):
     assert "\nloop 120\n" in skeleton("training")
-    short = skeleton("training", "--steps 1000")
+    short = skeleton("training", "--steps 500")
     assert "\nloop 4\n" in short
     assert "the turns of each loop after the first 4" in short
 
@@ -178,3 +181,36 @@ def test_a_race_is_not_checked_an_overrun_goes_and_a_free_waits(between, checked
         "cuCtxSynchronize",
         "cuMemFree",
     ]
+
+
+def test_a_leak_is_named_and_a_slow_call_shows_beside_a_clean_run(says, skeleton, with_fault):
+    skeleton("serving")
+    says("run --driver reference --only part=costs a.test --out old.json", 0, "1 pass")
+    flag = with_fault("leaks-descriptor:cuEventCreate")
+    says(f"run {flag} --only part=costs a.test", 1, "cuEventCreate leaks: descriptors")
+    says("mutate --driver reference --fault slow:cuMemHostAlloc a.test", 0, "1 caught")
+
+
+def test_a_sample_keeps_what_its_calls_need_and_no_more():
+    calls = """
+        cuMemAlloc(&m0, 4096)
+        cuStreamCreate(&st0, 1)
+        cuStreamCreate(&st1, 1)
+        cuStreamCreate(&st2, 1)
+        cuMemsetD8Async(m0, 90, 9999999, st2)
+        cuMemsetD8Async(m0, 90, 8, st1)
+        cuMemFree(m0)
+    """
+    assert [each.text for each in sampling.sample(steps(calls))] == [
+        "cuMemAlloc(&m0, 4096)",
+        "cuStreamCreate(&st0, 1)",
+        "cuStreamCreate(&st2, 1)",
+        "cuMemsetD8Async(m0, 90, 16384, st2)",
+    ]
+
+
+@pytest.mark.full
+def test_a_leak_shrinks(says, skeleton, with_fault, tmp_path):
+    skeleton("graphs")
+    says(f"shrink {with_fault('leaks-descriptor:cuStreamCreate')} a.test", 1)
+    assert (tmp_path / "a-shrunk.test").read_text().count("\n") < 50

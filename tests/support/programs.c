@@ -167,6 +167,212 @@ static void memory(void) {
   DO(cuMemUnmap(range + (2 << 20), 2 << 20));
 }
 
+static void called_back(CUstream stream, CUresult result, void* data) {}
+
+// Each request has a stream, an event and memory of its own, and is polled for.
+static void* requests(void* pool) {
+  CUlibrary library;
+  CUkernel kernel;
+  DO(cuCtxPushCurrent(context));
+  DO(cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0));
+  DO(cuLibraryGetKernel(&kernel, library, "secret_scale"));
+  for (int request = 0; request < 12; ++request) {
+    CUstream stream;
+    CUevent done;
+    CUdeviceptr cache;
+    CUmemorytype type;
+    size_t free, total;
+    void* reply;
+    char prompt[3000] = "";
+    DO(cuMemGetInfo(&free, &total));
+    DO(cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, -1));
+    DO(cuEventCreate(&done, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING));
+    DO(cuMemHostAlloc(&reply, 4096, CU_MEMHOSTALLOC_PORTABLE));
+    DO(cuMemAllocFromPoolAsync(&cache, 8192 << request % 3, pool, stream));
+    DO(!cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)prompt));
+    DO(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (CUdeviceptr)reply));
+    DO(cuMemcpyHtoDAsync(cache, prompt, sizeof prompt, stream));
+    for (int token = 0; token < 3 + request % 2; ++token) launch((CUfunction)kernel, 2, stream);
+    DO(cuMemcpyAsync((CUdeviceptr)reply, cache + 64, 256, stream));
+    DO(cuStreamAddCallback(stream, called_back, NULL, 0));
+    DO(cuMemFreeAsync(cache, stream));
+    DO(cuEventRecord(done, stream));
+    while (cuEventQuery(done) == CUDA_ERROR_NOT_READY) continue;
+    DO(cuMemFreeHost(reply));
+    DO(cuEventDestroy(done));
+    DO(cuStreamDestroy(stream));
+  }
+  DO(cuCtxPopCurrent(NULL));
+  return NULL;
+}
+
+static void serving(void) {
+  CUmemPoolProps kind = {CU_MEM_ALLOCATION_TYPE_PINNED, 0, {CU_MEM_LOCATION_TYPE_DEVICE}};
+  CUmemoryPool pool;
+  cuuint64_t kept = 1 << 30;
+  pthread_t threads[2];
+  DO(cuMemPoolCreate(&pool, &kind));
+  DO(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept));
+  for (int i = 0; i < 2; ++i) pthread_create(&threads[i], NULL, requests, pool);
+  for (int i = 0; i < 2; ++i) pthread_join(threads[i], NULL);
+  DO(cuMemPoolTrimTo(pool, 0));
+  DO(cuMemPoolDestroy(pool));
+}
+
+// Synchronous work in the default stream, on arrays and pitched memory, timed by events.
+static void imaging(void) {
+  CUDA_ARRAY_DESCRIPTOR flat = {64, 32, CU_AD_FORMAT_FLOAT, 1};
+  CUDA_ARRAY3D_DESCRIPTOR deep = {16, 8, 4, CU_AD_FORMAT_FLOAT, 1, CUDA_ARRAY3D_SURFACE_LDST};
+  CUarray image, volume;
+  CUtexObject texture;
+  CUsurfObject surface;
+  CUdeviceptr rows, sums, shared;
+  CUevent start, stop;
+  size_t pitch;
+  float took;
+  int blocks;
+  DO(cuArrayCreate(&image, &flat));
+  DO(cuArray3DCreate(&volume, &deep));
+  CUDA_RESOURCE_DESC resource = {CU_RESOURCE_TYPE_ARRAY, {.array = {image}}};
+  DO(cuTexObjectCreate(&texture, &resource, &(CUDA_TEXTURE_DESC){0}, NULL));
+  resource.res.array.hArray = volume;
+  DO(cuSurfObjectCreate(&surface, &resource));
+  DO(cuMemAllocPitch(&rows, &pitch, 256, 32, 4));
+  DO(cuMemAlloc(&sums, 4096));
+  DO(cuMemAllocManaged(&shared, 8192, CU_MEM_ATTACH_GLOBAL));
+  DO(cuEventCreate(&start, 0));
+  DO(cuEventCreate(&stop, 0));
+  DO(cuFuncSetAttribute(mix, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 60000));
+  DO(cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, scale, 32, 0));
+  CUDA_MEMCPY2D in = {.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = pageable, .srcPitch = 256};
+  in.dstMemoryType = CU_MEMORYTYPE_ARRAY, in.dstArray = image;
+  in.WidthInBytes = 256, in.Height = 32;
+  CUDA_MEMCPY3D out = {.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = rows, .srcPitch = pitch};
+  out.srcHeight = 8, out.dstMemoryType = CU_MEMORYTYPE_ARRAY, out.dstArray = volume;
+  out.WidthInBytes = 64, out.Height = 8, out.Depth = 3;
+  for (int frame = 0; frame < 6; ++frame) {
+    DO(cuEventRecord(start, NULL));
+    DO(cuMemcpy2D(&in));
+    DO(cuMemsetD2D32(rows, pitch, 0, 60, 30));
+    DO(cuMemsetD8(sums, 0, 4096));
+    DO(cuLaunchKernel(mix, 4, 2, 1, 8, 8, 1, 60000, NULL, values, NULL));
+    DO(cuMemcpy3D(&out));
+    launch(scale, 1, NULL);
+    DO(cuMemcpyDtoD(shared, sums, 1000));
+    DO(cuMemcpy((CUdeviceptr)pageable, sums, 512));
+    DO(cuEventRecord(stop, NULL));
+    DO(cuEventSynchronize(stop));
+    DO(cuEventElapsedTime(&took, start, stop));
+  }
+  DO(cuSurfObjectDestroy(surface));
+  DO(cuTexObjectDestroy(texture));
+  DO(cuArrayDestroy(image));
+  DO(cuMemFree(rows));
+  DO(cuMemFree(shared));
+}
+
+// A graph with nodes of many kinds is built anew in each round, and updates one executable.
+static void pipeline(void) {
+  CUstream stream;
+  CUevent half;
+  CUdeviceptr data;
+  CUgraphExec executable = NULL;
+  void* result;
+  DO(cuStreamCreate(&stream, 0));
+  DO(cuEventCreate(&half, CU_EVENT_DISABLE_TIMING));
+  DO(cuMemAlloc(&data, 1 << 14));
+  DO(cuMemAllocHost(&result, 4096));
+  for (int round = 0; round < 4; ++round) {
+    CUDA_KERNEL_NODE_PARAMS kernel = {round % 2 ? mix : scale, 1 + round, 1, 1, 16, 1, 1, 0, values};
+    CUDA_MEMSET_NODE_PARAMS fill = {data, 0, round, 4, 256, 1};
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE, .srcDevice = data + 4096};
+    copy.dstMemoryType = CU_MEMORYTYPE_HOST, copy.dstHost = result;
+    copy.WidthInBytes = 300, copy.Height = copy.Depth = 1;
+    CUgraph graph;
+    CUgraphNode cleared, sides[2], joined, marked, copied, told;
+    CUgraphExecUpdateResultInfo info;
+    size_t count;
+    DO(cuGraphCreate(&graph, 0));
+    DO(cuGraphAddMemsetNode(&cleared, graph, NULL, 0, &fill, context));
+    for (int i = 0; i < 2; ++i) DO(cuGraphAddKernelNode(&sides[i], graph, &cleared, 1, &kernel));
+    DO(cuGraphAddEmptyNode(&joined, graph, sides, 2));
+    DO(cuGraphAddEventRecordNode(&marked, graph, &joined, 1, half));
+    DO(cuGraphAddMemcpyNode(&copied, graph, &joined, 1, &copy, context));
+    DO(cuGraphAddHostNode(&told, graph, &copied, 1, &(CUDA_HOST_NODE_PARAMS){nothing}));
+    DO(cuGraphGetNodes(graph, NULL, &count));
+    DO(executable ? cuGraphExecUpdate(executable, graph, &info)
+                  : cuGraphInstantiateWithParams(&executable, graph,
+                                                 &(CUDA_GRAPH_INSTANTIATE_PARAMS){0}));
+    DO(cuGraphUpload(executable, stream));
+    DO(cuMemcpyDtoDAsync(data + 4096, data + 8192, 300, stream));
+    for (int i = 0; i < 3; ++i) DO(cuGraphLaunch(executable, stream));
+    DO(cuEventSynchronize(half));
+    DO(cuStreamWriteValue64(stream, data + 12288, 1, 0));
+    DO(cuStreamSynchronize(stream));
+    DO(cuGraphDestroy(graph));
+  }
+  DO(cuGraphExecDestroy(executable));
+  DO(cuMemFree(data));
+}
+
+// Two halves of a grid trade their edges in a context of the program's own, and then in a graph.
+static void stencil(void) {
+  CUcontext own;
+  CUmodule module;
+  CUfunction kernel;
+  CUstream streams[2];
+  CUevent edges[2];
+  CUdeviceptr halves[2], residual, scratch, seen, base;
+  CUgraph graph;
+  CUgraphExec executable;
+  size_t size;
+  int low, high, registers;
+  void* flag;
+  DO(cuCtxCreate(&own, NULL, 0, 0));
+  DO(cuCtxSetLimit(CU_LIMIT_MALLOC_HEAP_SIZE, 16 << 20));
+  DO(cuCtxGetStreamPriorityRange(&low, &high));
+  DO(cuModuleLoadDataEx(&module, ptx, 0, NULL, NULL));
+  DO(cuModuleGetFunction(&kernel, module, "secret_mix"));
+  DO(cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel));
+  DO(cuMemAllocManaged(&residual, 1 << 16, CU_MEM_ATTACH_GLOBAL));
+  DO(cuMemHostAlloc(&flag, 64, CU_MEMHOSTALLOC_DEVICEMAP));
+  DO(cuMemHostGetDevicePointer(&seen, flag, 0));
+  for (int i = 0; i < 2; ++i) {
+    DO(cuStreamCreateWithPriority(&streams[i], CU_STREAM_NON_BLOCKING, i ? high : low));
+    DO(cuEventCreate(&edges[i], CU_EVENT_DISABLE_TIMING));
+    DO(cuMemAlloc(&halves[i], 1 << 16));
+    DO(cuMemGetAddressRange(&base, &size, halves[i] + 8));
+    DO(cuMemsetD2D16Async(halves[i], 256, 0, 100, 200, streams[i]));
+  }
+  for (int step = 0; step < 20; ++step) {
+    for (int i = 0; i < 2; ++i) {
+      launch(kernel, 3, streams[i]);
+      DO(cuEventRecordWithFlags(edges[i], streams[i], 0));
+    }
+    for (int i = 0; i < 2; ++i) {
+      DO(cuStreamWaitEvent(streams[i], edges[!i], 0));
+      DO(cuMemcpyPeerAsync(halves[i], own, halves[!i] + 60000, own, 512, streams[i]));
+    }
+    if (step % 5 < 4) continue;
+    DO(cuMemPrefetchAsync(residual, 1 << 16, (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE}, 0,
+                          streams[0]));
+    DO(cuMemcpyDtoHAsync(flag, residual, 8, streams[0]));
+    for (int i = 0; i < 2; ++i) DO(cuStreamSynchronize(streams[i]));
+  }
+  DO(cuStreamBeginCapture(streams[0], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  DO(cuMemAllocAsync(&scratch, 4096, streams[0]));
+  DO(cuMemcpyDtoDAsync(scratch, halves[0], 4096, streams[0]));
+  launch(kernel, 2, streams[0]);
+  DO(cuMemFreeAsync(scratch, streams[0]));
+  DO(cuStreamEndCapture(streams[0], &graph));
+  DO(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  for (int i = 0; i < 4; ++i) DO(cuGraphLaunch(executable, streams[0]));
+  DO(cuCtxSynchronize());
+  DO(cuModuleUnload(module));
+  DO(cuCtxDestroy(own));
+  DO(cuCtxSetCurrent(context));
+}
+
 // Calls with no period, so that none fold.
 static void others(int count) {
   static CUstream streams[3];
@@ -217,6 +423,10 @@ int main(int count, char** words) {
   if (strcmp(words[1], "training") == 0) training();
   if (strcmp(words[1], "graphs") == 0) graphs();
   if (strcmp(words[1], "memory") == 0) memory();
+  if (strcmp(words[1], "serving") == 0) serving();
+  if (strcmp(words[1], "imaging") == 0) imaging();
+  if (strcmp(words[1], "pipeline") == 0) pipeline();
+  if (strcmp(words[1], "stencil") == 0) stencil();
   if (strcmp(words[1], "hidden") == 0) hidden(atoi(words[2]));
   DO(cuCtxSynchronize());
 }

@@ -4,6 +4,7 @@
     PYTHONPATH=tools python3 tools/bench/skeleton_faults.py [--sample 60] [--seed 0] -- COMMAND...
 
 tests/support/programs.c has some programs. A fault is caught if the skeleton then fails or crashes.
+A fault that only costs is also caught if `mutate` says so, which compares with a clean run.
 Faults that CUDA's rules allow are left out.
 """
 
@@ -16,8 +17,11 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
-from cuconform.mutation.library import FaultLibrary
+from cuconform.mutation.campaign import Plan, run_campaign
+from cuconform.mutation.library import Fault, FaultLibrary, FaultSelection
+from cuconform.mutation.trials import FIRST
 from cuconform.options import RunOptions
+from cuconform.progress import Listener
 from cuconform.runner import drivers
 from cuconform.skeleton.program import from_logs
 from cuconform.suite import exit_code, run_suite
@@ -53,7 +57,7 @@ def main() -> int:
         called = watcher.profile("").functions
         symbols = {name.removesuffix("_ptsz").removesuffix("_ptds") for name in called}
         faults = [f for f in library.faults if f.effect != "legal" and f.function in {"", *symbols}]
-        caught: list[bool] = []
+        caught: dict[Fault, bool] = {}
         for fault in random.Random(args.seed).sample(faults, len(faults)):
             faulty = library.wrap(replace(sound, personality=fault.personality or None), fault.name)
             given = drivers.launch_for(faulty, scratch).users_environment()
@@ -62,12 +66,17 @@ def main() -> int:
                 environment = given | {"LD_LIBRARY_PATH": str(folder)}
                 subprocess.run(args.command, env=environment, capture_output=True, timeout=10)
             if library.counts().strikes:
-                caught.append(_fails(faulty))
-                print("caught" if caught[-1] else "MISSED", fault.name, flush=True)
+                caught[fault] = _fails(faulty)
             if len(caught) == args.sample:
                 break
-    print(f"{sum(caught)} of {len(caught)} caught; the target is 90%")
-    return sum(caught) < 0.9 * len(caught)
+        alone, costly = sum(caught.values()), {f.name: f for f in caught if f.effect == "costly"}
+        if costly:
+            wanted = FaultSelection(library.faults, list(costly), None, 0)
+            scores = run_campaign(library, wanted, sound, Plan(FIRST, None), Listener(), scratch)
+            caught |= {costly[each.fault]: True for each in scores.faults if each.catches}
+    print("missed:", *sorted(fault.name for fault in caught if not caught[fault]))
+    print(f"of {len(caught)}, {alone} fail it and {sum(caught.values())} are caught (aim: 90%)")
+    return sum(caught.values()) < 0.9 * len(caught)
 
 
 if __name__ == "__main__":

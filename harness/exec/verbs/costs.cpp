@@ -162,16 +162,17 @@ void weigh(Frame& frame, const Statement& statement) {
 }
 
 // A driver may give things back a little later, and another process may be taking device memory.
-bool pronounce_leak(Frame& frame, std::size_t which, double lost, double held) {
+bool pronounce_leak(Frame& frame, const std::string& subject, std::size_t which, double lost,
+                    double held) {
   const std::string name = resources[which].name;
   std::this_thread::sleep_for(frame.scaled(100ms));
   const double meanwhile = holdings(frame, true)[which] - held;
   if (-meanwhile > lost / 2) return false;
   if (meanwhile != 0 && name == "device memory") {
-    frame.say_undecided("leaks:", {"none"}, "another process is using the device's memory");
+    frame.say_undecided(subject, {"none"}, "another process is using the device's memory");
     return true;
   }
-  frame.say("leaks: " + name);
+  frame.say(subject + " " + name);
   frame.report().observe("lost", text("{} {}", lost, resources[which].unit), true);
   frame.report().outcome().restart = lost >= resources[which].gross;
   return true;
@@ -180,6 +181,7 @@ bool pronounce_leak(Frame& frame, std::size_t which, double lost, double held) {
 // A cache stops growing, so the batches double, and one full batch without growth is a pass.
 void look_for_leaks(Frame& frame, const Statement& statement) {
   const std::uint64_t full = statement.number("count");
+  const std::string subject = statement.has("name") ? statement.word("name") + " leaks:" : "leaks:";
   Repetition repetition(frame, lines_of(statement));
   const double own = repetition.is_bound() ? 1 : 2048;  // unbound, the runner keeps a little itself
   std::array<std::vector<double>, resources.size()> levels;  // since each last did not grow
@@ -198,11 +200,11 @@ void look_for_leaks(Frame& frame, const Statement& statement) {
       levels[i].push_back(now[i]);
       const double lost = now[i] - levels[i].front();
       const bool is_sure = levels[i].size() > 3 && (batch >= 8 * full || lost >= resource.gross);
-      if (is_sure && pronounce_leak(frame, i, lost, now[i])) return;
+      if (is_sure && pronounce_leak(frame, subject, i, lost, now[i])) return;
       if (is_sure || (!grew && batch >= full)) suspects.erase(i);
     }
   }
-  frame.say("leaks: none");
+  frame.say(subject + " none");
 }
 
 // `outer` is a statement round these whose lines run many times, at once, or in another process.
@@ -237,6 +239,7 @@ void add_cost_verbs(Language& language) {
       {"weigh <name:word> per <count:number> <body:block>", weigh, prepare_body},
       {"weigh <name:word> <body:block>", weigh, prepare_body},
       {"figure <name:word> <unit:word> <better:lower|higher|equal> = <value:u64>", state_figure},
+      {"leaks <count:number> as <name:word> <body:block>", look_for_leaks, prepare_body},
       {"leaks <count:number> <body:block>", look_for_leaks, prepare_body},
   });
 }

@@ -16,7 +16,7 @@ from cuconform.support import reading
 from cuconform.support.errors import CaseError, suggest
 
 STOCK_RUN = "%run %s | %check %s"
-PREFIXES = ("CHECK", "LEGACY", "PER-THREAD", "PLAIN", "PTSZ", "PARAMS", "EXTRA")
+PREFIXES = ("CHECK", "LEGACY", "PER-THREAD", "PLAIN", "PTSZ", "PARAMS", "EXTRA", "CALLS", "COSTS")
 _CONDITIONS = ("REQUIRES", "UNSUPPORTED", "XFAIL")
 _KEYWORDS = ("RUN", "RULES", *_CONDITIONS)
 _REMARKS = ("COM", "NOTE", "TODO", "FIXME")

@@ -63,7 +63,11 @@ class Case:
 
     @property
     def measures(self) -> bool:
-        return any(c.pattern.startswith(("measured ", "leaks: ")) for c in self.directives.checks)
+        return self.gives_figures or self.seeks_leaks
+
+    @property
+    def seeks_leaks(self) -> bool:
+        return any("leaks: " in check.pattern for check in self.directives.checks)
 
     @property
     def gives_figures(self) -> bool:
@@ -200,11 +204,12 @@ def _check_against_variants(directives: Directives, description: Description) ->
     if not directives.stock:
         return
     positive = {check.prefix for check in checks if check.lines_matched}
-    for prefixes in description.prefixes:
+    lists = dict.fromkeys(tuple(description.prefixes_of(*each)) for each in description.variants)
+    for prefixes in lists:
         if positive.isdisjoint(["CHECK", *prefixes]):
             message = f"no check line applies to the variants with prefixes {', '.join(prefixes)}"
             raise CaseError(path, checks[0].line, 1, f"{message}, so they could never fail")
-    applied = {"CHECK"}.union(*description.prefixes)
+    applied = {"CHECK"}.union(*lists)
     for check in checks:
         if check.prefix not in applied:
             message = f"no variant has the prefix {check.prefix}, so this line is never checked"

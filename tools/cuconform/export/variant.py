@@ -67,7 +67,7 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
     axes = failure.example if failure else case.description.axes(matching[0])
     choice, row = case.description.variants[matching[0]]
     defines = case.description.defines[choice]
-    checks = resolve(case.directives.checks, case.description.prefixes[row], defines)
+    checks = resolve(case.directives.checks, case.description.prefixes_of(choice, row), defines)
     return Chosen(case, matching[0], axes, defines, checks, record, failure)
 
 

@@ -53,7 +53,7 @@ class Transcript:
     def of(case: Description, index: int, outcome: Outcome) -> Transcript:
         program, row = case.variants[index]
         axes = case.programs[program], case.matrix[row]
-        return Transcript(outcome, *axes, case.prefixes[row], case.defines[program])
+        return Transcript(outcome, *axes, case.prefixes_of(program, row), case.defines[program])
 
     def __str__(self) -> str:
         event = self.outcome.event

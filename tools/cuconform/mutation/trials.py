@@ -167,7 +167,7 @@ class Trials:
         def suits(control: Control) -> bool:
             case = control.chosen.case
             if any(rule.startswith("cost.") for rule in fault.rules):
-                return case.measures and case.gives_figures == (fault.effect == "costly")
+                return case.gives_figures if fault.effect == "costly" else case.seeks_leaks
             return control.result.area != "cost" or not case.gives_figures
 
         meeting = (each for each in self.controls if each.calls & fault.calls)

@@ -36,6 +36,10 @@ class Description:
         program, row = self.variants[index]
         return {**self.matrix[row], **self.programs[program]}
 
+    def prefixes_of(self, program: int, row: int) -> list[str]:
+        part = self.defines[program].get("part")
+        return self.prefixes[row] + [each.upper() for each in ("calls", "costs") if each == part]
+
     def may_crash(self, index: int) -> bool:
         return self.defines[self.variants[index][0]].get("may_crash") == "yes"
 

@@ -12,7 +12,7 @@ from cuconform.skeleton import kernels, memory
 from cuconform.skeleton.checks import Checks
 from cuconform.skeleton.memory import Extent, Span
 from cuconform.skeleton.rehearsal import USUAL_SHARED, Rehearsal, Site
-from cuconform.skeleton.steps import Arguments, Item, Items, Layout, Step, Term, each_step
+from cuconform.skeleton.steps import Arguments, Item, Items, Step, Term, each_step
 
 _AFFORDABLE_THREADS, _AFFORDABLE_BYTES, _MOST_SIZES = 1 << 20, 64 << 20, 4000
 _WHOLE_GPU = 32  # multiprocessors
@@ -29,8 +29,31 @@ def _thread_of(item: Item) -> str:
     return threads.pop() if len(threads) == 1 else ""
 
 
-def _nested(head: str, lines: list[str]) -> list[str]:
+def nested(head: str, lines: list[str]) -> list[str]:
     return [head, *(f"  {line}" for line in lines), "end"]
+
+
+def needs(calls: str) -> list[str]:
+    return [f"require {need}" for sign, need in _NEEDS.items() if re.search(sign, calls)]
+
+
+def declaration(name: str) -> str:
+    """Empty if it needs none."""
+    if found := re.match(r"(up|down)(\d+)", name):
+        return f"pageable {name} u8[{found[2]}]" + " = iota 1" * (name[0] == "u")
+    if re.match(r"fn\d", name):
+        return f"cuKernelGetFunction(&{name}, k{name[2:]})"
+    return f"mapped {name} u32" * name.startswith("calls")
+
+
+def space_for(step: Step, name: str) -> list[str]:
+    """What comes before a step that registers memory."""
+    if step.name != "cuMemHostRegister":
+        return []
+    return [
+        f"pageable {name} u8[{step.number('bytesize') + 8192}]",
+        f"let {step.fields['p']} pointer = {name} + (4096 - {name} % 4096)",
+    ]
 
 
 class Writer:
@@ -48,7 +71,7 @@ class Writer:
         grids = (step.shape("grid") for step in self._site_of if "ooperative" in step.text)
         self._is_large |= any(math.prod(grid) > 16 for grid in grids)
         self.sizes: dict[tuple[int, int], str] = {}  # the columns of real and small ones
-        self._declared: dict[str, str] = {}
+        self._declared: dict[str, None] = {}
         self._serial: dict[object, int] = defaultdict(itertools.count().__next__)
         self._printed: dict[Step, list[str]] = defaultdict(list)  # in every turn
         self._freed: set[str] = set()
@@ -79,13 +102,7 @@ class Writer:
         """Declares it, if it needs that."""
         if name.startswith(("down", "calls")):
             name += f"_{self._serial[step]}"
-        if found := re.match(r"(up|down)(\d+)", name):
-            values = " = iota 1" * (name[0] == "u")
-            self._declared[name] = f"pageable {name} u8[{found[2]}]{values}"
-        elif name.startswith("calls"):
-            self._declared[name] = f"mapped {name} u32"
-        elif name.startswith("fn"):
-            self._declared[name] = f"cuKernelGetFunction(&{name}, k{name[2:]})"
+        self._declared[declaration(name)] = None
         return name
 
     def _call(self, step: Step) -> str:
@@ -136,11 +153,7 @@ class Writer:
         ]
 
     def _lines(self, step: Step) -> list[str]:
-        lines = self._carry(step, verify=False)
-        if step.name == "cuMemHostRegister":
-            name = f"space{self._serial[step]}"
-            self._declared[name] = f"pageable {name} u8[{step.number('bytesize') + 8192}]"
-            lines.append(f"let {step.fields['p']} pointer = {name} + (4096 - {name} % 4096)")
+        lines = self._carry(step, verify=False) + space_for(step, f"space{self._serial[step]}")
         lines.append(self._call(step))
         if step in self._rehearsal.answers:
             lines.append(f"print {step.answer}")
@@ -167,8 +180,8 @@ class Writer:
                 if isinstance(item, Step):
                     inner += self._lines(item)
                 else:
-                    inner += _nested(f"loop {item.turns}", self._block(item.body, thread))
-            lines += inner if thread == within else _nested(f"thread {thread}", inner)
+                    inner += nested(f"loop {item.turns}", self._block(item.body, thread))
+            lines += inner if thread == within else nested(f"thread {thread}", inner)
         return lines
 
     def _row(self, site: Site) -> list[object]:
@@ -188,37 +201,27 @@ class Writer:
         count = kernels.FIRST_SITE + len(self._numbers)
         words = ["0"] * (count + kernels.FIRST_SITE * kernels.ROW)
         words += [str(word) for site in self._numbers for word in self._row(site)]
-        used: dict[str, tuple[Layout, int]]
-        used = {f"k{n}": ((), 0) for n in re.findall(r"\b(?:k|fn)(\d+)\b", self._text)}
-        for step, site in self._site_of.items():
-            kernel, layout = step.fields["kernelParams"]
-            used[kernel] = layout, self._numbers[site]
-        lines = ["vary load in library"] * self._library
-        needs = [f"require {need}" for sign, need in _NEEDS.items() if re.search(sign, self._text)]
+        launches = {step: self._numbers[site] for step, site in self._site_of.items()}
+        needed = needs(self._text)
         least = {}
         if self.sizes:
             self.sizes |= {(_WHOLE_GPU, 0): "units", (self._rehearsal.most_bytes, -1): "memory"}
-            real, small = (" ".join(str(max(pair[i], 0)) for pair in self.sizes) for i in (0, 1))
-            head = f"vary size {' '.join(self.sizes.values())} in"
-            lines += _nested(head, [f"small {small}", f"real {real}"])
             least["MULTIPROCESSOR_COUNT"] = '$units else "the real sizes need a whole GPU"'
-            needs.append("cuMemGetInfo(&free, &total)")
-            needs.append('require free >= $memory else "the real sizes need more memory"')
+            needed.append("cuMemGetInfo(&free, &total)")
+            needed.append('require free >= $memory else "the real sizes need more memory"')
         limits = re.findall(r"(?:MAX_DYNAMIC_SHARED_SIZE_BYTES,|sharedMemBytes) (\d+)", self._text)
         if (shared := max(map(int, limits), default=0)) > USUAL_SHARED:
             why = "it needs more shared memory"
             least["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = f'{shared} else "{why}"'
         for attribute, rest in least.items():
-            needs[:0] = f"cuDeviceGetAttribute(&has, {attribute}, device)", f"require has >= {rest}"
-        sm_90 = bool(re.search("(?i)cluster|programmatic|TensorMap", self._text))
+            needed += f"cuDeviceGetAttribute(&has, {attribute}, device)", f"require has >= {rest}"
         return [
-            *lines,
-            *kernels.module(used, sm_90=sm_90),
+            *kernels.module(launches, self._text),
             f"mapped marks s32[{len(words)}] = {' '.join(words)}",
             "global board u64 = (marks + 0)",
             f"global sites u32 = {count}",
-            *needs,
-            *self._declared.values(),
+            *needed,
+            *filter(None, self._declared),
         ]
 
     def _transcript(self) -> list[str]:

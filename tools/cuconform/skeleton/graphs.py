@@ -95,6 +95,8 @@ def perform(step: Step, things: Things) -> Any:
             node.step, node.things = new.step, new.things
     elif name == "NodeGetEnabled":
         return str(int(graph[keys[0]].enabled))
+    elif name == "NodeGetDependencies" and step.fields["dependencies"] == "null":
+        return str(len(graph[keys[0]].after))
     elif name == "GetNodes" and step.fields["nodes"] == "null":
         return str(len(graph))
     return None

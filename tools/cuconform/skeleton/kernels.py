@@ -8,21 +8,12 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from cuconform.fuzz.program import inline_ptx
-from cuconform.skeleton.steps import Layout
+from cuconform.skeleton.steps import Layout, Step
 from cuconform.support.layout import PTX
 
 FIRST_SITE, ROW = 3, 10
 _FACTOR = 2654435761
 _ADD_WORD = f"mad.lo.u64 %h, %h, {_FACTOR}, %w;"
-# For closing.py. It lingers 100 microseconds times `a`, and appends the digit a + b + grid + block.
-_NOTE = """.visible .entry note(.param .u64 to, .param .u32 a, .param .u32 b) {
-  .reg .b32 %x, %y; .reg .b64 %t, %w; .reg .pred %p; call (%x), other; mov.u32 %y, %tid.x;
-  or.b32 %x, %x, %y; setp.ne.u32 %p, %x, 0; @%p ret; ld.param.u32 %x, [a]; and.b32 %y, %x, 7;
-  mov.u64 %w, %globaltimer; mad.wide.u32 %w, %y, 100000, %w;
-  WAIT: mov.u64 %t, %globaltimer; setp.lt.u64 %p, %t, %w; @%p bra WAIT;
-  ld.param.u32 %y, [b]; add.u32 %x, %x, %y; mov.u32 %y, %nctaid.x; add.u32 %x, %x, %y;
-  mov.u32 %y, %ntid.x; add.u32 %x, %x, %y; ld.param.u64 %t, [to]; ld.volatile.u32 %y, [%t];
-  mad.lo.u32 %x, %y, 10, %x; st.volatile.u32 [%t], %x; }"""
 
 
 @cache
@@ -95,10 +86,17 @@ def _entry(name: str, layout: Layout, site: int) -> str:
     )
 
 
-def module(kernels: Mapping[str, tuple[Layout, int]], *, sm_90: bool) -> list[str]:
-    """`kernels` has each one's layout, and its site if its parameters have no room for that."""
+def module(launches: Mapping[Step, int], calls: str, *, idle: bool = False) -> list[str]:
+    """For these launches, each with its site, and for any other kernel that the calls name."""
+    sm_90 = bool(re.search("(?i)cluster|programmatic|TensorMap", calls))
     source = (PTX / "harness/skeleton.ptx").read_text().partition(".address_size 64")[2]
-    source = re.sub("//.*" if sm_90 else ".*// sm_90|//.*", "", source) + _NOTE
+    source = re.sub("//.*" if sm_90 else ".*// sm_90|//.*", "", source)
     shared = [" ".join(each.split()) for each in re.split(r"(?<=\n})\n", source.strip())]
-    entries = [_entry(name, *rest) for name, rest in kernels.items()]
-    return inline_ptx(shared + entries, "8.1", 90 if sm_90 else 70)
+    used = {f"k{n}": (Layout(), 0) for n in re.findall(r"\b(?:k|fn)(\d+)\b", calls)}
+    for step, site in launches.items():
+        kernel, layout = step.fields["kernelParams"]
+        used[kernel] = layout, site
+    entries = [_entry(name, *rest) for name, rest in used.items()]
+    if idle:
+        shared, entries = [], [each.partition("{")[0] + "{ ret; }" for each in entries]
+    return ["ptx as code", *inline_ptx(shared + entries, "8.1", 90 if sm_90 else 70)[1:]]

@@ -12,21 +12,21 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from cuconform.fuzz.program import case_text
+from cuconform.fuzz.program import case_text, without_runs
 from cuconform.record import Axes
-from cuconform.skeleton import closing, kernels, shortening
-from cuconform.skeleton.case import Writer
+from cuconform.skeleton import closing, costs, kernels, shortening
+from cuconform.skeleton.case import Writer, nested
 from cuconform.skeleton.reading import Reading
 from cuconform.skeleton.rehearsal import Rehearsal, TooLong, rehearse
 from cuconform.skeleton.steps import NAME, Item, Items, Loop, Step, each_step, length, parse
 from cuconform.support.errors import CannotJudge
 
 PURPOSE = "The driver keeps arguments, order and visibility along the calls of a real program."
-EFFORT = 32_000  # steps, in all variants together. One has half at most, which `export` takes
+EFFORT = 16_000  # steps, in all variants together. `export` takes 20,000
 _RULES = ("launch.dims", "param.array.values", "vis.host.after_sync")
 _LINGER = 12  # microseconds for each step of the effort
 _STREAMS = ("null", "null-ptsz", "legacy", "per-thread-ptsz", "per-thread", "legacy-ptsz")
-_FEW_KERNELS, _LONGEST_ENCORE = 8, 32
+_FEW_KERNELS, _LONGEST_ENCORE, _EFFORT_FOR_COSTS = 8, 32, 2000
 _NEVER_KEPT = (
     "its code, data and names, all but a few of its questions, and overlap between threads"
 )
@@ -34,6 +34,11 @@ _LEGEND = (
     "marks[0], [1] and [2] name a launch with wrong arguments or shape, one that began too early,"
     " and one that found wrong data. marks[N] counts the runs of launch N, whose first value is -N."
 )
+
+
+def _vary(table: list[list[object]]) -> list[str]:
+    lines = [" ".join(map(str, row)) for row in table]
+    return nested(f"vary {lines[0]} in", lines[1:]) if table else []
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Skeleton:
     notes: tuple[str, ...] = ()
     effort: int = EFFORT
     closes: bool = True  # with the checks of closing.py
+    has_costs: bool = True  # the part that costs.py writes
+    called: tuple[str, ...] = ()  # the program's functions, whether or not a step calls them
 
     @cached_property
     def rehearsal(self) -> Rehearsal:
@@ -55,11 +62,11 @@ class Skeleton:
         # As long as a step, it takes to allocate 4 MiB or fill 8 KiB. Some settings cost a compile.
         pageable = sum(map(int, set(re.findall(r"\b(?:up|down)(\d+)", calls))))
         cost = own.count + (own.most_bytes >> 22) + (pageable >> 13) + 1500 * ("FuncSet" in calls)
-        room = self.effort // (cost + 200)  # for variants
+        room = self.effort // (cost + 500)  # for variants
         writer = Writer(own, _LINGER * self.effort // min(room + 1, 24), library=self.library)
         streams, only = [self.stream], []
-        if "cooperative 1" in calls or (room < 2 and writer.sizes):
-            why = "cost" if room < 2 else "a cooperative launch takes no packed buffer"
+        if "cooperative 1" in calls or (room < 4 and writer.sizes):
+            why = "cost" if room < 4 else "a cooperative launch takes no packed buffer"
             only.append(f'only args in params because "{why}"')
         room //= 4 if writer.sizes else 2
         others = [each for each in _STREAMS[: 6 if own.uses_default else 2] if each != self.stream]
@@ -72,13 +79,25 @@ class Skeleton:
         if room < 2 * len(streams):
             only.append('only lookup in getproc because "cost"')
         notes = (line for note in self.notes for line in textwrap.wrap(note, 92))
-        ending = closing.checks(calls + " default" * own.uses_default, library=self.library)
+        ending = closing.checks(" ".join(self.called), library=self.library)
         last, prints, rules = ending if self.closes else ([], [], [])
-        body = [*(f"# COM: {line}" for line in notes), *only, *writer.body, *last]
+        head = [*(f"# COM: {line}" for line in notes), *["vary load in library"] * self.library]
         if "clusterDim" in calls:  # a slice may have too few multiprocessors for one
-            body.insert(0, "# UNSUPPORTED: mig")
+            head.insert(0, "# UNSUPPORTED: mig")
         rules = [*_RULES, *own.order.rules, *rules]
-        return case_text(PURPOSE, rules, body, writer.transcript + prints)
+        body, checks = [*only, *writer.body, *last], writer.transcript + prints
+        sizes = zip(*((name, max(small, 0), real) for (real, small), name in writer.sizes.items()))
+        table = [[size, *row] for size, row in zip(("size", "small", "real"), sizes)]
+        if not self.has_costs:
+            return case_text(PURPOSE, rules, [*head, *_vary(table), *body], checks)
+        costly = costs.Writer(own.items, self.stream, self.called, self.library)
+        columns, *rows = table or [[], []]
+        table = [["part", *columns, "calls", "costs"], *(["calls", *row, 1, 0] for row in rows)]
+        head += _vary([*table, ["costs", *rows[0], 0, 1]])
+        body = [*head, "repeat $calls", *body, "end", "repeat $costs", *costly.body, "end"]
+        text = case_text(PURPOSE, [*rules, *costs.RULES], body, checks)
+        last = [f"# COSTS: {line}\n" for line in costly.transcript]
+        return text.replace("# CHECK", "# CALLS") + "".join(last)
 
     def _holds_in(self, stream: str) -> bool:
         own = self.rehearsal
@@ -90,6 +109,8 @@ class Skeleton:
 
         items = self.rehearsal.items
         yield from [replace(self, closes=False)] * self.closes
+        fewer = without_runs(self.called) if self.called else ()
+        yield from (replace(self, called=called) for called in fewer)
         for simpler in shortening.simpler(items):
             candidate = replace(self, items=simpler)
             with suppress(TooLong):
@@ -155,7 +176,7 @@ def from_logs(logs: Sequence[Path], effort: int = EFFORT) -> Skeleton:
     stream, changes = "null-ptsz" if reading.per_thread else "null", [_NEVER_KEPT, *reading.changes]
     changes += ["the calls of its other processes"] * bool(readings)
     steps = _set_as_kernels(reading.steps, changes) if reading.has_libraries else reading.steps
-    for items, most, note in shortening.ever_shorter(_with_encore(steps), effort // 2):
+    for items, most, note in shortening.ever_shorter(_with_encore(steps), effort):
         with suppress(TooLong):
             if length(items) <= most:
                 items = rehearse(items, stream, most, lost := reading.lost.copy()).items
@@ -164,8 +185,12 @@ def from_logs(logs: Sequence[Path], effort: int = EFFORT) -> Skeleton:
     calls = ", ".join(f"{name} ({count})" for name, count in sorted(lost.items()))
     if calls:
         changes.append(f"calls that failed, could fault a GPU, or need what only it has: {calls}")
+    changes += ["its costs, for want of steps"] * (effort < _EFFORT_FOR_COSTS)
     notes = ("Not kept of the program:", *(f"- {each}" for each in changes), _LEGEND)
-    return Skeleton(items, stream, reading.has_libraries, notes, effort)
+    library, called = reading.has_libraries, tuple(sorted(reading.called))
+    return Skeleton(
+        items, stream, library, notes, effort, True, effort >= _EFFORT_FOR_COSTS, called
+    )
 
 
 def from_case(text: str, variant: Axes) -> Skeleton:
@@ -173,9 +198,9 @@ def from_case(text: str, variant: Axes) -> Skeleton:
     lines = [line.strip() for line in text.splitlines()]
     if f"# {PURPOSE}" not in lines:
         raise CannotJudge("it is not a skeleton that 'watch --case' wrote")
-    heads = "vary size ", f"{variant.get('size')} "
-    table = [line.split() for line in lines if line.startswith(heads)]
-    sizes = dict(zip(table[0][2:], table[-1][1:])) if table else {}
+    heads = rf"vary (part )?size |(calls )?{variant.get('size')} "
+    table = [line.removeprefix("vary").split() for line in lines if re.match(heads, line)]
+    sizes = dict(zip(table[0], table[-1])) if table else {}
     blocks: list[tuple[int, str, list[Item]]] = [(1, "", [])]  # turns, thread and body
     for number, line in enumerate(takewhile("synchronize context".__ne__, lines), 1):
         (verb, _, rest), (_, thread, body) = line.partition(" "), blocks[-1]
@@ -192,4 +217,6 @@ def from_case(text: str, variant: Axes) -> Skeleton:
         except (ValueError, LookupError) as error:
             raise CannotJudge(f"line {number} is not as 'watch --case' wrote it") from error
     library, closes = "vary load in library" in lines, "stream apart non-blocking" in lines
-    return Skeleton(tuple(blocks[0][2]), variant.get("stream", "null"), library, closes=closes)
+    called = tuple(sorted(set(re.findall(r"\bcu[A-Z][a-zA-Z\d]+", text))))
+    stream, has_costs = variant.get("stream", "null"), variant.get("part") == "costs"
+    return Skeleton(tuple(blocks[0][2]), stream, library, (), EFFORT, closes, has_costs, called)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuconform.skeleton.kernels import layout_at
-from cuconform.skeleton.steps import NAME, Arguments, Invalid, Step, Term, require
+from cuconform.skeleton.steps import NAME, Arguments, Invalid, Step, Term, parse, require
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 
@@ -80,6 +80,7 @@ class _Handle(NamedTuple):
 class Reading:
     def __init__(self, log: Path) -> None:
         self.lost: Counter[str] = Counter()  # calls, by function
+        self.called: set[str] = set()
         self.changes: dict[str, None] = {}
         self.per_thread = self.has_libraries = False
         self._steps: list[Step] = []
@@ -114,6 +115,7 @@ class Reading:
         self._call, self._twin, self._cut = Step(function, {}), twin, 0
         given, self._results = _values(rows[0]), {v.name: v.parts for v in _values(rows[1])}
         made = [parts[0] for parts in self._results.values() if parts]
+        self.called.update([self._call.name] * (not aside and result != "NOT_SUPPORTED"))
         if result == "SUCCESS":
             self._learn(given, made, aside)
         if aside or self._call.matches(_RUNNERS) or result == "NOT_READY":
@@ -170,14 +172,22 @@ class Reading:
         if function == "cuMemHostRegister":
             self._replace_memory(given[0].bits, given[1].bits, "h")
             given[2] = given[2]._replace(text=str(given[2].bits & 3))  # the checks write to it
+        if function == "cuMemAllocPitch" and self._results:  # so that any driver leaves that room
+            given[2] = given[2]._replace(text=self._results["pPitch"][0].text)
         if function in ("cuStreamQuery", "cuEventQuery"):
             return [Step("drain", {"subject": self._term(given[0])})]
         step = Step(function, self._struct(given))
+        if not step.made:  # the call never returned
+            return [step]
         if step.matches("cuStreamCreate") and not self._was_asked(
             [given[1]._replace(text=f"F{given[1].bits}")]
         ):
-            stream, answer = step.fields["phStream"][1:], f"&r{next(self._serial)}_"
-            return [step, Step("cuStreamGetFlags", {"hStream": stream, "flags": answer})]
+            return [step, parse(f"cuStreamGetFlags({step.made[0]}, &r{next(self._serial)}_)")]
+        if step.matches("cuGraphAdd.*Node") and step.number("numDependencies"):
+            question = (
+                f"cuGraphNodeGetDependencies_v1({step.made[0]}, null, &r{next(self._serial)}_ = 0)"
+            )
+            return [step] + [parse(question)] * (not self._was_asked([]))
         return [step]
 
     def _struct(self, given: list[Value], kind: str = "") -> dict[str, Term]:

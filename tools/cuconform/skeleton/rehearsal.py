@@ -16,7 +16,7 @@ from cuconform.skeleton.kernels import carrier
 from cuconform.skeleton.memory import Extent, Span, Thing
 from cuconform.skeleton.steps import NAME, Invalid, Items, Step, each_step, edited, parse, require
 
-_WORK = "cu(GraphLaunch|Launch|Mem.*Async|Memcpy|Memset|Stream(WriteValue|Batch|AddCall|AttachMem))"
+WORK = "cu(GraphLaunch|Launch|Mem.*Async|Memcpy|Memset|Stream(WriteValue|Batch|AddCall|AttachMem))"
 USUAL_SHARED, _PORTABLE_CLUSTER = 48 << 10, 8
 Carried = dict[Step, tuple[Span, ...]]  # what is checked round a step, in every turn
 
@@ -108,7 +108,7 @@ class Rehearsal:
         return stream
 
     def _perform(self, step: Step) -> None:
-        made = re.findall(r"(?:&|cuMemHostRegister\()([a-z]+\d+)\b", step.text)
+        made = step.made
         names = [n for n in NAME.findall(step.text) if n not in made and n[0] not in "kf"]
         if missing := set(names).difference(self._names):
             # A node does without an edge from one that has gone.
@@ -150,7 +150,7 @@ class Rehearsal:
             return order.Event()
         if name == "cuStreamGetFlags" and things:
             return str(int(self._stream().kind == "non-blocking"))
-        if step.matches(_WORK) and name != "cuMemFreeAsync":
+        if step.matches(WORK) and name != "cuMemFreeAsync":
             self._work(step, things)
         elif event and step.matches("cuEventRecord|cuStreamWaitEvent"):
             self._record_or_wait(step, event, things)

@@ -51,6 +51,10 @@ class Step:
         return str(next(iter(re.findall(r"&(r\d+_)", self.text)), ""))
 
     @cached_property
+    def made(self) -> list[str]:
+        return re.findall(r"(?:&|cuMemHostRegister\()([a-z]+\d+)\b", self.text)
+
+    @cached_property
     def cluster(self) -> list[int]:
         found = re.search(r"clusterDim \{x (\d+), y (\d+), z (\d+)", self.text)
         return [int(each) for each in found.groups()] if found else [1, 1, 1]
@@ -66,14 +70,7 @@ class Step:
         return next((int(self.fields[name]) for name in names if name in self.fields), otherwise)
 
     def spelled(self, word: Callable[[str, Term], str]) -> str:
-        def spell(name: str, term: Term) -> str:
-            if isinstance(term, dict):
-                return f"{{{', '.join(f'{key} {spell(key, term[key])}' for key in term)}}}"
-            if isinstance(term, list):
-                return f"{{{', '.join(spell('', each) for each in term)}}}"
-            return word(name, term)
-
-        arguments = ", ".join(spell(*pair) for pair in self.arguments.items())
+        arguments = ", ".join(map(_spelled, self.changed(word).arguments.values()))
         return f"drain {arguments}" if self.name == "drain" else f"{self.function}({arguments})"
 
     def changed(self, change: Callable[[str, Term], Term]) -> Step:
@@ -106,6 +103,12 @@ class Invalid(Exception):
 def require(condition: object) -> None:
     if not condition:
         raise Invalid
+
+
+def _spelled(term: Term) -> str:
+    if isinstance(term, dict):
+        term = [f"{name} {_spelled(each)}" for name, each in term.items()]
+    return f"{{{', '.join(map(_spelled, term))}}}" if isinstance(term, list) else str(term)
 
 
 def _fields(struct: dict[str, Term]) -> Iterator[tuple[str, Term]]:
