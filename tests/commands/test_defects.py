@@ -127,7 +127,7 @@ def _miscompile_list():
 
 @pytest.mark.parametrize(
     ("page", "name", "lines"),
-    [("surprises.md", "defects", _defect_list)],
+    [("surprises.md", "defects", _defect_list), ("compiler.md", "miscompiles", _miscompile_list)],
 )
 def test_the_manuals_lists_are_made_from_the_entries(request, page, name, lines):
     path = BASELINES.parent / "docs" / page

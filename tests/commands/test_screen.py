@@ -171,3 +171,26 @@ def test_an_again_line_has_only_what_bears_on_the_failure():
 )
 def test_a_changed_observation_says_what_it_means(before, after, words):
     assert words in wording.meaning(Change(Kind.OBSERVATION, "a.test", before, after, "size"))
+
+
+def test_a_rollout_tells_of_a_new_defect_that_it_did_not_run(workspace, says):
+    for side, version in (("old", "580.178.04"), ("new", "595.45.04")):
+        save(workspace, f"{side}/r.json", a_record(a_case(), version=version))
+    says("diff old new", 0, "Gets worse", "a host function", "not run: 1 defect")
+    says("diff new old", 0, "A graph update keeps", absent=["a host function"])
+
+
+def test_a_known_defect_that_hides_for_once_is_not_called_fixed():
+    old = Terms().read(OLD)
+    old.cases = [case for case in old.cases if case.name == "graph/conditional-spoilt.test"]
+    lucky = CaseResult(old.cases[0].name, "pass", [], old.cases[0].variants)
+    for version, is_fixed in (("595.45.04", False), ("600.1", True)):
+        new = a_record(lucky, version=version)
+        verdict = summary.of_diff(old, new, Terms().diff(old, new), Terms())
+        assert ("fixed, crash or hang" in display.plain(screen.flat(verdict.parts))) == is_fixed
+
+
+def test_a_rule_whose_own_variants_all_pass_did_not_break():
+    case = a_case(status=lambda axes: "fail" if axes["args"] == "params" else "pass")
+    case.rules = ["param.array.values", "param.extra.values"]
+    assert broken.suspects(case, {}) == ["param.array.values"]

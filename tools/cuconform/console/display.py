@@ -22,8 +22,6 @@ from cuconform.record import (
 from cuconform.record.axes import format_axes, format_when
 from cuconform.support.errors import one_line, plural
 
-__all__ = ["Line"]
-
 REFERENCE_NOTICE = "This is the CPU reference driver: the results are no statement about any GPU."
 STYLES = {
     "pass": "green",

@@ -15,6 +15,7 @@ from cuconform.profiles.marks import SEEN, UNKNOWN, Mark, Programs
 from cuconform.record import Finding
 from cuconform.support.errors import plural
 
+NOT_RUN = Line("known of this release, though its case was not run here")
 # Nobody has said whether the wrong result of a new failure is data, so it is taken to be.
 _GRAVITY = ["wrong result", *HARMS.values(), "lost coverage", "higher cost", "changed"]
 
@@ -59,7 +60,7 @@ def _described(defect: Defect, alike: list[Problem], style: str, detail: float) 
 
 
 def ranked(problems: Sequence[Problem], style: str = "", detail: float = VERBOSE) -> list[Problem]:
-    """What the programs do comes first. `detail` is the rank of what stands under a defect."""
+    """Failures first, and of those what the programs do. `detail` ranks what is under a defect."""
     found, by_title = [each for each in problems if not each.defects], defaultdict(list)
     for problem in problems:
         for defect in problem.defects:
@@ -73,9 +74,10 @@ def ranked(problems: Sequence[Problem], style: str = "", detail: float = VERBOSE
         rest = (x for n, one in enumerate(miscompiles, 1) for x in below(one.lines, 2, detail + n))
         miscompiles = [miscompiles[0]._replace(lines=[head, *rest])]
 
-    def importance(problem: Problem) -> tuple[int, int, int]:
+    def importance(problem: Problem) -> tuple[int, ...]:
         mark = problem.mark or Mark(UNKNOWN, 0, "")
-        return mark.rank, _GRAVITY.index(problem.harm), mark.fewness
+        gravity = _GRAVITY.index(problem.harm)
+        return gravity > len(HARMS), mark.rank, gravity, mark.fewness
 
     return sorted(found + miscompiles, key=importance)
 

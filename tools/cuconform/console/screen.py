@@ -54,7 +54,7 @@ class Screen(NamedTuple):
 
 
 def _width() -> int:
-    return max(shutil.get_terminal_size((100, ROWS)).columns, 60)
+    return max(shutil.get_terminal_size((100, ROWS)).columns, 80)
 
 
 def height(lines: Iterable[Line]) -> int:

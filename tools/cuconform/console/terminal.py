@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from cuconform.console import display
+from cuconform.console import display, screen
 from cuconform.progress import Listener
 from cuconform.record import CaseResult, Driver, Gpu
 from cuconform.support.errors import one_line, printable
@@ -20,7 +20,7 @@ def note(message: str) -> None:
     print(f"cuconform: {text}", file=sys.stderr, flush=True)
 
 
-def show(lines: Iterable[display.Line]) -> None:
+def show(lines: Iterable[screen.Line]) -> None:
     if sys.stdout.isatty():
         from rich.console import Console  # slow to import, and a pipe has no use for it
         from rich.text import Text

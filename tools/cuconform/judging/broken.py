@@ -50,10 +50,10 @@ def _of_finding(case: CaseResult, finding: Finding, rules: Mapping[str, Rule]) -
 
 
 def suspects(case: CaseResult, rules: Mapping[str, Rule]) -> list[str]:
-    """One or more of these broke. A case that lacks a function never gets to its rules."""
+    """One or more of these broke. A case that dies or lacks a function never gets to its rules."""
     own = {name: rules.get(name, Rule("must", "")) for name in case.rules}
     binding = {name: rule for name, rule in own.items() if rule.level in REQUIRED_LEVELS} or own
-    tried = [each for each in case.failures if not causes.lack_of(each)]
+    tried = [each for each in case.failures if each.status == "fail" and not causes.lack_of(each)]
     found = {name for each in tried for name in _of_finding(case, each, binding)}
     left = [name for name in binding if name in found and not _held(name, case)]
     return left or list(binding) * bool(tried or not case.failures)

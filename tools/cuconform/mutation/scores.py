@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cuconform.console.display import Line
+from cuconform.console.screen import Line
 from cuconform.mutation.library import PICKED, SYSTEMATIC
 from cuconform.record import Axes, Driver, Gpu
 from cuconform.support.errors import plural

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
@@ -64,11 +64,9 @@ class Columns:
 
 def widest_columns(runs: Iterable[Record]) -> Columns:
     """The standard matrix, which is the widest among those with the commonest axes."""
-    by_axes: dict[frozenset[str], list[list[Axes]]] = defaultdict(list)
-    for case in (case for run in runs for case in run.cases if case.matrix):
-        by_axes[frozenset(case.matrix[0])].append(case.matrix)
-    ranked = sorted(by_axes.values(), key=len)
-    return Columns(max(ranked[-1], key=len) if ranked else [])
+    matrices = [case.matrix for run in runs for case in run.cases if case.matrix]
+    uses = Counter(frozenset(matrix[0]) for matrix in matrices)
+    return Columns(max(matrices, key=lambda x: (uses[frozenset(x[0])], len(x)), default=[]))
 
 
 class VariantGrid(NamedTuple):

@@ -25,7 +25,7 @@ def _code(text: str) -> str:
     return text and f"{_fence(text, 1)}{padding}{text}{padding}{_fence(text, 1)}"
 
 
-def _block(lines: Iterable[display.Line]) -> str:
+def _block(lines: Iterable[screen.Line]) -> str:
     text = display.plain(lines).strip("\n")
     return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
 

@@ -7,7 +7,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jinja2
 from markupsafe import Markup
@@ -63,10 +63,6 @@ def _rows(overview: Overview) -> list[Row]:
     return rows
 
 
-def _as_text(value: Any) -> Any:
-    return printable(value) if type(value) is str else value
-
-
 def _cells(letters: str, tag: str) -> Markup:
     """A template's loop is too slow for 40,000 of these. The letters were checked on reading."""
     cell = {
@@ -80,7 +76,7 @@ def fill(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
-        finalize=_as_text,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

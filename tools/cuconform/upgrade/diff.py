@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
+from cuconform.cases.known import Defect
 from cuconform.costs.verdict import Verdict
 from cuconform.record import FAILING, CaseResult, Driver, Record, exits, symptoms
 from cuconform.record.model import REQUIRED_LEVELS
@@ -30,6 +31,7 @@ class Diff:
     warnings: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)  # why no regression is still no pass
     wrong_driver: str = ""  # how the new side differs from the driver that was wanted
+    foretold: list[Defect] = field(default_factory=list)  # known to be new, and not run
     compared: int = 0
     failing_in_both: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # of the new run, as they may fault the GPU

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain, zip_longest
 
 from cuconform.console import problems
@@ -14,6 +14,7 @@ from cuconform.costs.verdict import BETTER, WORSE
 from cuconform.upgrade import costs, wording
 from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.diff import Diff
+from cuconform.upgrade.terms import Terms
 
 _LABELS = {Kind.LOST: "lost coverage", Kind.COST: "higher cost", Kind.CHANGED: "changed"}
 
@@ -37,7 +38,8 @@ def _problem(changes: list[Change], style: str) -> Problem:
     harm = _LABELS.get(first.kind) or problems.harm_of(f for c in changes for f in c.findings)
     label = f"{harm}: " * (not first.defects and first.kind not in (Kind.FIX, Kind.OTHER))
     opening, *lines = wording.change_lines(changes)
-    lines += below(first.background, 0, 2 * bool(first.defects))  # a defect's title says as much
+    # A defect's title says what the purpose would.
+    lines += [x._replace(rank=20) if first.defects and x.rank == 1 else x for x in first.background]
     head = Line(f"{label}{first.case}: {opening.text}", style, about=first.case)
     return Problem(harm, [head, *below(lines)], first.mark, first.defects)
 
@@ -50,10 +52,11 @@ def _problems(changes: Iterable[Change], style: str = "") -> list[Problem]:
     return [_problem(each, style) for each in alike.values()]
 
 
-def worse(diff: Diff, *, strict: bool, foretold: Sequence[Problem] = ()) -> list[Problem]:
-    """All that makes the exit code 1, and what would if it were not known."""
-    chosen = (c for c in diff.changes if c.counts(strict) or c.kind is Kind.KNOWN)
-    return ranked([*_problems(chosen, "red"), *foretold], "red", 0)
+def worse(diff: Diff, terms: Terms) -> list[Problem]:
+    """All that makes the exit code 1 or would if it ran, and then what --expect accepts."""
+    found = _problems((each for each in diff.changes if each.counts(terms.strict)), "red")
+    found += problems.of_defects(diff.foretold, terms.programs, problems.NOT_RUN)
+    return ranked(found, "red", 0) + ranked(_problems(diff.of_kind(Kind.KNOWN)), "yellow", 1)
 
 
 def _costs(diff: Diff, word: str) -> list[str]:
@@ -87,7 +90,7 @@ def parts(diff: Diff, worsened: list[Problem], *, strict: bool) -> list[Part]:
     figures = (f"{each.word}: {costs.line(each)} {costs.ratio(each)}" for each in diff.costs)
     other += folded(f"{costs.tally(diff.costs)}; in all", sorted(figures, reverse=True))
     return [
-        Part("Gets worse", told(worsened) + slower, 5, "bad"),
-        Part("Gets better", better, 2.2, "good"),
+        Part("Gets worse", told(worsened) + slower, 4, "bad"),
+        Part("Gets better", better, 2.6, "good"),
         Part("Other changes, which do not count", other, 0.9, "open"),
     ]

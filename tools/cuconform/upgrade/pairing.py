@@ -28,8 +28,8 @@ def _one_for_each_gpu(found: dict[GpuKey, list[Member]]) -> dict[GpuKey, Member]
     return {key: members[0] for key, members in found.items()}
 
 
-def with_approved(approved: Member, new: Folder) -> Pairing:
-    pairing = Pairing()
+def with_approved(old: Folder, new: Folder) -> Pairing:
+    pairing, [approved] = Pairing(), old.members
     for member in _one_for_each_gpu(identities(new)[0]).values():
         # A driver that died named no model, and must still be compared.
         if member.model == approved.model or not (member.run.gpu.name and approved.run.gpu.name):

@@ -66,12 +66,14 @@ class Marker:
 
 def remarks(run: Record, case: CaseResult) -> list[Line]:
     text = accepted.remark(run.driver, case)
-    return [Line(text, "yellow", 1.5)] * bool(text)
+    return [Line(text, "yellow", 4)] * bool(text)
 
 
 def explain(diff: Diff, old: Record, new: Record, programs: Programs) -> None:
     """Gives each change what a reader needs to weigh it. A fix is told by how the case failed."""
     sides = [(r, Marker(programs, r), {case.name: case for case in r.cases}) for r in (old, new)]
+    if release := old.driver.release:
+        diff.foretold = [each for each in accepted.not_run(new) if not each.may_be_in(release)]
     for number, change in enumerate(diff.changes):
         if change.kind not in (Kind.COST, Kind.ADDED, Kind.EDITED):
             run, marker, cases = sides[change.kind is not Kind.FIX and change.case in sides[1][2]]
@@ -79,6 +81,8 @@ def explain(diff: Diff, old: Record, new: Record, programs: Programs) -> None:
             told = replace(change, mark=marker.mark(case), background=[Line(case.purpose, rank=1)])
             if not change.observation and (change.after in FAILING or change.kind is Kind.FIX):
                 told.defects = accepted.explaining(run.driver, case)
+            if change.kind is Kind.FIX:  # a defect that comes and goes has not been fixed
+                told.defects = [x for x in told.defects if new.driver.release not in x.seen]
             if change.after in FAILING:
                 told.background = remarks(run, case) * (not change.known)
                 told.background += display.background(case, run.rules)

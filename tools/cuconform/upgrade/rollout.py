@@ -35,7 +35,7 @@ def _groups(pairs: Pairing, terms: Terms) -> list[Group]:
     for old, new in pairs.same + pairs.by_model:
         # With its UUID, each pair of two GPUs would have a warning, and so a group, of its own.
         diff = terms.changes(replace(old.run, gpu=replace(old.run.gpu, uuid="")), new.run, cache)
-        if (key := _likeness(diff)) not in groups:
+        if (key := (_likeness(diff), old.run.driver.release, new.run.driver.release)) not in groups:
             relevance.explain(diff, old.run, new.run, terms.programs)
             code = diff.exit_code(strict=terms.strict)
             groups[key] = Group([], code, "", wording.summary(diff, strict=terms.strict), diff)
@@ -70,23 +70,17 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     if not new.is_dir():
         problem = "is a file" if new.exists() else "does not exist"
         raise CannotJudge(f"{old} is a folder and {new} {problem}; the new side needs a folder too")
-    approved = not old.is_dir()
-    if approved:
-        before = Folder(members=[Member(old, terms.read(old))])
-    else:
-        before = read_folder(old, terms.expected)
+    approved = [] if old.is_dir() else [Member(old, terms.read(old))]
+    before = Folder(members=approved) if approved else read_folder(old, terms.expected)
     after = read_folder(new, terms.expected)
-    if approved:
-        pairs = pairing.with_approved(before.members[0], after)
-    else:
-        pairs = pairing.of_folders(before, after)
+    pairs = (pairing.with_approved if approved else pairing.of_folders)(before, after)
     groups = _groups(pairs, terms)
     earlier = () if approved else {member.node for member in before.members}
     absent, missing = absences.find(after, earlier=earlier)
     notes = [
         *survey.driver_notes(after.members, terms),
         *map(Note, accepted.left_out(member.run for member in after.members)),
-        *_unpaired(pairs, approved=approved, readable=not after.unreadable, terms=terms),
+        *_unpaired(pairs, approved=bool(approved), readable=not after.unreadable, terms=terms),
         *slow.busy_notes(after.members),
         *absent,
         *survey.file_notes(before, after),
@@ -102,6 +96,8 @@ def survey_rollout(old: Path, new: Path, terms: Terms) -> Survey:
     counts += f"; {sum(lost for _, lost in pairs.vanished):,} vanished"
     counts += f"; {len(pairs.strangers):,} not compared" if pairs.strangers else ""
     counts += survey.off_driver(after.members, terms) + missing
+    foretold = {defect.title for group in groups for defect in group.diff.foretold}
+    counts += f"; known to be new, and not run: {plural(len(foretold), 'defect')}" * bool(foretold)
     headline = ("No regression", failure, "No verdict")[code]
     detail = f"{plural(sum(codes.values()), 'GPU')} paired: {counts}"
     sides = {"old": before.members, "new": after.members}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cuconform.cases.known import Defect
 from cuconform.console import display, problems
 from cuconform.console.problems import Problem, folded, ranked, told, touching
 from cuconform.console.screen import STYLES, Line, Part, Screen, below
@@ -31,15 +32,11 @@ def failures(run: Record, cases: Sequence[CaseResult], programs: Programs) -> li
     return found
 
 
-def _not_run(run: Record, programs: Programs) -> list[Problem]:
-    said = Line(f"known of NVIDIA's {run.driver.release}, though its case was not run here")
-    return problems.of_defects(accepted.not_run(run), programs, said)
-
-
-def _standing(title: str, shown: list[Problem], not_run: list[Problem]) -> Part:
-    """Failures that do not count. Of those that were not run, what the programs would meet."""
-    found = ranked(shown + [each for each in not_run if each.mark and each.mark.rank == SEEN])
-    return Part(title + touching(found), told(found), 1.5)
+def _standing(title: str, shown: list[Problem], not_run: list[Defect], programs: Programs) -> Part:
+    """Failures that do not count. Of the defects that were not run, those that programs meet."""
+    unseen = problems.of_defects(not_run, programs, problems.NOT_RUN)
+    found = ranked(shown + [each for each in unseen if each.mark and each.mark.rank == SEEN])
+    return Part(title + touching(found), told(found), 1.8)
 
 
 def _listed(rows: list[listing.Row]) -> list[Line]:
@@ -84,8 +81,9 @@ def notice(*runs: Record) -> list[Line]:
 def of_run(run: Record, terms: Terms, *notes: Line) -> Screen:
     why = exits.why_unjudged(run, allow_inconclusive=terms.allow_inconclusive)
     wrong, failed = terms.wrong_driver(run), sum(case.failed for case in run.cases)
+    programs = terms.programs
     excused = [case for case in run.cases if case.expected_failure and case.status in FAILING]
-    failing, more = _failing(run, terms.programs) if failed else ([], "")
+    failing, more = _failing(run, programs) if failed else ([], "")
     code, headline = 0, "Only known failures" if excused else "No case failed"
     if failed or wrong:
         code, headline = 1, f"{plural(failed, 'case')} failed" if failed else "Wrong driver"
@@ -105,9 +103,9 @@ def of_run(run: Record, terms: Terms, *notes: Line) -> Screen:
         Part("", first, 9, "open"),
         *failing,
         Part("", mistakes, 4, "open"),
-        _standing(title, failures(run, known, terms.programs), _not_run(run, terms.programs)),
+        _standing(title, failures(run, known, programs), accepted.not_run(run), programs),
         Part("", passes + folded("Failures that were expected", others), 3),
-        _untested(run, terms.programs),
+        _untested(run, programs),
     ]
     answer = Line(f"{headline}{more}.", STYLES[code])
     return Screen(code, headline, answer, parts, display.totals(run))
@@ -120,7 +118,8 @@ def _identity(side: str, run: Record) -> list[Line]:
 
 
 def _answer(old: Record, new: Record, headline: str, worse: list[Problem], foretold: int) -> str:
-    text = f"{headline} from {wording.driver_name(old)} to {wording.driver_name(new)}"
+    headline, *limit = headline.partition(" in what ran")
+    text = f"{headline} from {wording.driver_name(old)} to {wording.driver_name(new)}{limit[0]}"
     if worse and len(worse) == foretold:
         text += f", but the new driver has {plural(foretold, 'known defect')} that the old lacks"
     elif worse:
@@ -131,10 +130,8 @@ def _answer(old: Record, new: Record, headline: str, worse: list[Problem], foret
 
 
 def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> Screen:
-    strict, programs, release = terms.strict, terms.programs, old.driver.release
-    not_run = _not_run(new, programs)
-    foretold = [each for each in not_run if release and not each.defects[0].may_be_in(release)]
-    worse = differences.worse(diff, strict=strict, foretold=foretold)
+    strict, programs, worse = terms.strict, terms.programs, differences.worse(diff, terms)
+    not_run = [each for each in accepted.not_run(new) if each not in diff.foretold]
     warnings = [text for text in diff.warnings if SAME_MODULE not in text]
     caveats = notice(old, new) + wording.caveat_lines(replace(diff, warnings=warnings))
     limits = [Line(text, "yellow") for text in diff.warnings if SAME_MODULE in text]
@@ -145,11 +142,11 @@ def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> 
         Part("", caveats, 9, "open"),
         *differences.parts(diff, worse, strict=strict),
         *more,
-        _standing("Wrong in both", both, [each for each in not_run if each not in foretold]),
-        _untested(new, programs, *limits, said=tuple(each.defects[0].title for each in foretold)),
+        _standing("Wrong in both", both, not_run, programs),
+        _untested(new, programs, *limits, said=tuple(each.title for each in diff.foretold)),
         Part("", _identity("old", old) + _identity("new", new), 0.5),
     ]
     code, headline = diff.exit_code(strict=strict), wording.headline(diff, strict=strict)
-    style = STYLES[code or 2 * bool(foretold)]
-    answer = Line(_answer(old, new, headline, worse, len(foretold)), style)
+    style = STYLES[code or 2 * bool(diff.foretold)]
+    answer = Line(_answer(old, new, headline, worse, len(diff.foretold)), style)
     return Screen(code, headline, answer, parts, Line(wording.summary(diff, strict=strict), style))

@@ -36,7 +36,7 @@ class Group:
         shown = {c.case for c in self.diff.changes if c.after in FAILING} | self.failed_in_norm
         cases = [case for case in self.failed if case.name not in shown]
         found = summary.failures(self.members[0].run, cases, terms.programs)
-        worse = differences.worse(self.diff, strict=terms.strict)
+        worse = differences.worse(self.diff, terms)
         fails = Part("", problems.told(problems.ranked(found, "red", 1)), 5)
         caveats = Part("", wording.caveat_lines(self.diff), 9)
         return flat([caveats, *differences.parts(self.diff, worse, strict=terms.strict), fails])

@@ -76,18 +76,13 @@ class Terms:
         return diff
 
 
-def _same_library(old: Driver, new: Driver) -> bool:
-    if old.sha256 and new.sha256:
-        return old.sha256 == new.sha256 and old.version == new.version
-    return bool(old.version) and old.version == new.version
-
-
 def _sameness(old: Record, new: Record) -> Iterator[str]:
     """An upgrade that did not happen, or only half, shows no regression either."""
     before, after = old.driver, new.driver
     if before.preload != after.preload or before.kernel_version != after.kernel_version:
         return
-    if _same_library(before, after):
+    alike = before.sha256 == after.sha256 if before.sha256 and after.sha256 else before.version
+    if alike and before.version == after.version:
         yield f"both sides are the same driver, {wording.driver_name(new)}"
     elif after.kernel_version:
         yield f"the kernel module ({after.kernel_version}) {SAME_MODULE}"

@@ -70,7 +70,7 @@ def _finding_lines(change: Change) -> list[Line]:
         own = [Line(text, rank=n / 20, rows=4) for n, text in enumerate(_reasons(finding))]
         if findings[1:] and finding.count:
             own.append(Line(f"  {finding.status} {extent(finding)}", "dim", 2))
-        own += commands.lines(change.case, finding, 4 + 8 * number, known=bool(change.defects))
+        own += commands.lines(change.case, finding, 5 + 8 * number, known=bool(change.defects))
         lines += below(own, 0, number / 5)
     return lines
 
@@ -79,7 +79,7 @@ def change_lines(changes: Sequence[Change]) -> list[Line]:
     """For those of one case."""
     lines = []
     for number, change in enumerate(changes):
-        said = [change.shift, f"known: {change.known}" * bool(change.known)]
+        said = [change.shift, f"known: {change.known}" * bool(change.known and not change.defects)]
         said += ["the case was edited too"] * change.edited
         if change.reruns:
             word = "steady" if change.recurred == change.reruns else "intermittent"

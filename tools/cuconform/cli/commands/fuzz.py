@@ -14,7 +14,7 @@ from cuconform import record
 from cuconform.cli import Flag, flags
 from cuconform.cli.commands import run
 from cuconform.console import display, terminal
-from cuconform.console.display import Line
+from cuconform.console.screen import Line
 from cuconform.fuzz import campaign
 from cuconform.fuzz.search import Found, Listener, Plan
 from cuconform.support.errors import CannotJudge, plural

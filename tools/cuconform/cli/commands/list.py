@@ -8,7 +8,7 @@ from cuconform.cases import selection
 from cuconform.cases.loader import Loader
 from cuconform.cli import Flag, flags
 from cuconform.console import terminal
-from cuconform.console.display import Line
+from cuconform.console.screen import Line
 from cuconform.support.errors import plural
 from cuconform.support.scratch import scratch_folder
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from cuconform import suite
 from cuconform.cli import Flag, flags
 from cuconform.cli.commands import run
-from cuconform.console import display, terminal
+from cuconform.console import display, screen, terminal
 from cuconform.litmus import case, histogram, parser
 from cuconform.litmus.model import Litmus
 from cuconform.litmus.verdicts import Verdicts
@@ -118,5 +118,5 @@ def main(args: argparse.Namespace) -> int:
             finding.command = finding.command and _command_for(test, options, args)
         lines += histogram.describe(test, judged)
         lines += display.case_details(replace(judged, observations=[]), result.rules)
-    lines += [display.Line(""), display.totals(result)]
+    lines += [screen.Line(""), display.totals(result)]
     return run.conclude(result, lines, args)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from cuconform.cli import Flag, flags
-from cuconform.console import display, terminal
+from cuconform.console import display, screen, terminal
 from cuconform.mutation import campaign, library, scores, trials
 from cuconform.record.schema import to_json
 from cuconform.support import outputs
@@ -54,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
         if not faults:
             raise CannotJudge("no fault was selected; raise --sample")
         if args.list:
-            terminal.show(display.Line(f"{fault.name:<46} {fault.summary}") for fault in faults)
+            terminal.show(screen.Line(f"{fault.name:<46} {fault.summary}") for fault in faults)
             return 0
         plan = campaign.Plan(args.until, args.most_cases, args.jobs)
 
@@ -68,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
     everything = len(faults) == len(wrapper.faults) and not result.not_reached
     lines = scores.summary_lines(result, with_untripped=everything or args.verbose)
     if result.driver.reference:
-        lines.append(display.Line(display.REFERENCE_NOTICE, "yellow"))
+        lines.append(screen.Line(display.REFERENCE_NOTICE, "yellow"))
     terminal.show(lines)
     if out:
         text = json.dumps(to_json(result), indent=1) + "\n"

@@ -14,7 +14,7 @@ from cuconform.cases.directives import read_directives
 from cuconform.cases.discovery import find_cases
 from cuconform.cli import Flag
 from cuconform.console import display, terminal
-from cuconform.console.display import Line
+from cuconform.console.screen import Line
 from cuconform.record.model import REQUIRED_LEVELS
 from cuconform.support.errors import plural
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from cuconform import record, suite
 from cuconform.cli import Flag, flags
 from cuconform.console import display, screen, terminal
+from cuconform.console.screen import Line
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import exits
@@ -65,15 +66,15 @@ def _record_path(out: Path, result: record.Record) -> Path:
     return out / _file_name(result.host.name, result.gpu.uuid or "unknown", ".json")
 
 
-def keep(result: record.Record, path: Path) -> display.Line:
+def keep(result: record.Record, path: Path) -> Line:
     """Writes the record, and says where it is."""
     written = outputs.keep_result(outputs.RECORD, path, record.dumps(result))
     if written != path:
-        return display.Line(f"record  {written}, so as not to replace {path}", "yellow")
-    return display.Line(f"record  {path}")
+        return Line(f"record  {written}, so as not to replace {path}", "yellow")
+    return Line(f"record  {path}")
 
 
-def _save(result: record.Record, out: Path | None) -> list[display.Line]:
+def _save(result: record.Record, out: Path | None) -> list[Line]:
     if not out:
         return []
     said = keep(result, path := _record_path(out, result))
@@ -83,30 +84,33 @@ def _save(result: record.Record, out: Path | None) -> list[display.Line]:
     return [said]
 
 
-def conclude(result: record.Record, lines: list[display.Line], args: argparse.Namespace) -> int:
+def conclude(result: record.Record, lines: list[Line], args: argparse.Namespace) -> int:
     """Writes the record, shows the lines and gives the exit code."""
     code = exits.exit_code(result, allow_inconclusive=args.allow_inconclusive)
     try:
         lines += _save(result, args.out)
     finally:
         why = exits.why_unjudged(result, allow_inconclusive=args.allow_inconclusive)
-        lines += [display.Line(f"No verdict: {why}".partition("\n")[0], "yellow")] * (code == 2)
-        lines += [display.Line(display.REFERENCE_NOTICE, "yellow")] * result.driver.reference
-        terminal.show(lines)
+        lines += [Line(f"No verdict: {why}".partition("\n")[0], "yellow")] * (code == 2)
+        terminal.show(lines + summary.notice(result))
     return code
 
 
-def _verdicts(runs: list[record.Record], args: argparse.Namespace) -> list[display.Line]:
-    """They leave room for the heading, and for what `conclude` adds."""
+def _show(runs: list[record.Record], kept: list[Line], args: argparse.Namespace) -> None:
+    """The heading counts towards the screen. That of one device was shown as its run began."""
     held_to = Terms(allow_inconclusive=args.allow_inconclusive, programs=args.programs)
     verdicts = [summary.of_run(run, held_to) for run in runs]
     for number, (run, each) in enumerate(zip(runs, verdicts) if runs[1:] else []):
         text = f"device {run.gpu.ordinal} ({run.gpu.uuid}): {each.answer.text}"
         verdicts[number] = each._replace(answer=each.answer._replace(text=text))
-    taken = screen.height(display.heading(runs[0].driver, runs[0].gpu)) + runs[0].driver.reference
-    taken += 2 * bool(args.out) + 3 * (verdicts[0].code == 2)
+    if kept[1:]:  # those in colour are not where they were meant to be
+        kept = [Line(f"records {args.out}"), *(line for line in kept if line.style)]
+    heading = display.heading(runs[0].driver, record.Gpu() if runs[1:] else runs[0].gpu)
+    last = kept + summary.notice(*runs)
+    rows = screen.ROWS - screen.height(heading + last)
     listed = [line for run in runs for line in display.listed(run, verbose=args.verbose)]
-    return listed + screen.lines(verdicts, verbose=args.verbose, rows=screen.ROWS - taken)
+    verdict = screen.lines(verdicts, verbose=args.verbose, rows=rows)
+    terminal.show(heading * (args.device == "all") + listed + verdict + last)
 
 
 def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator[int]:
@@ -131,9 +135,7 @@ def _run_on_every_gpu(options: RunOptions, args: argparse.Namespace) -> Iterator
             terminal.note(f"device {outcome.device}: {error}")
             yield 2
     if runs:
-        heading = display.heading(runs[0].driver, record.Gpu() if runs[1:] else runs[0].gpu)
-        kept = [display.Line(f"records {args.out}")] + [x for x in kept if x.style] if kept else []
-        terminal.show([*heading, *_verdicts(runs, args), *kept])
+        _show(runs, kept, args)
     # The record of a driver that named no GPU is replaced by those of the GPUs that it now has.
     if args.out and named and all(named) and VISIBLE not in os.environ:
         earlier = args.out / _file_name(this_host().name, "unknown", ".json")
@@ -154,4 +156,9 @@ def main(args: argparse.Namespace) -> int:
         return exits.worst_exit_code(_run_on_every_gpu(options, args))
     with closing(terminal.RunProgress()) as progress:
         result = suite.run_suite(options, progress)
-    return conclude(result, _verdicts([result], args), args)
+    kept = []
+    try:
+        kept = _save(result, args.out)
+    finally:
+        _show([result], kept, args)
+    return exits.exit_code(result, allow_inconclusive=args.allow_inconclusive)

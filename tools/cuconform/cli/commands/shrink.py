@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cuconform.cli import Flag, flags
 from cuconform.console import display, terminal
-from cuconform.console.display import Line
+from cuconform.console.screen import Line
 from cuconform.fuzz.search import Plan
 from cuconform.fuzz.shrink import Shrinker
 from cuconform.skeleton.shrinking import shrink
