@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from cuconform.console.display import STYLES, Line
+from cuconform.console.display import STYLES
+from cuconform.console.screen import Line
 from cuconform.litmus.case import HISTOGRAM, TWIN
 from cuconform.litmus.model import ALLOWED, ALWAYS, Litmus
 from cuconform.record import CaseResult

@@ -17,11 +17,6 @@ from cuconform.upgrade import summary, wording
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import Terms
 
-
-def _settings(run: Record) -> str:
-    return ", ".join(f"{name}={value}" for name, value in settings_of(run).items() if value)
-
-
 _FACTS: dict[str, Callable[[Record], str]] = {
     "Result": lambda run: display.totals(run).text,
     "Library": lambda run: run.driver.path,
@@ -32,7 +27,7 @@ _FACTS: dict[str, Callable[[Record], str]] = {
     "Device": lambda run: run.gpu.name and f"{run.gpu.name}, sm_{run.gpu.sm}",
     "UUID": lambda run: run.gpu.uuid,
     "Host": lambda run: ", ".join(filter(None, (run.host.name, run.host.system))),
-    "Settings": _settings,
+    "Settings": lambda run: ", ".join(f"{k}={v}" for k, v in settings_of(run).items() if v),
     "Started": lambda run: run.started,
     "cuconform": lambda run: run.suite_version,
 }

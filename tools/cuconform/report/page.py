@@ -88,7 +88,6 @@ def fill(template: str, **values: object) -> str:
         plural=plural,
         cells=_cells,
         display=display,
-        tones=("good", "bad", "open"),
     )
     return environment.get_template(template).render(values)
 
@@ -103,6 +102,7 @@ def render(overview: Overview) -> str:
         "page.html",
         overview=overview,
         verdict=overview.verdict(),
+        answers=[each.answer for each in overview.screens],
         labels=overview.labels,
         areas=areas,
         rows=rows,

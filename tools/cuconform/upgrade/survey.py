@@ -137,7 +137,8 @@ def screen_of(survey: Survey, *, verbose: bool = False) -> Screen:
             lines += group.lines(survey.terms, in_full=verbose or number < _MOST_DETAILED)
         tone = ("good", "bad", "open")[groups[0].code]
         sections.append(Part(title, lines, 4 if groups[0].code else 2, tone))
-    runs = [group.members[0].run for section in survey.sections.values() for group in section]
+    every = [group for section in survey.sections.values() for group in section]
+    runs = [group.members[0].run for group in every]
     own = usage.defect_lines(programs, {run.driver.release for run in runs})
     parts = [
         Part("", first, 9, "open"),
@@ -146,6 +147,7 @@ def screen_of(survey: Survey, *, verbose: bool = False) -> Screen:
         Part("", [note.line() for note in survey.notes if not note.code], 5),
     ]
     sides = " to ".join(drivers_of(each) for side, each in survey.sides.items() if side)
-    answer = Line(survey.headline + f" from {sides}" * bool(sides) + ".", STYLES[survey.code])
-    tally = Line(f"{survey.headline}. {survey.detail}.", answer.style)
+    style = STYLES[survey.code or 2 * any(group.diff.foretold for group in every)]
+    answer = Line(survey.headline + f" from {sides}" * bool(sides) + ".", style)
+    tally = Line(f"{survey.headline}. {survey.detail}.", style)
     return Screen(survey.code, survey.headline, answer, parts, tally)
