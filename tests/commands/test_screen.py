@@ -194,3 +194,9 @@ def test_a_rule_whose_own_variants_all_pass_did_not_break():
     case = a_case(status=lambda axes: "fail" if axes["args"] == "params" else "pass")
     case.rules = ["param.array.values", "param.extra.values"]
     assert broken.suspects(case, {}) == ["param.array.values"]
+
+
+def test_a_long_name_does_not_push_the_mark_off_the_screen(workspace, says):
+    for side, status in (("old", "pass"), ("new", "fail")):
+        save(workspace, f"{side}.json", a_record(a_case("compiler/" + "x-" * 200, status)))
+    says("diff old.json new.json --profile jax-training", 1, "[your program does this")

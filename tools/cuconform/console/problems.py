@@ -86,7 +86,9 @@ def told(problems: Iterable[Problem], opening: str = "") -> list[Line]:
     lines = []
     for _, (head, *rest), mark, _ in problems:
         marked = f" [{mark.text}]" if mark and mark.text else ""
-        lines += [head._replace(text=opening + head.text + marked), *rest]
+        # A head that is cut short must not take its mark with it.
+        apart = [Line(f" {marked}")] * bool(marked and head.text[160:])
+        lines += [head._replace(text=opening + head.text + marked * (not apart)), *apart, *rest]
     return lines
 
 

@@ -54,7 +54,7 @@ def measured(trying: Comparison, number: int) -> Part:
         moved = (
             "higher" if min(new) > max(old) + margin else "lower" * (max(new) < min(old) - margin)
         )
-        text = f"{round(min(old), 4):,g} -> {round(min(new), 4):,g} {name}"
+        text = f"{min(old):,g} -> {min(new):,g} {name}"
         lines.append(Line(text + f" ({moved})" * bool(moved), "yellow" * bool(moved)))
     lines.sort(key=lambda line: not line.style)
     if lines:

@@ -78,7 +78,7 @@ def parts(diff: Diff, worsened: list[Problem], *, strict: bool) -> list[Part]:
     gained = [change for change in diff.of_kind(Kind.OTHER) if change.after == "pass"]
     better += folded("cases that pass, and had no verdict before", _listed(gained))
     minor = (Kind.CHANGED, Kind.OBSERVATION) * (not strict) + (Kind.OTHER,)
-    rest = [change for change in diff.changes if change.kind in minor and change not in gained]
+    rest = [c for c in diff.changes if c.kind in minor and (c.observation or c.after != "pass")]
     # Which error a call gives matters least, and so does what a bad argument earns.
     rest.sort(key=lambda c: c.case.startswith("answers/") or "was with" in wording.meaning(c))
     other = told(ranked(_problems(rest)))
@@ -87,8 +87,6 @@ def parts(diff: Diff, worsened: list[Problem], *, strict: bool) -> list[Part]:
         other = folded(heading, names, 1) + other if is_loss else other + folded(heading, names, 9)
     for kind in (Kind.ADDED, Kind.EDITED):
         other += folded(kind.heading, _listed(diff.of_kind(kind)), 9)
-    figures = (f"{each.word}: {costs.line(each)} {costs.ratio(each)}" for each in diff.costs)
-    other += folded(f"{costs.tally(diff.costs)}; in all", sorted(figures, reverse=True))
     return [
         Part("Gets worse", told(worsened) + slower, 4, "bad"),
         Part("Gets better", better, 2.6, "good"),

@@ -15,7 +15,7 @@ from cuconform.profiles.marks import OWN_CASE, SEEN, Programs
 from cuconform.record import FAILING, CaseResult, Record, exits
 from cuconform.runner import drivers
 from cuconform.support.errors import plural
-from cuconform.upgrade import differences, relevance, wording
+from cuconform.upgrade import costs, differences, relevance, wording
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import SAME_MODULE, Terms
 
@@ -131,20 +131,22 @@ def _answer(old: Record, new: Record, headline: str, worse: list[Problem], foret
 
 def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> Screen:
     strict, programs, worse = terms.strict, terms.programs, differences.worse(diff, terms)
-    not_run = [each for each in accepted.not_run(new) if each not in diff.foretold]
+    not_run = [x for x in accepted.not_run(new) if old.driver.release and x not in diff.foretold]
     warnings = [text for text in diff.warnings if SAME_MODULE not in text]
     caveats = notice(old, new) + wording.caveat_lines(replace(diff, warnings=warnings))
     limits = [Line(text, "yellow") for text in diff.warnings if SAME_MODULE in text]
     if not (programs.profiles or new.driver.reference):
         limits.append(Line("your own programs: give --profile, or end a compare with -- COMMAND"))
+    figures = (f"{each.word}: {costs.line(each)} {costs.ratio(each)}" for each in diff.costs)
+    every_cost = folded(f"{costs.tally(diff.costs)}; in all", sorted(figures, reverse=True))
     both = failures(new, [c for c in new.cases if c.name in diff.failing_in_both], programs)
     parts = [
-        Part("", caveats, 9, "open"),
+        Part("", caveats, 5, "open"),
         *differences.parts(diff, worse, strict=strict),
         *more,
         _standing("Wrong in both", both, not_run, programs),
         _untested(new, programs, *limits, said=tuple(each.title for each in diff.foretold)),
-        Part("", _identity("old", old) + _identity("new", new), 0.5),
+        Part("", _identity("old", old) + _identity("new", new) + below(every_cost, 0, 2), 0.5),
     ]
     code, headline = diff.exit_code(strict=strict), wording.headline(diff, strict=strict)
     style = STYLES[code or 2 * bool(diff.foretold)]

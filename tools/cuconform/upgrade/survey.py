@@ -141,7 +141,7 @@ def screen_of(survey: Survey, *, verbose: bool = False) -> Screen:
     runs = [group.members[0].run for group in every]
     own = usage.defect_lines(programs, {run.driver.release for run in runs})
     parts = [
-        Part("", first, 9, "open"),
+        Part("", first, 6, "open"),
         *sorted(sections, key=lambda part: -part.weight),
         Part("Your program", [*own, *relevance.unchecked(programs, runs)], 2),
         Part("", [note.line() for note in survey.notes if not note.code], 5),
