@@ -16,7 +16,7 @@ from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
 from cuconform.support.pool import CORES, in_parallel
 
-_AHEAD = 2 * CORES  # tasks; shrinking leaves most cores free to write them
+_AHEAD = CORES  # tasks; the next batch is written while this one is compiled
 
 
 class Entry(NamedTuple):
