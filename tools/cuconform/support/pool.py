@@ -8,9 +8,10 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from cuconform.support.children import die_with_parent
@@ -34,6 +35,33 @@ def _call(*task: Any) -> Any:
     return _function(*task)
 
 
+def signal_workers(number: int) -> None:
+    for child in multiprocessing.active_children():
+        os.kill(child.pid or 0, number)
+
+
+@contextmanager
+def processes(
+    function: Callable[..., T], workers: int, method: str = "spawn"
+) -> Iterator[Callable[..., Future[T]]]:
+    """Gives a way to have a worker call the function. Workers start as they are needed."""
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context(method), _start, (function,))
+
+    def submit(*task: Any) -> Future[T]:
+        # Ctrl-C reaches the whole process group, and is not for a worker that is starting.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        future = pool.submit(_call, *task)
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return future
+
+    try:
+        yield submit
+    except BrokenProcessPool as error:
+        raise CannotJudge("a worker process was killed; is memory short?") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def in_parallel(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
@@ -46,31 +74,19 @@ def in_parallel(
     With `stop`, which SIGTERM must set, the workers are forks and their copies follow it. They
     then have all that the caller has, so it must hold no runner and no GPU's lock.
     """
-    context = multiprocessing.get_context("fork" if stop else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start, (function,))
     waiting: deque[Future[T]] = deque()
     rest = iter(tasks)
-
-    def stop_workers() -> None:
-        for child in multiprocessing.active_children() if stop else []:
-            child.terminate()
-
-    try:
-        while True:
-            # Ctrl-C reaches the whole process group, and is not for a worker that is starting.
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            for task in itertools.islice(rest, ahead + 1 - len(waiting)):
-                waiting.append(pool.submit(_call, *task))
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-            if not waiting:
-                return
-            while stop and not (stop.is_set() or wait([waiting[0]], 0.1).done):
-                pass
-            if stop and stop.is_set():
-                stop_workers()
-            yield waiting.popleft().result()
-    except BrokenProcessPool as error:
-        raise CannotJudge("a worker process was killed; is memory short?") from error
-    finally:
-        stop_workers()
-        pool.shutdown(cancel_futures=True)
+    with processes(function, workers, "fork" if stop else "spawn") as submit:
+        try:
+            while True:
+                waiting += (submit(*t) for t in itertools.islice(rest, ahead + 1 - len(waiting)))
+                if not waiting:
+                    return
+                while stop and not (stop.is_set() or wait([waiting[0]], 0.1).done):
+                    pass
+                if stop and stop.is_set():
+                    signal_workers(signal.SIGTERM)
+                yield waiting.popleft().result()
+        finally:
+            if stop:
+                signal_workers(signal.SIGTERM)
