@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from cuconform import record
-from cuconform.fuzz.campaign import program_for
+from cuconform.fuzz.programs import program_for
 from cuconform.fuzz.shrink import Shrinker
 from cuconform.options import PERSONALITIES
 from cuconform.record import CaseResult, Finding
@@ -31,9 +31,9 @@ def fuzz(workspace, *args, **options):
 
 def test_a_seed_gives_the_same_programs_on_every_python():
     """A change to a generator changes this digest, and what every user's seeds mean."""
-    counts = {"arguments": 20, "order": 20, "history": 1}
+    counts = {"arguments": 20, "order": 20, "history": 1, "graphs": 5}
     everything = "".join(text for each in counts.items() for text in texts(*each, seed=7))
-    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "3ffc1f3d9bee032a"
+    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "45480913183fe521"
 
 
 @pytest.mark.parametrize("kind", ["arguments", "order"])
@@ -65,9 +65,8 @@ def test_nvidias_compiler_takes_the_generated_ptx(workspace):
     ptxas = shutil.which("ptxas", path=layout.tool_path())
     if not ptxas:
         pytest.skip("ptxas is not installed")
-    kernel = next(text for text in texts("order", 20) if "\nptx\n" in text)
     modules = [text for text in texts("arguments", 8) if "repeat" not in text][:3]
-    for text in [kernel, *modules]:
+    for text in modules:
         path = workspace.write("a.ptx", re.search(r"^ptx\n(.*?)^end$", text, re.M | re.S)[1])
         subprocess.run([ptxas, "-O0", "-arch=sm_90", path, "-o", "/dev/null"], check=True)
 

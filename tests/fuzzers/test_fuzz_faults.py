@@ -1,11 +1,12 @@
 """`cuconform fuzz` against drivers with an injected fault."""
 
+import re
 import signal
 
 import pytest
 
 from cuconform import record
-from cuconform.fuzz import campaign
+from cuconform.fuzz import campaign, programs
 from cuconform.fuzz.search import Listener, Plan
 from cuconform.options import RunOptions
 from cuconform.runner import supervisor
@@ -47,7 +48,7 @@ def test_a_fault_becomes_a_short_case_that_tells_drivers_apart(
         (f"fuzz/{kind}", status),
         (f"fuzz/{path.name}", status),
     ]
-    assert f" run {path} --driver {library()} --only " in done.stdout
+    assert f" run {path} --driver {library()}" in done.stdout
     assert workspace.cuconform("lint", path).returncode == 0
     assert workspace.lit(path, f"-Ddriver={library()}", env=faulty(fault)).returncode == 1
     assert workspace.lit(path, "-Ddriver=reference", "-Dallow-inconclusive").returncode == 0
@@ -86,6 +87,8 @@ def test_an_interrupted_shrink_keeps_its_failure(tmp_path):
     options = RunOptions(driver=str(library()), environment=faulty("no-padding"))
     result = campaign.run_campaign(options, Plan(findings=tmp_path), heard := Interrupter())
     [path] = tmp_path.iterdir()
-    assert path.read_text() == campaign.program_for(0, "arguments", 0).text()
+    assert path.read_text() == programs.program_for(0, "arguments", 0).text()
     assert (result.incomplete, result.cases[-1].status) == ("interrupted", "fail")
-    assert heard.origin == "arguments program 0 of seed 0; shrinking was cut short"
+    assert re.fullmatch(
+        r"arguments program 0 of seed 0, after \d+ s; shrinking was cut short", heard.origin
+    )

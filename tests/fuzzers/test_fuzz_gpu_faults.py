@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from cuconform import cli
-from cuconform.fuzz import campaign, kernels
+from cuconform.fuzz import campaign, kernels, programs
 from cuconform.fuzz.batches import Batches, Entry, Unjudged
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.world import Setup
-from cuconform.fuzz.program import COMPUTED_ADDRESSES, RESIZED_STACK, SWITCHED_OFF_TWICE, case_text
+from cuconform.fuzz.program import COMPUTED_ADDRESSES, RESIZED_STACK, RISKY_SWITCH, case_text
 from cuconform.fuzz.search import Listener, Plan, Tally, searching
 from cuconform.litmus import case as litmus_case
 from cuconform.options import RunOptions
@@ -38,7 +38,7 @@ def search(tmp_path, monkeypatch):
     def run(generate, *, allowed):
         seen, real = [], supervisor.outcome_of
         monkeypatch.setattr(supervisor, "outcome_of", lambda e: seen.append(e.restart) or real(e))
-        monkeypatch.setitem(campaign.GENERATORS, "history", generate)
+        monkeypatch.setitem(programs.GENERATORS, "history", generate)
         plan = Plan(programs=2, kinds=("history",), findings=tmp_path)
         options = RunOptions(driver="reference", gpu_faults=allowed)
         return campaign.run_campaign(options, plan), sum(seen)
@@ -89,7 +89,7 @@ def test_programs_are_steered_unless_faults_are_allowed(search, monkeypatch, all
     avoided, real = [], History.without
     monkeypatch.setattr(History, "without", lambda *given: avoided.append(given[1]) or real(*given))
     search(lambda _: History(Setup(), ()), allowed=allowed)
-    assert avoided == [set() if allowed else {RESIZED_STACK, SWITCHED_OFF_TWICE}] * 2
+    assert avoided == [set() if allowed else {RESIZED_STACK, RISKY_SWITCH}] * 2
 
 
 def test_a_steered_kernel_computes_no_address():

@@ -8,16 +8,16 @@ import pytest
 
 from cuconform import record
 from cuconform.cli.commands import fuzz
-from cuconform.fuzz import campaign
-from cuconform.fuzz.campaign import program_for
+from cuconform.fuzz import campaign, programs
 from cuconform.fuzz.history import shipped
 from cuconform.fuzz.history.generator import write
 from cuconform.fuzz.history.policy import HISTORY, ORDER
 from cuconform.fuzz.history.program import History
-from cuconform.fuzz.history.steps import ACTIONS, Rounds, Step, Unsettled
+from cuconform.fuzz.history.steps import ACTIONS, Unsettled
 from cuconform.fuzz.history.steps import plainest as step
 from cuconform.fuzz.history.world import Race, Setup, World
 from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK, case_text
+from cuconform.fuzz.programs import program_for
 from cuconform.fuzz.search import Plan
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
@@ -43,11 +43,11 @@ FILL = step("allocate"), step("fill", stream="s1", value=1)
 
 
 def test_renewed_fixed_histories_would_pass(workspace):
-    for path, text in shipped.generated():
-        assert path.is_file()
-        workspace.write(f"renewed/{path.name}", text)
+    for name, text in shipped.generated().items():
+        assert (layout.CASES / f"history/{name}.test").is_file()
+        workspace.write(f"renewed/{name}.test", text)
     done = workspace.run("renewed", "--driver", "reference")
-    assert done.record.summary.statuses == {"pass": 4}, done.stdout
+    assert done.record.summary.statuses == {"pass": 10}, done.stdout
 
 
 def test_a_read_needs_an_order_after_the_write():
@@ -62,7 +62,8 @@ def test_a_read_needs_an_order_after_the_write():
 @pytest.mark.parametrize(("family", "ordered"), [("null", True), ("null-ptsz", False)])
 def test_only_the_legacy_stream_waits_for_a_blocking_one(family, ordered):
     world = after(*streams("blocking"), *FILL, stream=family)
-    assert bool(world.play([step("check", stream="null")])) == ordered
+    world.play([step("check", stream="null")])
+    assert bool(world.checks) == ordered
 
 
 def test_a_refused_step_leaves_no_trace():
@@ -74,7 +75,8 @@ def test_a_refused_step_leaves_no_trace():
 
 
 def test_like_rounds_are_written_once():
-    steps = step("new_event"), Rounds((step("record"), step("await_event")), 300)
+    steps = step("new_event"), step("mark"), step("record"), step("await_event")
+    steps += (step("again", times=300),)
     assert "repeat 300\n  record e1 on null\n  synchronize e1\nend" in History(ONE, steps).text()
 
 
@@ -94,7 +96,7 @@ def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
 
 def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
     code = step("allocate"), step("fill", count=16), step("load"), step("await_all")
-    graph = step("new_graph"), step("add_node"), step("instantiate")
+    graph = step("add_node", how="launch"), step("instantiate")
     history = History(ONE, (*code, step("limit_stack", how=1056), *graph))
     assert history.suspect() != RESIZED_STACK
     history = History(ONE, (*history.steps, step("limit_stack", how=1040)))
@@ -105,8 +107,8 @@ def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
 
 def test_steering_switches_a_node_off_only_once():
     code = step("allocate"), step("fill", count=16), step("load")
-    graph = step("new_graph"), step("add_node"), step("instantiate")
-    history = History(ONE, (*code, *graph, *(step("enable_node", how=n) for n in (0, 1, 0))))
+    graph = step("add_node", how="launch"), step("instantiate")
+    history = History(ONE, (*code, *graph, *[step("enable_node")] * 3))
     assert re.findall(r"SetEnabled.*(\d)\)", history.text()) == ["0", "1", "0"]
     assert re.findall(r"SetEnabled.*(\d)\)", history.without(frozenset(FAULTING)).text()) == [
         "0",
@@ -163,19 +165,18 @@ def test_an_order_program_names_the_spellings_and_the_rules_that_it_rests_on():
 
 
 def test_every_action_is_in_a_policy():
-    opening = {each.action for each in ORDER.opening}
-    assert {*HISTORY.weights, *ORDER.weights, *opening, "new_context"} == set(ACTIONS)
+    said = [ORDER.opening, *(phrase for feature in HISTORY.features for phrase in feature)]
+    phrased = {each.action for phrase in said for each in phrase} - {"grow"}
+    assert {*HISTORY.weights, *ORDER.weights, *phrased, "mark", "again"} == set(ACTIONS)
 
 
 @pytest.mark.parametrize("personality", ["lazy", "reuse"])
 def test_a_legal_driver_passes_every_action(workspace, personality):
-    setups, untried = (
-        (ONE, ONE._replace(stream="null-ptsz", args="extra", passing="primary")),
-        set(HISTORY.weights),
-    )
-    for number in range(40):
-        history = write(Dice(f"test {number}"), setups[number % 2], 700, contexts=2)
-        taken = {each.action for each in history.steps if isinstance(each, Step)}
+    setups = ONE._replace(passing="created"), ONE._replace(stream="null-ptsz", passing="primary")
+    untried = set(ACTIONS) - {*ORDER.weights, "declare"} | set(HISTORY.weights)
+    for number in range(60):
+        history = write(Dice(f"test {number}"), setups[number % 2], 300)
+        taken = {each.action for each in history.steps}
         if taken & untried:
             workspace.write(f"cases/{number}.test", history.text())
         if not (untried := untried - taken):
@@ -188,8 +189,8 @@ def test_a_legal_driver_passes_every_action(workspace, personality):
 
 
 def test_a_history_may_reset_the_primary_context_that_the_last_one_used(workspace):
-    graph = step("allocate"), step("fill", count=16), step("load"), step("new_graph")
-    graph += step("add_node"), step("instantiate"), step("replay"), step("check")
+    graph = step("allocate"), step("fill", count=16), step("load")
+    graph += step("add_node", how="launch"), step("instantiate"), step("replay"), step("check")
     again = step("new_context"), step("pop"), step("new_context")
     workspace.write("cases/a.test", History(ONE, graph).text())
     workspace.write("cases/b.test", History(ONE._replace(passing="primary"), again + graph).text())
@@ -198,7 +199,7 @@ def test_a_history_may_reset_the_primary_context_that_the_last_one_used(workspac
 
 
 def test_simpler_forms_lint(workspace):
-    history = write(Dice("simpler"), ONE, 150, contexts=1)
+    history = write(Dice("simpler"), ONE._replace(passing="created"), 150)
     for index, form in enumerate(itertools.islice(history.simpler({}), 0, 900, 23)):
         workspace.write(f"cases/{index}.test", form.text())
     done = workspace.cuconform("lint", "cases")
@@ -216,7 +217,7 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
     loads = [step("load", how="file", edition=edition) for edition in (0, 1)]
     core = [*loads, step("check", source="m1")]
     monkeypatch.setitem(
-        campaign.GENERATORS,
+        programs.GENERATORS,
         "history",
         lambda dice: History(ONE, (*core, *write(dice, ONE, 60).steps)),
     )
@@ -248,7 +249,7 @@ def test_a_program_that_is_itself_wrong_gives_no_verdict(tmp_path, monkeypatch):
         "Bad.", ["order.stream.fifo"], ["device a u8[4]", "cuMemsetD8(a, 0, 9)", "print a"], ["a"]
     )
     monkeypatch.setitem(
-        campaign.GENERATORS, "order", lambda _: SimpleNamespace(text=lambda: overrun)
+        programs.GENERATORS, "order", lambda _: SimpleNamespace(text=lambda: overrun)
     )
     plan = Plan(programs=1, kinds=("order",), findings=tmp_path)
     with pytest.raises(CannotJudge, match="a bug in cuconform: it generated a bad case"):

@@ -11,16 +11,12 @@ FAULT, it takes the faults that break a rule of the kind's subject most directly
 from __future__ import annotations
 
 import argparse
-import time
-from contextlib import suppress
 from dataclasses import replace
 
-from cuconform.fuzz import campaign
+from cuconform.fuzz import campaign, search
 from cuconform.fuzz.program import SHORT_CASE
-from cuconform.fuzz.search import Found, Listener, Plan
 from cuconform.mutation.library import Fault, FaultLibrary, FaultSelection
 from cuconform.options import RunOptions
-from cuconform.record import CaseResult
 from cuconform.suite import exit_code, run_suite
 from cuconform.support.pool import in_parallel
 from cuconform.support.scratch import scratch_folder
@@ -29,51 +25,27 @@ SUBJECTS = {
     "arguments": ("param.",),
     "order": ("order.", "sync.", "entry.handle.", "copy.async.", "graph.launch."),
     "history": ("history.", "context.stack", "graph.snapshot", "graph.exec.update"),
+    "graphs": ("graph.",),
 }
 REFERENCE = RunOptions(driver="reference")
 
 
-class Caught(Exception):
-    pass
-
-
-class Watch(Listener):
-    def __init__(self, shrink: bool) -> None:
-        self.shrink, self.programs, self.failed = shrink, 0, False
-        self.shrunk: Found | None = None
-
-    def finished(self, result: CaseResult) -> None:
-        self.programs += 1
-        self.failed |= result.failed
-        if self.failed and not self.shrink:
-            raise Caught
-
-    def found(self, found: Found) -> None:
-        self.shrunk = found
-
-
-def search(args: argparse.Namespace, fault: Fault) -> tuple[bool, str]:
+def look_for(args: argparse.Namespace, fault: Fault) -> tuple[bool, str]:
+    search.SHRINK_SECONDS *= args.shrink
     with scratch_folder() as scratch:
-        library = FaultLibrary(scratch)
+        library, folder = FaultLibrary(scratch), scratch / "findings"
         faulty = library.wrap(replace(REFERENCE, personality=fault.personality or None), fault.name)
-        plan = Plan(args.seed, args.seconds, kinds=(args.kind,), findings=scratch, max_findings=1)
-        watch, began = Watch(args.shrink), time.monotonic()
-        with suppress(Caught):
-            campaign.run_campaign(faulty, plan, watch)
-        took = time.monotonic() - began
-        flaws = {
-            "missed": not (watch.shrunk if args.shrink else watch.failed),
-            "FALSE ALARM": watch.failed and not library.counts().strikes,
-            "too late": watch.failed and took > args.seconds,
-        }
-        if shrunk := watch.shrunk:
-            codes = [
-                exit_code(run_suite(replace(o, paths=[shrunk.path]))) for o in (faulty, REFERENCE)
-            ]
-            flaws["too long"] = len(shrunk.text.splitlines()) > SHORT_CASE
+        plan = search.Plan(args.seed, args.seconds, None, (args.kind,), folder, max_findings=1)
+        record = campaign.run_campaign(faulty, plan)
+        found, took = list(folder.glob("*.test")), record.summary.seconds
+        flaws = {"missed": not found, "FALSE ALARM": found and not library.counts().strikes}
+        if found and args.shrink:
+            codes = [exit_code(run_suite(replace(o, paths=found))) for o in (faulty, REFERENCE)]
+            flaws["too long"] = len(found[0].read_text().splitlines()) > SHORT_CASE
             flaws["does not fail with the fault alone"] = codes != [1, 0]
+    programs = record.cases[0].observations[0].values[0].value
     verdict = ", ".join(flaw for flaw, present in flaws.items() if present)
-    return not verdict, f"{fault.name:<60} {took:5.1f} s {watch.programs:5}  {verdict or 'found'}"
+    return not verdict, f"{fault.name:<60} {took:5.1f} s {programs:>5}  {verdict or 'found'}"
 
 
 def main() -> None:
@@ -92,7 +64,7 @@ def main() -> None:
         subject = SUBJECTS.get(args.kind, ())
         faults = [f for f in faults if f.effect != "legal" and "".join(f.rules).startswith(subject)]
     caught = 0
-    for found, row in in_parallel(search, [(args, f) for f in faults], len(faults), args.jobs):
+    for found, row in in_parallel(look_for, [(args, f) for f in faults], len(faults), args.jobs):
         caught += found
         print(row, flush=True)
     print(f"{caught} of {len(faults)} faults found")

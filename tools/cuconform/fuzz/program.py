@@ -12,20 +12,24 @@ from cuconform.record import Axes
 T = TypeVar("T")
 
 SHORT_CASE = 20  # lines
+CALLS = ("order", "history", "graphs")  # the kinds that the one generator writes
 ROUTES = ("kernel", "ex", "graph", "capture", "cooperative")
 # A trait: an upload from page-locked memory that only the legacy stream's barrier may hold back.
 EARLY_UPLOAD = "uploads of what another stream has just written"
 # Another: an executable graph that lives through a change of its context's stack limit.
 RESIZED_STACK = "new stack limits for graphs that are instantiated"
 SWITCHED_OFF_TWICE = "switching a node of an executable graph off twice"
+RISKY_SWITCH = "switching off a copy, a memset, or a kernel that cannot survive wrong arguments"
+SECOND_DEVICE = "a second device"
 COMPUTED_ADDRESSES = "kernels that compute an address from their data"
-# What faults a GPU under NVIDIA's drivers, or may if miscompiled, with the kind that has it.
-FAULTING = {RESIZED_STACK: "history", SWITCHED_OFF_TWICE: "history", COMPUTED_ADDRESSES: "kernels"}
+# What faults a GPU under NVIDIA's drivers, or may if miscompiled, with the kinds that have it.
+FAULTING = {RESIZED_STACK: "history", RISKY_SWITCH: "history graphs", COMPUTED_ADDRESSES: "kernels"}
 # What to leave out of programs when a known failure names this shipped case.
 TRAITS = {
     "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,
     "graph/stack-limit.test": RESIZED_STACK,
     "graph/enable-twice.test": SWITCHED_OFF_TWICE,
+    "graph/enable-memset.test": RISKY_SWITCH,
 }
 
 
@@ -34,7 +38,7 @@ class Program(Protocol):
         """A whole case, which no correct driver fails."""
 
     def simpler(self, variant: Axes) -> Iterator[Program]:
-        """Programs that still have this variant, boldest first. No chain of them is endless."""
+        """Programs that still have this variant, boldest first. One may have this one's text."""
 
 
 def case_text(purpose: str, rules: Iterable[str], body: list[str], checks: list[str]) -> str:

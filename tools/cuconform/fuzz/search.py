@@ -14,7 +14,7 @@ from pathlib import Path
 from cuconform import progress
 from cuconform.cases.features import GPU_FAULTS
 from cuconform.cases.loader import Case, Loader
-from cuconform.fuzz.program import FAULTING, TRAITS
+from cuconform.fuzz.program import CALLS, FAULTING, SECOND_DEVICE, TRAITS
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.record import Axes, CaseResult, Finding, Observation, Observed, exits, gravest
@@ -32,9 +32,10 @@ class Plan:
     seed: int = 0
     seconds: float = 60.0
     programs: int | None = None
-    kinds: tuple[str, ...] = ("arguments", "order", "history")
+    kinds: tuple[str, ...] = ("arguments", *CALLS)
     findings: Path = Path("fuzz-findings")
     max_findings: int = 5
+    jobs: int | None = 1  # processes; by default, as many as suit the machine
     avoid: tuple[Path, ...] = ()  # findings of kernels, whose causes are known already
 
 
@@ -57,6 +58,10 @@ class Listener(progress.Listener):
 
     def found(self, found: Found) -> None:
         pass
+
+
+def _racy(name: str, value: str) -> Observation:
+    return Observation(name, [Observed(value)], racy=True)
 
 
 @dataclass
@@ -85,24 +90,13 @@ class Tally:
             statuses.discard("inconclusive")
         counts = {"programs": self.programs, **({"kernels": self.kernels} if self.kernels else {})}
         extent = " with ".join(plural(count, noun[:-1]) for noun, count in counts.items())
-        return CaseResult(
-            f"fuzz/{kind}",
-            gravest(statuses),
-            sorted(self.rules),
-            total,
-            f"{extent} from seed {seed}",
-            hash=f"seed {seed}",
-            seconds=round(self.seconds, 3),
-            findings=[
-                Finding(status, cause, count=count)
-                for (status, cause), count in self.causes.most_common(20)
-            ],
-            # How far a run gets is a matter of time, so `diff` must not compare it.
-            observations=[
-                Observation(name, [Observed(str(count))], racy=True)
-                for name, count in counts.items()
-            ],
-        )
+        case = CaseResult(f"fuzz/{kind}", gravest(statuses), sorted(self.rules), total)
+        case.purpose, case.hash = f"{extent} from seed {seed}", f"seed {seed}"
+        case.seconds = round(self.seconds, 3)
+        case.findings = [Finding(*cause, count=n) for cause, n in self.causes.most_common(20)]
+        # How far a run gets is a matter of time, so `diff` must not compare it.
+        case.observations = [_racy(name, str(count)) for name, count in counts.items()]
+        return case
 
 
 @dataclass
@@ -125,26 +119,32 @@ class Search:
         driver.sha256 = drivers.file_hash(driver.path)
         self.listener.started(driver, gpu, self.plan.programs or 0)
         self.began = time.monotonic()
-        for trait, kind in FAULTING.items():
-            if kind in self.plan.kinds and not self.session.gpu_faults:
+        if not self.session.devices.take_peers():
+            self.avoided |= {SECOND_DEVICE}
+        for trait, kinds in FAULTING.items():
+            if set(kinds.split()) & set(self.plan.kinds) and not self.session.gpu_faults:
                 self.avoid(trait, "that may fault the GPU, which --gpu-faults allows")
         entries = [entry for entry in self.session.expected.entries(driver) if entry.case]
-        for name, trait in TRAITS.items() if {"order", "history"} & set(self.plan.kinds) else ():
+        for name, trait in TRAITS.items() if set(self.plan.kinds) & set(CALLS) else ():
             if any(entry.concerns(driver, CaseResult(name, "fail", [], 0)) for entry in entries):
                 self.avoid(trait, f"{name} is known to fail")
 
     @property
     def shrink_seconds(self) -> float:
-        return SHRINK_SECONDS * max(self.options.timeout_scale, 1)
+        """Once the plan's time is over, all failures together get only this much more."""
+        late = max(time.monotonic() - self.began - self.plan.seconds, 0)
+        return SHRINK_SECONDS * max(self.options.timeout_scale, 1) - late
 
     @property
     def gpu_faulted(self) -> bool:
         return self.session.supervisor.gave_up is GPU_FAULTED
 
-    def is_over(self) -> bool:
-        late = time.monotonic() > self.began + self.plan.seconds
+    def has_enough(self) -> bool:
         news = sum(found.result.failed for found in self.found.values())
-        return late or news >= self.plan.max_findings or bool(self.session.supervisor.gave_up)
+        return news >= self.plan.max_findings or bool(self.session.supervisor.gave_up)
+
+    def is_over(self) -> bool:
+        return time.monotonic() > self.began + self.plan.seconds or self.has_enough()
 
     def avoid(self, trait: str, why: str) -> None:
         if trait and trait not in self.avoided:
@@ -198,8 +198,12 @@ class Search:
             options.say_how_to_repeat(finding, str(path.absolute()), finding.example)
         result.expected_failure = ""
         self.session.expected.mark(self.session.driver, [result])
-        self.found[text] = Found(path, text, result, origin, kind)
-        self.listener.found(self.found[text])
+        self.note(Found(path, text, result, origin, kind))
+
+    def note(self, found: Found) -> None:
+        if found.text not in self.found:
+            self.found[found.text] = found
+            self.listener.found(found)
 
     def results(self) -> list[CaseResult]:
         """A kind's failures are expected if all of its findings are."""
@@ -212,8 +216,7 @@ class Search:
             if all(reasons):
                 case.expected_failure = "; ".join(dict.fromkeys(reasons))
             if self.avoided:
-                left_out = Observed("; ".join(sorted(self.avoided)))
-                case.observations.append(Observation("left-out", [left_out], racy=True))
+                case.observations.append(_racy("left-out", "; ".join(sorted(self.avoided))))
         return kinds + [found.result for found in self.found.values()]
 
 

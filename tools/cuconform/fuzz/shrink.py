@@ -61,11 +61,11 @@ class Shrinker:
 
     def run(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
-        self.steady = bool(self._fails_steadily(self.text))
-        if not self.steady and not self._accepts(self.text):
+        if not self._accepts(self.text):
             self._variant = {}
             if not self._accepts(self.text):
-                self.caveat = "it did not fail again, so it is not shrunk"
+                if not self._is_late():
+                    self.caveat = "it did not fail again, so it is not shrunk"
                 return
         finished = self._descend()
         # Values differ between variants, so a shorter program may only fail in another.

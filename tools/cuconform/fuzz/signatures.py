@@ -103,10 +103,7 @@ class Kernel:
         yield from ["param.extra.list"] * self.size_first
 
     def simpler(self) -> Iterator[Kernel]:
-        if self.held:
-            yield replace(self, held=False)
-        if self.size_first:
-            yield replace(self, size_first=False)
+        yield from (replace(self, held=False), replace(self, size_first=False))
         parameters = self.parameters
         yield from (replace(self, parameters=fewer) for fewer in without_runs(parameters) if fewer)
         # What matters about the earlier parameters is often only their number, or where they end.
@@ -191,16 +188,9 @@ class Module:
             yield from kernel.rules()
 
     def simpler(self, variant: Axes) -> Iterator[Module]:
-        if not self.route:
-            yield replace(self, route=variant["launch"])
-        elif self.route != "kernel":
-            yield replace(self, route="kernel")
-        if self.kernels[1:]:
-            yield from (replace(self, kernels=fewer) for fewer in without_runs(self.kernels))
-        if self.load != "ptx":
-            yield replace(self, load="ptx")
-        if self.context != "primary":
-            yield replace(self, context="primary")
+        yield replace(self, route="kernel" if self.route else variant["launch"])
+        yield from (replace(self, kernels=fewer) for fewer in without_runs(self.kernels) if fewer)
+        yield from (replace(self, load="ptx"), replace(self, context="primary"))
         for index, kernel in enumerate(self.kernels):
             for other in kernel.simpler():
                 yield replace(self, kernels=replaced(self.kernels, index, other))

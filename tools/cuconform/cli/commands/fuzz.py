@@ -44,9 +44,10 @@ FLAGS = [
     Flag(
         "--max-findings N",
         f"stop after this many different failures (default {Plan.max_findings}; "
-        f"{campaign.KINDS['kernels'].max_findings} for kernels)",
+        f"{campaign.MOST_FINDINGS['kernels']} for kernels)",
         flags.whole_number(1),
     ),
+    Flag("--jobs N", "processes that share the GPU (default: up to 14)", flags.whole_number(1)),
     flags.EXPECT,
     flags.driver(),
     flags.OTHER_PTXAS,
@@ -132,7 +133,8 @@ def main(args: argparse.Namespace) -> int:
         args.programs,
         (kind,) if kind else Plan.kinds,
         args.findings,
-        args.max_findings or (campaign.KINDS[kind] if kind else Plan).max_findings,
+        args.max_findings or campaign.MOST_FINDINGS.get(kind, Plan.max_findings),
+        args.jobs,
         tuple(args.avoid),
     )
     _check_findings_folder(plan.findings)

@@ -3,22 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
 
-from cuconform.fuzz.history.steps import action, hint, need
-from cuconform.fuzz.history.things import (
-    HALF,
-    WHOLE,
-    Code,
-    Instance,
-    Library,
-    Memory,
-    Span,
-    Word,
-    Work,
-)
+from cuconform.fuzz.history.steps import Choices, action, hint, need
+from cuconform.fuzz.history.things import HALF, WHOLE, Code, Effect, Instance, Memory, Word, Work
 from cuconform.fuzz.history.world import World
-from cuconform.fuzz.program import ROUTES, inline_ptx, via
+from cuconform.fuzz.program import via
 
 # Each edition's kernels multiply by other factors. The first two are of one length and start alike.
 # The last one swaps the kernels' names, so a name says nothing of the parameters.
@@ -27,20 +16,10 @@ _SWAPPED = 2
 _IMAGE_BYTES = 8192
 _TYPES = ("CUdeviceptr", "CUdeviceptr", "u32", "u32")  # of the arguments
 _ROLES = ("narrow", "wide")
-_ADD = (
-    ".entry add(.param .u64 to, .param .u64 from, .param .u32 amount) {"
-    " .reg .b64 %to, %from; .reg .b32 %v, %amount;",
-    "  ld.param.u64 %to, [to]; ld.param.u64 %from, [from]; ld.param.u32 %amount, [amount];",
-    "  ld.u32 %v, [%from]; add.u32 %v, %v, %amount; st.u32 [%to], %v; }",
-)
 
 
 def _name(edition: int, wide: bool) -> str:
     return _STEM + "nw"[wide != (edition == _SWAPPED)]
-
-
-def _factor(edition: int, wide: bool) -> int:
-    return 101 + 10 * edition + 2 * wide
 
 
 def ptx_of(editions: Collection[int], pad: int) -> Iterator[str]:
@@ -48,6 +27,7 @@ def ptx_of(editions: Collection[int], pad: int) -> Iterator[str]:
     if _SWAPPED in editions:
         yield from _module(_SWAPPED, str(_SWAPPED), pad)
     if editions:
+        yield from (f"storage {role}_arguments" for role in _ROLES)
         # The runner pads PTX to its line in the case, so only copies of one text have one length.
         yield from ("repeat 2 as e", *_module(0, "${e}", pad), "end")
 
@@ -86,12 +66,11 @@ def _instance(slot: str, name: str, edition: int) -> Instance:
 
 def _image(w: World, edition: int, how: str) -> str:
     w.editions.add(edition)
+    name = f"edition{edition}"
     if how == "data":
-        return f"edition{edition}"
+        return name
     w.declare(f"pageable image u8[{_IMAGE_BYTES}]")
-    w.write(
-        f"save edition{edition} as image" if how == "file" else f"put edition{edition} in image"
-    )
+    w.write(("save {} as image" if how == "file" else "put {} in image").format(name))
     return "image"
 
 
@@ -104,98 +83,84 @@ def _vacate(w: World, slot: str) -> None:
 
 
 def _find(w: World, code: Code, wide: bool, text: str) -> None:
-    handle = f"{code.name}_{_ROLES[wide]}"
-    if not code.library:
-        w.write(f"cuModuleGetFunction(&{handle}, {code.name}, {text})")
-    elif code.by_kernel:
-        w.write(f"cuLibraryGetKernel(&{handle}, {code.library}, {text})")
-        w.write(f"cuKernelGetFunction(&loaded, {handle})")  # or else its first launch may block
+    """A kernel, and the variable."""
+    handle, variable = f"{code.name}_{_ROLES[wide]}", code.instance.variable.name
+    if code.library:
+        # A CUkernel is loaded too, or else its first launch may block.
+        kernel, function = (handle, "loaded") if code.by_kernel else ("kernel", handle)
+        w.write(f"cuLibraryGetKernel(&{kernel}, {code.library}, {text})")
+        w.write(f"cuKernelGetFunction(&{function}, {kernel})")
+        w.write(f'cuLibraryGetGlobal(&{variable}, null, {code.library}, "data")')
     else:
-        w.write(f"cuLibraryGetKernel(&kernel, {code.library}, {text})")
-        w.write(f"cuKernelGetFunction(&{handle}, kernel)")
-
-
-def _find_variable(w: World, code: Code) -> None:
-    function = "cuLibraryGetGlobal" if code.library else "cuModuleGetGlobal"
-    owner = code.library or code.name
-    w.write(f'{function}(&{code.instance.variable.name}, null, {owner}, "data")')
+        w.write(f"cuModuleGetFunction(&{handle}, {code.name}, {text})")
+        w.write(f'cuModuleGetGlobal(&{variable}, null, {code.name}, "data")')
 
 
 def _install(w: World, slot: str, code: Code) -> None:
     w.context.codes[slot] = code
     for wide in (False, True):
         _find(w, code, wide, f'"{_name(code.instance.edition, wide)}"')
-    _find_variable(w, code)
 
 
-@action(
-    "history.code.contents history.code.instances",
-    how=("data", "buffer", "ex", "file", "linked"),
-    essential=True,
-)
+_LOADS = {
+    **dict.fromkeys(("data", "buffer"), "cuModuleLoadData(&{0}, {1})"),
+    "ex": "cuModuleLoadDataEx(&{0}, {1}, 0, null, null)",
+    "file": "cuModuleLoad(&{0}, {1})",
+    "linked": 'cuLinkCreate(0, null, null, &link); cuLinkAddData(link, PTX, {1}, {2}, "input", 0,'
+    " null, null); cuLinkComplete(link, &linked, &linked_size); cuModuleLoadData(&{0}, linked);"
+    " cuLinkDestroy(link)",
+}
+
+
+@action("history.code.contents history.code.instances", how=tuple(_LOADS), essential=True)
 def load(w: World, module: str, edition: int, how: str) -> None:
     _vacate(w, module)
     name, image = w.context.named(module), _image(w, edition, how)
-    if how == "linked":
-        w.write(
-            "cuLinkCreate(0, null, null, &link)",
-            f'cuLinkAddData(link, PTX, image, sizeof(edition{edition}), "input", 0, null, null)',
-            "cuLinkComplete(link, &linked, &linked_size)",
-            f"cuModuleLoadData(&{name}, linked)",
-            "cuLinkDestroy(link)",
-        )
-    else:
-        function = {"ex": "cuModuleLoadDataEx", "file": "cuModuleLoad"}.get(how, "cuModuleLoadData")
-        w.write(f"{function}(&{name}, {image}{', 0, null, null' * (how == 'ex')})")
+    w.write(*_LOADS[how].format(name, image, f"sizeof(edition{edition})").split("; "))
     _install(w, module, Code(name, _instance(module, f"{name}_data", edition)))
 
 
 @action("history.code.contents", how=("data", "buffer", "file"))
 def load_library(w: World, library: str, edition: int, how: str) -> None:
     w.need_open()
-    if old := w.libraries.get(library):
-        for instance in old.instances.values():
-            w.need_unused(instance.variable)
-        for instance in old.instances.values():
-            instance.variable.alive = False
+    if library in w.libraries:
+        variables = [instance.variable for instance in w.libraries[library][1].values()]
+        for variable in variables:
+            w.need_unused(variable)
+        for variable in variables:
+            variable.alive = False
         for context in w.contexts.values():
-            context.codes = {
-                s: code for s, code in context.codes.items() if code.library != library
-            }
+            context.codes = {s: c for s, c in context.codes.items() if c.library != library}
         w.write(f"cuLibraryUnload({library})")
     image = _image(w, edition, how)
     function = "cuLibraryLoadFromFile" if how == "file" else "cuLibraryLoadData"
     w.write(f"{function}(&{library}, {image}, null, null, 0, null, null, 0)")
-    w.libraries[library] = Library(edition)
+    w.libraries[library] = edition, {}
 
 
 @action("history.code.instances launch.kernel_handle", how=("function", "kernel"))
 def use_library(w: World, module: str, library: str, how: str) -> None:
-    loaded = w.found(w.libraries.get(library), hint("load_library"))
+    edition, instances = w.found(w.libraries.get(library), hint("load_library"))
     _vacate(w, module)
-    fresh = _instance(module, w.context.named(f"{library}_data"), loaded.edition)
-    instance = loaded.instances.setdefault(w.context, fresh)
-    _install(w, module, Code(w.context.named(module), instance, library, how == "kernel"))
-
-
-def _code(w: World, module: str) -> Code:
-    return w.found(w.context.codes.get(module), hint("load"))
+    fresh = _instance(module, w.context.named(f"{library}_data"), edition)
+    instance = instances.setdefault(w.context, fresh)
+    name = w.context.named(f"{library}_{how}")  # a capture may come after the slot has changed
+    _install(w, module, Code(name, instance, library, how == "kernel"))
 
 
 @action("history.code.names")
 def find_again(w: World, module: str, wide: bool) -> None:
-    code = _code(w, module)
+    code = w.code(module)
     w.need_open()
     w.declare("pageable name u8[128]")
     w.write(f'put "{_name(code.instance.edition, wide)}" in name')
     _find(w, code, wide, "name")
-    _find_variable(w, code)
 
 
 @action(how=(0, 2048, 4096))
 def limit_shared(w: World, module: str, wide: bool, how: int) -> None:
     """Sets a kernel's limit or, with 0, asks for it."""
-    code = _code(w, module)
+    code = w.code(module)
     need(not code.by_kernel)
     w.need_open()
     limits, handle = code.instance.limits, f"{code.name}_{_ROLES[wide]}"
@@ -207,141 +172,62 @@ def limit_shared(w: World, module: str, wide: bool, how: int) -> None:
         w.confirm(f"most == {limits[wide]}" if wide in limits else "most > 4096")
 
 
-class Kernel(NamedTuple):
-    """A launch, however it is made."""
-
-    work: Work
-    handle: str
-    by_kernel: bool
-    grid: tuple[int, int]
-    block: tuple[int, int]
-    shared: int
-    arguments: tuple[str, str, str, str]
-    pad: int
-    sharing: bool  # equal arguments point at one host value
-
-    def _is_shared(self, value: str) -> bool:
-        return self.sharing and self.arguments.count(value) > 1
-
-    @property
-    def variables(self) -> list[str]:
-        """The lines that `pointers` needs first."""
-        pairs = dict.fromkeys(zip(_TYPES, self.arguments))
-        return [f"let one_{t} {t}[1] = {{{value}}}" for t, value in pairs if self._is_shared(value)]
-
-    @property
-    def pointers(self) -> str:
-        pairs = zip(_TYPES, self.arguments)
-        entries = [f"one_{t}" if self._is_shared(value) else f"{t} {value}" for t, value in pairs]
-        entries[3:3] = [f"u8[{self.pad}] {{0}}"] * bool(self.pad)
-        return f"{{{', '.join(entries)}}}"
-
-    @property
-    def shape(self) -> str:
-        sizes = (
-            f"{what}Dim{axis} {size}"
-            for what, sizes in (("grid", self.grid), ("block", self.block))
-            for axis, size in zip("XYZ", (*sizes, 1))
-        )
-        return f"{', '.join(sizes)}, sharedMemBytes {self.shared}"
-
-    @property
-    def node(self) -> str:
-        field = "kern" if self.by_kernel else "func"
-        return f"{{{field} {self.handle}, {self.shape}, kernelParams {self.pointers}}}"
+def shape(grid: tuple[int, int] = (1, 1), block: tuple[int, int] = (1, 1)) -> str:
+    both = ("grid", grid), ("block", block)
+    return ", ".join(f"{it}DimX {x}, {it}DimY {y}, {it}DimZ 1" for it, (x, y) in both)
 
 
-def kernel(
-    w: World,
-    module: str,
-    wide: bool,
-    target: str,
-    at: int,
-    source: str,
-    start: int,
-    count: int,
-    blocks: bool,
-    tall: bool,
-    shared: int,
-    value: int | None,
-    late: int,
-    sharing: bool,
-) -> Kernel:
-    """Without a `value`, that argument is the turn of a loop."""
-    code, count = _code(w, module), min(count, HALF)
-    to, origin = (
-        Span.within(w.memory(target), at, count),
-        Span.within(w.memory(source), start, count),
-    )
-    bias = Span(code.instance.variable, 0, 1)
+def launching(w: World, c: Choices) -> Work:
+    """In a long loop, `value` gives way to the turn."""
+    code, count = w.code(c.module), min(c.count, HALF)
+    to, origin = w.memory(c.target).span(c.at, count), w.memory(c.source).span(c.start, count)
+    bias = code.instance.variable.span(0, 1)
     need("pageable" not in (to.memory.kind, origin.memory.kind))
     # Its threads must not race with each other.
     need((to == origin or not to.overlaps(origin)) and (count == 1 or not to.overlaps(bias)))
-    spread = (1, count) if tall else (count, 1)
-    grid, block = (spread, (1, 1)) if blocks else ((1, 1), spread)
-    factor = _factor(code.instance.edition, wide)
-    constant = block[0] + 7 * grid[1] + 11 * block[1] + shared + 5 * late
+    spread = (1, count) if c.tall else (count, 1)
+    grid, block = (spread, (1, 1)) if c.blocks else ((1, 1), spread)
+    factor = 101 + 10 * code.instance.edition + 2 * c.wide  # as in `_module`
+    constant = block[0] + 7 * grid[1] + 11 * block[1] + c.shared + 5 * c.late
 
     def compute(turn: int, olds: list[int], sources: list[int], first: list[int]) -> list[int]:
-        added = constant + first[0] + (turn if value is None else value)
+        added = constant + first[0] + (turn if c.times > 3 else c.value)
         return [old * factor + 2 * read + added for old, read in zip(olds, sources)]
 
-    pad = w.setup.pad * wide
-    arguments = (
-        to.address(mapped=True),
-        origin.address(mapped=True),
-        "i" if value is None else str(value),
-        str(late),
-    )
-    work = Work("kernel", to, [to, origin, bias], compute, 1 + pad // 256)
-    handle = f"{code.name}_{_ROLES[wide]}"
-    return Kernel(work, handle, code.by_kernel, grid, block, shared, arguments, pad, sharing)
+    pad, role = w.setup.pad * c.wide, _ROLES[c.wide]
+    values = [to.address(mapped=True), origin.address(mapped=True)]
+    values += ["i" if c.times > 3 else str(c.value), str(c.late)]
+    # With `sharing`, equal arguments point at one host value.
+    ones = {t: value for t, value in zip(_TYPES, values) if c.sharing and values.count(value) > 1}
+    before = [f"let one_{t} {t}[1] = {{{value}}}" for t, value in ones.items()]
+    entries = [f"one_{t}" if t in ones else f"{t} {value}" for t, value in zip(_TYPES, values)]
+    entries[3:3] = [f"u8[{pad}] {{0}}"] * c.wide
+    handle, pointers = f"{code.name}_{role}", f"{{{', '.join(entries)}}}"
+    fields = f"{shape(grid, block)}, sharedMemBytes {c.shared}"
+    node = f"{{{'kern' if code.by_kernel else 'func'} {handle}, {fields}, kernelParams {pointers}}}"
+    if c.how == "cuLaunchKernel":
+        sizes = ", ".join(map(str, (*grid, 1, *block, 1, c.shared)))
+        call = f"cuLaunchKernel({handle}, {sizes}, %(stream)s, {pointers}, null)"
+    elif c.how == "cuLaunchKernelEx":
+        call = f"cuLaunchKernelEx({{{fields}, hStream %(stream)s}}, {handle}, {pointers}, null)"
+    else:
+        options = (f" grid {grid[0]} {grid[1]} block {block[0]} {block[1]}") * (count > 1)
+        options += f" shared {c.shared}" * bool(c.shared) + via(c.how)
+        padding = f" bytes[{pad}] 0 align 4," * c.wide
+        arguments = f"{values[0]}, {values[1]}, u32 {values[2]},{padding} u32 {values[3]}"
+        call = f"launch {_name(0, c.wide)}({arguments}) using {handle} from {role}_arguments"
+        call += f" on %(stream)s{options}"
+    effect = Effect(to, [to, origin, bias], compute)
+    return Work("Kernel", [effect], call, node, load=1 + pad // 256, before=before)
 
 
-@action(
-    "param.array.values",
-    how=("kernel", "ex", "cuLaunchKernel", "cuLaunchKernelEx", "cooperative"),
-    capturable=True,
-    essential=True,
-    choices_of=kernel,
-)
-def launch(w: World, stream: str, times: int, how: str, **choices: Any) -> None:
-    made = kernel(w, **({**choices, "value": None} if times > 3 else choices))
-    if how == "cooperative":
-        need(not w.capture)
+LAUNCH = "module wide target at source start count blocks tall shared value late sharing"
+_ROUTES = ("kernel", "ex", "cuLaunchKernel", "cuLaunchKernelEx", "cooperative")
+
+
+@action("param.array.values", f"{LAUNCH} stream times", _ROUTES, essential=True)
+def launch(w: World, c: Choices) -> None:
+    work = launching(w, c)
+    if c.how == "cooperative":
         w.need_open()
-    w.submit(stream, [made.work], times)
-    if how.startswith("cu"):
-        shape = ", ".join(map(str, (*made.grid, 1, *made.block, 1, made.shared)))
-        opening = {
-            "cuLaunchKernel": f"{made.handle}, {shape}, {w.handle(stream)}",
-            "cuLaunchKernelEx": f"{{{made.shape}, hStream {w.handle(stream)}}}, {made.handle}",
-        }[how]
-        w.write(*made.variables, f"{how}({opening}, {made.pointers}, null)", times=times)
-        return
-    to, origin, first, last = made.arguments
-    storage = f"{_ROLES[bool(made.pad)]}_arguments"
-    w.declare(f"storage {storage}")
-    options = {"on": (w.handle(stream), "null")}
-    for word, (x, y) in (("grid", made.grid), ("block", made.block)):
-        options[word] = f"{x} {y}".removesuffix(" 1"), "1"
-    options["shared"] = str(made.shared), "0"
-    given = "".join(
-        f" {word} {value}" for word, (value, usual) in options.items() if value != usual
-    )
-    padding = f" bytes[{made.pad}] 0 align 4," * bool(made.pad)
-    call = f"{_name(0, bool(made.pad))}({to}, {origin}, u32 {first},{padding} u32 {last})"
-    w.write(f"launch {call} using {made.handle} from {storage}{given}{via(how)}", times=times)
-
-
-@action("param.copy.at_call", how=ROUTES, plainer="probe fill copy")
-def add(w: World, target: str, source: str, value: int, stream: str, times: int, how: str) -> None:
-    """A kernel that the runner loads, so that it costs a finding only five lines."""
-    to, origin = Span(w.memory(target), 0, 1), Span(w.memory(source), 0, 1)
-    need("pageable" not in (to.memory.kind, origin.memory.kind) and w.context.name != "passing")
-    need(times == 1 or how in ("kernel", "ex"))
-    work = Work("kernel", to, [origin], lambda turn, old: [old[0] + (turn if times > 1 else value)])
-    w.submit(stream, [work], times)
-    w.declare("\n".join(inline_ptx(_ADD)))
-    call = f"add({to.address()}, {origin.address()}, u32 {'i' if times > 1 else value})"
-    w.write_prepared(f"launch {call} on {w.handle(stream)}{via(how)}", times)
+    w.perform(work, c.stream, c.times)

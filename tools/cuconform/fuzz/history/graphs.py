@@ -1,147 +1,176 @@
-"""Actions that build, copy, change and launch graphs."""
+"""Actions that build, capture, copy, change and launch graphs."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
-from cuconform.fuzz.history.code import kernel
-from cuconform.fuzz.history.steps import POOLS, action, hint, need
-from cuconform.fuzz.history.things import Executable, Graph, Work
-from cuconform.fuzz.history.world import Capture, World
-from cuconform.fuzz.program import SWITCHED_OFF_TWICE
+from cuconform.fuzz.history.steps import Choices, action, hint, need
+from cuconform.fuzz.history.things import Effect, Event, Graph, Node, Work
+from cuconform.fuzz.history.work import ANY_WORK, OPENING, WORKS, any_work
+from cuconform.fuzz.history.world import World
+from cuconform.fuzz.program import RISKY_SWITCH, SWITCHED_OFF_TWICE
+
+_OTHER = {"g1": "g2", "g2": "g1"}
+_SOLITARY = {"Conditional", "MemAlloc"}  # their graph is never copied, and has one executable
+_IN_A_BODY = {"Kernel", "Memset", "Memcpy", "Empty", "ChildGraph"}
+_CHANGEABLE = {"Kernel", "Memset", "Memcpy", "Host", "BatchMemOp"}
+_TAIL = {"Memset": ", context", "Memcpy": ", context"}  # of the calls that add or update a node
+_CHANGES = ("value late", "source start", ANY_WORK)  # the choices that are taken anew
+_CONDITIONAL = """\
+cuGraphConditionalHandleCreate(&test, %(graph)s, context, VALUE, GRAPH_COND_ASSIGN_DEFAULT)
+cuGraphAddNode(&%(node)s, %(graph)s, %(after)s, null, %(count)s, &branch = {type CONDITIONAL, \
+conditional {handle test, type IF, size 1, ctx context}})
+cuGraphAddChildGraphNode(&body, branch.conditional.phGraph_out[0], null, 0, BODY)"""
 
 
-def _replace_graph(w: World, slot: str, nodes: list[Work], *, named: bool = True) -> Graph:
-    if old := w.context.graphs.get(slot):
-        old.alive = False
-        w.write(f"destroy {old.name}")
-    graph = w.context.graphs[slot] = Graph(w.context.named(slot), nodes, named)
+def _graph(w: World, slot: str) -> Graph:
+    graph = w.found(w.context.graphs.get(slot), hint("add_node", graph=slot))
+    need(all(memory.alive for memory in graph.memories), hint("new_graph", graph=slot))
     return graph
 
 
-def _usable_graph(w: World, slot: str) -> Graph:
-    graph = w.graph(slot)
-    need(all(node.alive for node in graph.nodes), hint("new_graph", graph=slot))
-    return graph
+def _executable(w: World, slot: str) -> Graph:
+    made = w.found(w.context.executables.get(slot), hint("instantiate"))
+    need(all(memory.alive for memory in made.memories), hint("instantiate"))
+    return made
 
 
-def _executable(w: World, slot: str) -> Executable:
-    executable = w.found(w.context.executables.get(slot), hint("instantiate"))
-    need(all(node.alive for node in executable.nodes), hint("instantiate"))
-    return executable
-
-
-def _other(graph: str) -> str:
-    return str(next(slot for slot in POOLS["graph"] if slot != graph))
-
-
-def _append(w: World, chain: Graph, work: Work) -> str:
-    """Returns the arguments that every call which adds a node starts with."""
-    name, index = chain.name, len(chain.nodes)
-    need(chain.named and index < w.policy.most_nodes)
-    chain.nodes.append(work)
-    return f"&{name}_{index}, {name}, " + (f"{{{name}_{index - 1}}}, 1" if index else "null, 0")
-
-
-def _kernel_node(chain: Graph | None, nodes: list[Work], choice: int) -> tuple[int, str]:
-    """Its place among `nodes`, and its name in `chain`."""
-    chain = World.found(chain)
-    need(chain.alive and chain.named and nodes and nodes[choice % len(nodes)].form == "kernel")
-    return choice % len(nodes), f"{chain.name}_{choice % len(nodes)}"
+def _work(w: World, c: Choices) -> Work:
+    if c.how in WORKS:
+        return any_work(w, c)
+    body = _graph(w, _OTHER[c.graph]) if _OTHER[c.graph] in w.context.graphs else w.found(None)
+    need(body.kinds <= _IN_A_BODY if c.how == "conditional" else not body.kinds & _SOLITARY)
+    effects = [effect for node in body.nodes for effect in node.work.effects]
+    child = Work("ChildGraph", effects, "", body.name, body.shape, len(effects), inner=body.kinds)
+    if c.how == "child":
+        return child
+    effects = effects if c.value % 3 else [Effect(each.target, each.reads) for each in effects]
+    lines = _CONDITIONAL.replace("VALUE", str(c.value % 3)).replace("BODY", body.name)
+    return child._replace(kind="Conditional", effects=effects, node=lines)
 
 
 @action(essential=True)
 def new_graph(w: World, graph: str) -> None:
-    w.write(f"graph {_replace_graph(w, graph, []).name}")
+    """Empties the slot, where the next node starts a graph."""
+    w.found(w.context.graphs.pop(graph, None)).alive = False
+    w.write(f"destroy {w.context.named(graph)}")
 
 
-@action()
-def destroy_graph(w: World, graph: str) -> None:
-    old = w.found(w.context.graphs.pop(graph, None))
-    old.alive = False
-    w.write(f"destroy {old.name}")
+_NODES = (*WORKS, "child", "conditional")
 
 
-@action("graph.node.params", essential=True, choices_of=kernel)
-def add_node(w: World, graph: str, **choices: Any) -> None:
-    chain, made = _usable_graph(w, graph), kernel(w, **choices)
-    opening = _append(w, chain, made.work)
-    w.write(*made.variables, f"cuGraphAddKernelNode({opening}, {made.node})")
+@action("graph.node.work", f"graph node after {ANY_WORK}", _NODES, essential=True)
+def add_node(w: World, c: Choices) -> None:
+    """It follows the nodes of `after`, and any others whose words it uses."""
+    name = w.context.named(c.graph)
+    graph = _graph(w, c.graph) if c.graph in w.context.graphs else Graph(name)
+    work, place = _work(w, c), len(graph.nodes)
+    need(place + len(work.effects) <= w.policy.most_nodes and graph.load < 2 * w.policy.most_nodes)
+    need(not (graph.instantiated and work.kind in _SOLITARY))
+    after, past = [], 0
+    wanted = sorted({graph.places[label] for label in c.after if label in graph.places})
+    conflicts = graph.conflicts(work)
+    while wanted or conflicts & ~past:
+        after.append(wanted.pop() if wanted else (conflicts & ~past).bit_length() - 1)
+        past |= graph.nodes[after[-1]].past
+    graph.put(place, Node(work, vars(c), after, past | 1 << place))
+    graph.places[c.node], w.context.graphs[c.graph] = place, graph
+    graph.load += work.load
+    names = f"{{{', '.join(f'{name}_{each}' for each in after)}}}" if after else "null"
+    text = f"cuGraphAdd{work.kind}Node({OPENING}, {work.node}{_TAIL.get(work.kind, '')})"
+    text = work.node if "%(node)s" in work.node else text
+    text %= {"node": f"{name}_{place}", "graph": name, "after": names, "count": len(after)}
+    w.write_prepared(*[f"graph {name}"] * (not place), *work.before, *text.splitlines())
+    w.declare(*["require version 12040"] * (work.kind == "Conditional"))
 
 
-@action("graph.snapshot")
-def embed(w: World, graph: str) -> None:
-    """Adds a copy of the graph in the other slot as a child."""
-    chain, child = _usable_graph(w, graph), _usable_graph(w, _other(graph))
-    need([node.form for node in child.nodes] == ["kernel"])
-    opening = _append(w, chain, child.nodes[0]._replace(form="child"))
-    w.write(f"cuGraphAddChildGraphNode({opening}, {child.name})")
+def _captured(graph: Graph, origin: str) -> Iterator[str]:
+    """Each branch has a stream, and each edge between two of them is an event."""
+    lanes = {-1: origin}  # by the place of their last node
+    yield from (f"destroy {graph.name}", f"capture {origin} relaxed")
+    yield from ("cuEventCreate(&mark-1, EVENT_DISABLE_TIMING)", f"record mark-1 on {origin}")
+    for place, (work, _, after, _) in enumerate(graph.nodes):
+        last = next((each for each in after or [-1] if each in lanes), None)
+        lane = lanes[place] = f"lane{place}" if last is None else lanes.pop(last)
+        yield from [f"cuStreamCreate(&{lane}, STREAM_NON_BLOCKING)"] * (last is None)
+        yield from (f"wait mark{each} on {lane}" for each in after or [-1] if each != last)
+        yield from work.queued(lane)
+        yield f"cuStreamGetCaptureInfo({lane}, &status, null, null, &ends, null, &many)"
+        yield f"let {graph.name}_{place} = ends[0]"
+        yield f"cuEventCreate(&mark{place}, EVENT_DISABLE_TIMING)"
+        yield f"record mark{place} on {lane}"
+    yield from (f"wait mark{last} on {origin}" for last, lane in lanes.items() if lane != origin)
+    yield f"finish {origin} as {graph.name}"
 
 
-@action("graph.node.params graph.snapshot", choices_of=kernel)
-def change_node(w: World, graph: str, node: int, **choices: Any) -> None:
-    chain, made = _usable_graph(w, graph), kernel(w, **choices)
-    node, name = _kernel_node(chain, chain.nodes, node)
-    chain.nodes[node] = made.work
-    w.write(*made.variables, f"cuGraphKernelNodeSetParams({name}, {made.node})")
+@action("graph.capture.work graph.capture.fork_join graph.capture.deferred")
+def capture(w: World, graph: str, stream: str) -> None:
+    """Makes the graph anew, as frameworks do for each update."""
+    old = _graph(w, graph)
+    need(all(node.work.call for node in old.nodes))
+    origin = "per-thread" if w.queue(stream).kind == "legacy" else w.handle(stream)
+    w.context.graphs[graph] = replace(old.copy(old.name), built=f"captured {len(old.nodes)}")
+    w.context.graphs[graph].instantiated = old.alive = False
+    w.write_prepared(*_captured(old, origin))
 
 
-@action("graph.snapshot")
-def count_nodes(w: World, graph: str) -> None:
-    chain = w.graph(graph)
-    nodes = len(chain.nodes)
-    w.expect(f"count {chain.name}", f"{chain.name}: nodes {nodes}, edges {max(nodes - 1, 0)}")
+def _change(w: World, graph: Graph, c: Choices, kinds: set[str]) -> tuple[int, Work]:
+    """Only to work of the same form, which the edges keep from racing."""
+    old = graph.nodes[place := graph.place(c.node)]
+    need(old.work.kind in kinds)
+    choices = {**old.choices, **{name: vars(c)[name] for name in _CHANGES[c.how].split()}}
+    work = _work(w, Choices(**choices))
+    need(work.form == old.work.form)
+    others = graph.conflicts(work) & ~old.past
+    need(all(node.past >> place & 1 for at, node in enumerate(graph.nodes) if others >> at & 1))
+    graph.put(place, old._replace(work=work, choices=choices))
+    return place, work
 
 
-@action("graph.edit graph.structure")
-def rejoin(w: World, graph: str, node: int) -> None:
-    """Takes the edge before a node away, and puts it back."""
-    chain = w.graph(graph)
-    name, nodes = chain.name, len(chain.nodes)
-    need(chain.named and 0 < node < nodes, *[hint("add_node")] * (chain.named and node > 0))
-    for verb, edges in (("Remove", nodes - 2), ("Add", nodes - 1)):
-        w.write(
-            f"cuGraph{verb}Dependencies({name}, {{{name}_{node - 1}}}, {{{name}_{node}}}, null, 1)"
-        )
-        w.expect(f"count {name}", f"{name}: nodes {nodes}, edges {edges}")
+@action("graph.node.set graph.snapshot", f"graph node {ANY_WORK}", (0, 1, 2))
+def change_node(w: World, c: Choices) -> None:
+    place, work = _change(w, graph := _graph(w, c.graph), c, _CHANGEABLE)
+    call = f"cuGraph{work.kind}NodeSetParams({graph.name}_{place}, {work.node})"
+    w.write_prepared(*work.before, call)
+
+
+@action("graph.edit graph.structure graph.snapshot")
+def count_nodes(w: World, graph: str, node: int) -> None:
+    """Also without a node's last edge, which it then puts back. A capture may prune edges."""
+    made = _graph(w, graph)
+    need("captured" not in made.built and not made.kinds & _SOLITARY)
+    name, place, edges = made.name, made.place(node), sum(len(n.after) for n in made.nodes)
+    ends = [f"{{{name}_{last}}}, {{{name}_{place}}}" for last in made.nodes[place].after[-1:]]
+    for verb, left in (("Remove", edges - len(ends)), ("Add", edges)):
+        w.write(*(f"cuGraph{verb}Dependencies({name}, {edge}, null, 1)" for edge in ends))
+        w.expect(f"count {name}", f"{name}: nodes {len(made.nodes)}, edges {left}")
 
 
 @action("graph.snapshot")
 def clone(w: World, graph: str) -> None:
     """Of the graph in the other slot."""
-    original = _usable_graph(w, _other(graph))
-    name = _replace_graph(w, graph, list(original.nodes), named=original.named).name
+    original, name = _graph(w, _OTHER[graph]), w.context.named(graph)
+    need(not original.kinds & _SOLITARY)
+    need(graph not in w.context.graphs, hint("new_graph"))
+    w.context.graphs[graph] = replace(original.copy(name), built=f"{original.built} cloned")
     w.write(f"graph {name} from {original.name}")
-    for index in range(len(original.nodes) * original.named):
-        w.write(f"cuGraphNodeFindInClone(&{name}_{index}, {original.name}_{index}, {name})")
-
-
-@action("graph.capture.deferred")
-def begin_capture(w: World, stream: str) -> None:
-    queue = w.queue(stream)
-    need(queue.kind != "legacy")
-    w.write(f"capture {w.handle(stream)} relaxed")
-    w.capture = Capture(queue, w.thread, [])
-
-
-@action(capturable=True, essential=True)
-def end_capture(w: World, graph: str) -> None:
-    capture = w.found(w.capture)
-    w.capture = None
-    w.write(f"finish {w.handle(capture.queue.name)} as captured")
-    w.write(f"let {_replace_graph(w, graph, capture.nodes, named=False).name} = captured")
+    w.confirm(f"{name} != {original.name}")
+    for place in range(len(original.nodes)):
+        w.write(f"cuGraphNodeFindInClone(&{name}_{place}, {original.name}_{place}, {name})")
 
 
 @action("graph.snapshot sync.destroy.pending", essential=True)
 def instantiate(w: World, executable: str, graph: str) -> None:
-    chain = _usable_graph(w, graph)
-    need(chain.nodes, hint("add_node" if chain.named else "new_graph"))
+    origin = _graph(w, graph)
+    need(not (origin.instantiated and origin.kinds & _SOLITARY))
     w.need_open()
-    name = w.context.named(executable)
-    if executable in w.context.executables:
-        w.write(f"destroy {name}")
-    w.context.executables[executable] = Executable(name, list(chain.nodes), chain)
-    w.write(f"instantiate {name} from {chain.name}")
+    name, origin.instantiated = w.context.named(executable), True
+    w.write(*[f"destroy {name}"] * (executable in w.context.executables))
+    w.context.executables[executable] = replace(origin.copy(name), origin=origin)
+    w.write(f"instantiate {name} from {origin.name}")
+    if len(w.context.executables) > 1:
+        w.confirm(" != ".join(map(w.context.named, w.context.executables)))
 
 
 @action("sync.destroy.pending")
@@ -151,41 +180,54 @@ def destroy_executable(w: World, executable: str) -> None:
 
 @action("graph.exec.update")
 def update(w: World, executable: str, graph: str) -> None:
-    made, chain = _executable(w, executable), _usable_graph(w, graph)
-    need([node.form for node in made.nodes] == [node.form for node in chain.nodes])
-    made.nodes = list(chain.nodes)
+    made, new = _executable(w, executable), _graph(w, graph)
+    need(made.shape == new.shape and not new.kinds & _SOLITARY)
+    for place, node in enumerate(new.nodes):
+        made.put(place, node)
     # No document says whose nodes stand for its own after an update from another graph.
-    made.origin = chain if chain is made.origin else None
-    w.write(f"update {made.name} from {chain.name}")
+    made.origin = new if new is made.origin else None
+    w.write(f"update {made.name} from {new.name}")
 
 
-@action("graph.exec.update", choices_of=kernel)
-def update_node(w: World, executable: str, node: int, times: int, **choices: Any) -> None:
-    made, new = _executable(w, executable), kernel(w, **choices)
-    node, name = _kernel_node(made.origin, made.nodes, node)
-    need(times == 1 or not w.gates)
-    made.nodes[node] = new.work
-    call = f"cuGraphExecKernelNodeSetParams({made.name}, {name}, {new.node})"
-    w.write(*new.variables, call, times=times)
+@action("graph.exec.update graph.update.nodes", f"executable node times {ANY_WORK}", (0, 1, 2))
+def update_node(w: World, c: Choices) -> None:
+    made = _executable(w, c.executable)
+    need((origin := w.found(made.origin)).alive and (c.times == 1 or not w.gates))
+    place, work = _change(w, made, c, {*_CHANGEABLE, "ChildGraph"})
+    given = f"{made.name}, {origin.name}_{place}, {work.node}{_TAIL.get(work.kind, '')}"
+    w.write_prepared(*work.before, f"cuGraphExec{work.kind}NodeSetParams({given})", times=c.times)
 
 
-@action("graph.exec.update", how=(1, 0))
-def enable_node(w: World, executable: str, node: int, how: int) -> None:
+@action("graph.node.enabled", how=("flip", "flip", "flip", "keep"))
+def enable_node(w: World, executable: str, node: int, how: str) -> None:
     made = _executable(w, executable)
-    node, name = _kernel_node(made.origin, made.nodes, node)
-    if not how:
-        need(node not in made.once_disabled or SWITCHED_OFF_TWICE not in w.setup.avoid)
-        made.once_disabled.add(node)
-    made.disabled = made.disabled - {node} if how else made.disabled | {node}
-    w.write(f"cuGraphNodeSetEnabled({made.name}, {name}, {how})")
+    work = made.nodes[place := made.place(node)].work
+    need((origin := w.found(made.origin)).alive and work.kind in ("Kernel", "Memset", "Memcpy"))
+    if not (on := (place in made.disabled) == (how == "flip")):
+        again = place in made.once_disabled
+        need(not again or SWITCHED_OFF_TWICE not in w.setup.avoid)
+        # Another node's arguments do no harm if the kernel checks its key and no memory is freed.
+        survives = "0xC0DE" in work.node and work.effects[0].target.memory.is_sheet
+        need(survives or (work.kind == "Kernel" and not again) or RISKY_SWITCH not in w.setup.avoid)
+        made.once_disabled |= {place}
+    made.disabled = made.disabled - {place} if on else made.disabled | {place}
+    w.write(f"cuGraphNodeSetEnabled({made.name}, {origin.name}_{place}, {on:d})")
+
+
+@action("graph.instantiate")
+def upload(w: World, executable: str, stream: str) -> None:
+    made, queue = _executable(w, executable), w.queue(stream)
+    w.need_open()
+    w.order.wait(Event(), queue)  # it orders nothing, yet it may hold the stream up
+    w.write(f"cuGraphUpload({made.name}, {w.handle(stream)})")
 
 
 @action("graph.launch.order", essential=True)
 def replay(w: World, executable: str, stream: str, times: int) -> None:
     made = _executable(w, executable)
-    enabled = (node for index, node in enumerate(made.nodes) if index not in made.disabled)
-    works = [node._replace(load=4 * node.load) for node in enabled]
-    need(works)  # or else no rule says that it orders anything
-    w.submit(stream, works, times, made.launches)
+    works = [node.work for place, node in enumerate(made.nodes) if place not in made.disabled]
+    need(any(work.call or work.kind == "ChildGraph" for work in works))  # or it need order nothing
+    more = Work("Empty", (), "", "", load=3 * made.load)  # nodes fill a queue sooner than launches
+    w.submit(stream, [*works, more], times, made.launches)
     made.launches = w.queue(stream).past
     w.write(f"replay {made.name} on {w.handle(stream)}", times=times)

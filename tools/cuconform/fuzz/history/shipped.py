@@ -1,45 +1,30 @@
-"""Writes the histories that are part of the default run.
-
-    python3 -m cuconform.fuzz.history.shipped
+"""Writes the generated programs that are part of the default run.
 
 They do not follow each change to the generator: a new one may meet a bug of a released driver, so
 run it on a GPU before it is committed.
 """
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from pathlib import Path
-
-from cuconform.fuzz.history.generator import write
-from cuconform.fuzz.history.policy import HISTORY
-from cuconform.fuzz.history.world import Setup
-from cuconform.fuzz.program import TRAITS
+from cuconform.fuzz.history import generator, policy
+from cuconform.fuzz.program import SECOND_DEVICE, TRAITS
 from cuconform.support import files, layout
 from cuconform.support.dice import Dice
 
 # They leave out what is known to fail, since `--expect` could not tell that from anything new.
-_AVOID = frozenset(TRAITS.values())
-_SETUPS = (
-    Setup(HISTORY, "null", "params", "getproc", size=1040, pad=300, avoid=_AVOID),
-    Setup(HISTORY, "null-ptsz", "extra", "dlsym", size=24, pad=8, avoid=_AVOID),
-    Setup(HISTORY, "null", "extra", "dlsym", size=20000, pad=4000, avoid=_AVOID),
-    Setup(HISTORY, "null-ptsz", "params", "getproc", size=1040, pad=1100, avoid=_AVOID),
-)
-_STEPS = 250
+_AVOID = frozenset([*TRAITS.values(), SECOND_DEVICE, "lend", "new_context"])
+_NOTE = "# COM: do not edit; python3 -m cuconform.fuzz.history.shipped writes this file"
+# Small ones that have most features between them, and cost little enough to run in every variant.
+_GRAPHS = (552, 16, 269, 176, 567, 67)
 
 
-def generated() -> Iterator[tuple[Path, str]]:
-    """Each file, with the text that it should have."""
-    for number, setup in enumerate(_SETUPS):
-        history = write(
-            Dice(f"shipped history {number}"), setup, _STEPS, powers=[8] * (number == 1)
-        )
-        head, _, rest = history.text().partition("\n\n")
-        note = "# COM: do not edit; python3 -m cuconform.fuzz.history.shipped writes this file"
-        yield layout.CASES / "history" / f"generated-{number}.test", f"{head}\n{note}\n\n{rest}"
+def generated() -> dict[str, str]:
+    histories = [generator.generate(policy.HISTORY, Dice(f"0 history {n}")) for n in range(4)]
+    graphs = [generator.generate(policy.GRAPHS, Dice(f"0 graphs {n}")) for n in _GRAPHS]
+    named = {f"generated-{n}": each for n, each in enumerate(histories)}
+    named |= {f"graphs-{n}": each.but(args="") for n, each in enumerate(graphs)}
+    return {name: each.without(_AVOID).text() for name, each in named.items()}
 
 
 if __name__ == "__main__":
-    for target, text in generated():
-        files.write_text(target, text)
+    for name, text in generated().items():
+        noted = text.replace("\n\n", f"\n{_NOTE}\n\n", 1)
+        files.write_text(layout.CASES / f"history/{name}.test", noted)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
-from typing import Any, Callable, NamedTuple, TypeVar
+from inspect import getfullargspec
+from types import SimpleNamespace
+from typing import Any, Callable, NamedTuple
 
 MEMORIES = ("a", "b", "c", "d")
 MODULES = ("m1", "m2")  # as a source or a target, a module stands for its variable
-CREATED_STREAMS = ("s1", "s2", "s3")
+STREAMS = ("s1", "s2", "s3")  # that are created
 SPELLINGS = ("null", "legacy", "per-thread", "null-ptsz", "legacy-ptsz", "per-thread-ptsz")
 # Spelt out rather than asked of the runner, so that a new row there changes no seed's programs.
 _TRANSFERS = (
@@ -22,12 +23,13 @@ QUEUED_WORK = (
     *(f"{function}Async" for function in _TRANSFERS),
 )
 
+Pool = tuple[Any, ...]
 # An action's parameter draws from the pool of its name. The plainest choice comes first.
-POOLS: dict[str, tuple[Any, ...]] = {
+POOLS: dict[str, Pool] = {
     "thread": (0, 1, 2),
-    "context": ("own", "other", "passing"),
-    "foreign": ("", "own", "other", "passing"),  # whose event or source is meant
-    "stream": ("null", "legacy", "per-thread", "default", *CREATED_STREAMS),
+    "context": ("own", "other", "passing", "peer"),
+    "foreign": ("", "own", "other", "passing", "peer"),  # whose event or source is meant
+    "stream": ("null", "legacy", "per-thread", "default", *STREAMS),
     "event": ("e1", "e2"),
     "earlier": ("e1", "e2"),
     "target": MEMORIES + MODULES[:1],
@@ -49,7 +51,9 @@ POOLS: dict[str, tuple[Any, ...]] = {
     "shared": (0, 16, 1024),
     "graph": ("g1", "g2"),
     "executable": ("x1", "x2"),
-    "node": (0, 1, 2),
+    "node": (0, 1, 2),  # a label, which stays when other nodes are taken away
+    "after": ((), (0,), (1,), (0, 1)),  # edges beyond those that memory needs
+    "nap": (0, 0, 0, 300),  # microseconds for which a kernel keeps work pending
     "priority": ("", "low", "high"),
     "times": (1,),  # the generator raises it
 }
@@ -74,11 +78,6 @@ def plainest(action: str, **choices: Any) -> Step:
     return Step(action, {name: choices.get(name, pool[0]) for name, pool in pools.items()})
 
 
-class Rounds(NamedTuple):
-    steps: tuple[Step, ...]
-    times: int
-
-
 class Unsettled(Exception):
     """The rules do not say what this step does here. After the `remedies`, they may."""
 
@@ -96,42 +95,30 @@ class Action(NamedTuple):
     """`take` raises Unsettled before it changes anything, or else changes the world."""
 
     take: Callable[..., None]
-    rules: tuple[str, ...]
-    pools: dict[str, tuple[Any, ...]]
-    capturable: bool
+    rules: list[str]
+    pools: dict[str, Pool]
     essential: bool  # other actions depend on it, so it is never steered round
-    plainer: tuple[str, ...]  # actions that the shrinker tries in its place
+    plainer: list[str]  # actions that the shrinker tries in its place
 
 
 ACTIONS: dict[str, Action] = {}
-Take = TypeVar("Take", bound=Callable[..., None])
+Take = Callable[..., Any]
+Choices = SimpleNamespace
 
 
 def action(
-    rules: str = "",
-    *,
-    how: tuple[Any, ...] = (),
-    capturable: bool = False,
-    essential: bool = False,
-    plainer: str = "",
-    choices_of: Callable[..., object] | None = None,
+    rules: str = "", c: str = "", how: Pool = (), *, essential: bool = False, plainer: str = ""
 ) -> Callable[[Take], Take]:
-    """Adds a function of a world and some choices to ACTIONS.
+    """Adds a function of a world and some choices to ACTIONS. `how` is a pool of its own.
 
-    `how` is a pool of its own. Its `**choices` are the parameters of `choices_of`.
+    One with many choices names them in `c`, and gets them all in a parameter of that name.
     """
 
-    def add(take: Take) -> Take:
-        names = ["thread"]
-        functions: list[Callable[..., object]] = [take, choices_of] if choices_of else [take]
-        for function in functions:
-            names += [
-                n for n in inspect.signature(function).parameters if n not in ("w", "choices")
-            ]
-        pools = {name: how if name == "how" else POOLS[name] for name in names}
-        ACTIONS[take.__name__] = Action(
-            take, tuple(rules.split()), pools, capturable, essential, tuple(plainer.split())
-        )
-        return take
+    def add(function: Take) -> Take:
+        names = c.split() + ["how"] * bool(how) if c else getfullargspec(function).args[1:]
+        pools = {name: how if name == "how" else POOLS[name] for name in ["thread", *names]}
+        take = (lambda w, **choices: function(w, Choices(**choices))) if c else function
+        ACTIONS[function.__name__] = Action(take, rules.split(), pools, essential, plainer.split())
+        return function
 
     return add

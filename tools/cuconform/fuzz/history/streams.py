@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-from cuconform.fuzz.history.steps import (
-    CREATED_STREAMS,
-    IMPLIED_WORK,
-    QUEUED_WORK,
-    action,
-    hint,
-    need,
-)
+from cuconform.fuzz.history.steps import IMPLIED_WORK, QUEUED_WORK, STREAMS, action, need
 from cuconform.fuzz.history.things import Event
-from cuconform.fuzz.history.world import RELEASE, Gate, Job, World
+from cuconform.fuzz.history.world import RELEASE, Job, World
 from cuconform.order import Subject
 
-_NAP_NANOSECONDS = 300_000
 _ON_HOST = ("host-function", "callback")
 _KERNEL_GATES = ("kernel", "ex", "cooperative", "graph")
 _GATES = ("", *_KERNEL_GATES, "value-wait", "wide-value-wait", "batch", "event", *_ON_HOST)
 _UNCOUNTED = ("event", "cuEventRecordWithFlags", *_ON_HOST)  # by a query
 
 
-def _need_runners_context(w: World) -> None:
-    """Gates and probes are made ready before the first statement, when `passing` does not exist."""
-    need(w.context.name != "passing")
-
-
 @action(how=("non-blocking", "blocking"), essential=True)
 def new_stream(w: World, stream: str, priority: str, times: int, how: str) -> None:
-    need(stream in CREATED_STREAMS and (times == 1 or not w.gates))
+    need(stream in STREAMS and (times == 1 or not w.gates))
     name = w.handle(stream)
     make = f"stream {name} {how}" + f" priority {priority}" * bool(priority)
     if old := w.context.streams.get(stream):
@@ -38,23 +25,17 @@ def new_stream(w: World, stream: str, priority: str, times: int, how: str) -> No
     else:
         w.write(make)
     w.context.streams[stream] = w.context.create(stream, how)
-    w.context.priorities[stream] = priority
+    w.context.ranks[stream] = priority
 
 
-@action("sync.created.properties sync.special.context", how=("flags", "priority", "context"))
+@action("sync.created.properties sync.special.context", how=("Flags", "Priority", "Ctx"))
 def ask_stream(w: World, stream: str, how: str) -> None:
     queue, handle = w.queue(stream), w.handle(stream)
-    if how == "context":
-        w.write(f"cuStreamGetCtx({handle}, &its_context)")
-        w.confirm(f"its_context == {w.handle_of(w.context)}")
-        return
-    need(stream in CREATED_STREAMS)
-    if how == "flags":
-        w.write(f"cuStreamGetFlags({handle}, &flags)")
-        w.confirm(f"flags == {int(queue.kind == 'non-blocking')}")
-    else:
-        w.write("cuCtxGetStreamPriorityRange(&low, &high)", f"cuStreamGetPriority({handle}, &rank)")
-        w.confirm(f"rank == {w.context.priorities[stream] or 0}")
+    need(how == "Ctx" or stream in STREAMS)
+    answer = int(queue.kind == "non-blocking") if how == "Flags" else w.context.ranks.get(stream)
+    w.write(*["cuCtxGetStreamPriorityRange(&low, &high)"] * (how == "Priority"))
+    w.write(f"cuStreamGet{how}({handle}, &its_{how})")
+    w.confirm(f"its_{how} == {w.handle_of(w.context) if how == 'Ctx' else answer or 0}")
 
 
 @action(how=("", "untimed", "blocking-sync"), essential=True)
@@ -62,10 +43,7 @@ def new_event(w: World, event: str, times: int, how: str) -> None:
     need(times == 1 or not w.gates)
     name = w.context.named(event)
     make = f"event {name} {how}".rstrip()
-    if event in w.context.events:
-        w.write(f"destroy {name}", make, times=times)
-    else:
-        w.write(make)
+    w.write(f"destroy {name}", make, times=times) if event in w.context.events else w.write(make)
     w.context.events[event] = Event(name=name, timed=how != "untimed")
 
 
@@ -102,13 +80,13 @@ def ask_elapsed(w: World, event: str, earlier: str) -> None:
 
 @action(how=_GATES, essential=True)
 def hold(w: World, stream: str, how: str) -> None:
-    _need_runners_context(w)
-    need(len(w.gates) < w.policy.most_gates)
+    need(len(w.gates) < w.policy.most_gates and w.context.name != "passing")  # see `can_watch`
     if how == "graph" and w.gates:  # it is instantiated now, which may wait for the other gates
         how = "ex"
     # The plain gate is a host function on some drivers.
     item = w.enqueue(w.queue(stream), device=how in _KERNEL_GATES)
-    w.gates[item] = Gate(w.handle(stream), how in _ON_HOST)
+    w.gates[item] = w.handle(stream)
+    w.host_gates |= item * (how in _ON_HOST)
     w.write_prepared(f"hold {w.handle(stream)}" + f" with {how}" * bool(how))
 
 
@@ -120,22 +98,12 @@ def release(w: World) -> None:
 
 @action()
 def release_one(w: World, stream: str) -> None:
-    handle = w.handle(stream)
-    need(any(gate.handle == handle for gate in w.gates.values()))
-    w.release(handle)
-
-
-@action()
-def nap(w: World, stream: str) -> None:
-    """Keeps work pending for a while, in places where a gate cannot."""
-    _need_runners_context(w)
-    w.enqueue(w.queue(stream), device=True)
-    w.declare("module sync/nap.ptx", "portable woke u32")
-    w.write_prepared(f"launch nap(woke, u64 {_NAP_NANOSECONDS}) on {w.handle(stream)}")
+    need(w.handle(stream) in w.gates.values())
+    w.release(w.handle(stream))
 
 
 def _submit(w: World, stream: str, how: str, *, probed: bool) -> None:
-    _need_runners_context(w)
+    need(w.context.name != "passing")
     implied = how in IMPLIED_WORK
     queue = w.queue("null" if implied else stream)
     job = Job(queue, w.thread, w.order.past_of(queue), how in _ON_HOST)
@@ -155,7 +123,7 @@ def _submit(w: World, stream: str, how: str, *, probed: bool) -> None:
 
 def _shows_order(w: World, job: Job) -> bool:
     """Host functions may run one at a time, and then the control could not overtake."""
-    crowded = job.on_host and any(gate.on_host for gate in w.gates.values())
+    crowded = job.on_host and w.is_held(w.host_gates)
     return w.can_watch(job.past) and not crowded
 
 
@@ -225,20 +193,12 @@ def query_event(w: World, event: str, foreign: str) -> None:
     w.expect(f"query {asked.name}", f"{asked.name} {'busy' if busy else 'idle'}")
 
 
-def need_all_done(w: World) -> None:
-    w.need_open()
-    need(all(w.order.is_done(each.past) for each in w.contexts.values()), hint("await_all"))
-
-
 @action("sync.context.all", essential=True)
 def await_all(w: World) -> None:
     w.need_open()
     busy = [context for context in w.contexts.values() if not w.order.is_done(context.past)]
     need(busy)
     for context in busy:
-        if context is w.context:
-            w.write("synchronize context")
-        else:
-            push = f"cuCtxPushCurrent({w.handle_of(context)})"
-            w.write(push, "synchronize context", "cuCtxPopCurrent(&popped)")
+        push = [f"cuCtxPushCurrent({w.handle_of(context)})"] * (context is not w.context)
+        w.write(*push, "synchronize context", *["cuCtxPopCurrent(&popped)"] * len(push))
         w.order.awaited(context)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Callable, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable, NamedTuple
 
 from cuconform import order
 
@@ -38,37 +39,38 @@ class Memory:
     unchecked: bool = False
     words: list[Word] = field(default_factory=lambda: [Word() for _ in range(WHOLE)])
 
+    @property
+    def is_sheet(self) -> bool:
+        """For the nodes of a large graph. Every word of it is modelled, and it is never freed."""
+        return len(self.words) > WHOLE
+
+    def span(self, at: int = 0, count: int = WHOLE) -> Span:
+        if count == WHOLE:
+            return Span(self, 0, self.words)
+        part, at = len(self.words) if self.is_sheet else HALF, at % len(self.words)
+        first = at // part * part + max(min(at % part, part - count), 0)
+        return Span(self, first, self.words[first : first + min(count, part)])
+
 
 class Span(NamedTuple):
     """Words at one end of an allocation, or else all of it."""
 
     memory: Memory
     first: int
-    length: int
-
-    @classmethod
-    def within(cls, memory: Memory, at: int, count: int) -> Span:
-        if count == WHOLE:
-            return cls(memory, 0, WHOLE)
-        return cls(memory, at // HALF * HALF + min(at % HALF, HALF - count), count)
-
-    @property
-    def words(self) -> list[Word]:
-        return self.memory.words[self.first : self.first + self.length]
+    words: list[Word]
 
     @property
     def offset(self) -> int:
-        return self.first if self.first < HALF else self.memory.size - WHOLE + self.first
+        return self.first + (self.memory.size - len(self.memory.words)) * (self.first >= HALF)
 
     @property
     def size(self) -> int:
         """In words, with those that are not modelled."""
-        return self.memory.size if self.length == WHOLE else self.length
+        return self.memory.size if self.words is self.memory.words else len(self.words)
 
     def ends(self) -> list[Span]:
-        if self.length < WHOLE:
-            return [self]
-        return [Span(self.memory, first, HALF) for first in (0, HALF)]
+        is_split = len(self.words) == len(self.memory.words) == WHOLE
+        return [self.memory.span(first, HALF) for first in (0, HALF)] if is_split else [self]
 
     def overlaps(self, other: Span) -> bool:
         return not set(self.words).isdisjoint(other.words)
@@ -82,19 +84,32 @@ class Span(NamedTuple):
         return f"{self.memory.view}[{first}" + f":{first + self.size}" * (self.size > 1) + "]"
 
 
-class Work(NamedTuple):
-    """A kernel, a copy, a fill or a host function, in a stream or in a graph."""
-
-    form: str  # only work of one form can take another's place in an executable graph
+class Effect(NamedTuple):
     target: Span
-    reads: Sequence[Span]
-    # From the turn of a loop and the values of `reads`, the target's new values.
-    compute: Callable[..., Sequence[int]]
-    load: int = 1  # on a driver's queue
+    reads: Sequence[Span] = ()
+    # From the turn of a loop and the values of `reads`, the target's new values, if any.
+    compute: Callable[..., Sequence[int]] = lambda *_: ()
+    uploads: bool = False  # from page-locked memory
 
     @property
-    def alive(self) -> bool:
-        return all(span.memory.alive for span in (self.target, *self.reads))
+    def words(self) -> list[Word]:
+        return [word for span in (self.target, *self.reads) for word in span.words]
+
+
+class Work(NamedTuple):
+    """What a stream or a node can do. `%(stream)s` and the like are filled in later."""
+
+    kind: str  # of node, as the names of functions spell it
+    effects: Sequence[Effect]
+    call: str  # queues it; empty if only a node can do it
+    node: str  # its parameters; empty if only a stream can do it
+    form: object = ""  # what an update cannot change, beside the kind
+    load: int = 1  # on a driver's queue
+    before: Sequence[str] = ()  # lines that either text needs
+    inner: frozenset[str] = frozenset()  # the kinds of the nodes that are nested in it
+
+    def queued(self, handle: str) -> list[str]:
+        return [*self.before, *(self.call % {"stream": handle}).splitlines()]
 
 
 @dataclass(eq=False)
@@ -106,12 +121,6 @@ class Instance:
     limits: dict[bool, int] = field(default_factory=dict)  # of shared memory, by `wide`
 
 
-@dataclass(eq=False)
-class Library:
-    edition: int
-    instances: dict[Context, Instance] = field(default_factory=dict)
-
-
 class Code(NamedTuple):
     """Two kernels under the names NAME_narrow and NAME_wide."""
 
@@ -121,24 +130,62 @@ class Code(NamedTuple):
     by_kernel: bool = False  # the handles are CUkernels
 
 
+class Node(NamedTuple):
+    work: Work
+    choices: dict[str, Any]  # that made the work
+    after: list[int]  # places in the graph
+    past: int  # a bit for its own place, and for that of each node that it follows
+
+
 @dataclass(eq=False)
 class Graph:
-    """A chain."""
+    """Nodes that use one word are ordered, so they do what they would do one after another."""
 
     name: str
-    nodes: list[Work]
-    named: bool = True  # its nodes are NAME_0 and so on
+    nodes: list[Node] = field(default_factory=list)
+    places: dict[int, int] = field(default_factory=dict)  # by label. A node is NAME_PLACE
+    writers: Counter[Word] = field(default_factory=Counter)  # a bit for each place
+    users: Counter[Word] = field(default_factory=Counter)
+    memories: frozenset[Memory] = frozenset()  # that its nodes have used
+    kinds: frozenset[str] = frozenset()  # with those of nested nodes
+    load: int = 0
+    built: str = ""  # how, if not node by node
     alive: bool = True
-
-
-@dataclass(eq=False)
-class Executable:
-    name: str
-    nodes: list[Work]
-    origin: Graph | None  # whose nodes stand for its own
-    disabled: set[int] = field(default_factory=set)
-    once_disabled: set[int] = field(default_factory=set)
+    instantiated: bool = False
+    # Those of an executable graph.
+    origin: Graph | None = None  # whose nodes stand for its own
+    disabled: frozenset[int] = frozenset()
+    once_disabled: frozenset[int] = frozenset()
     launches: order.Items = 0  # the past of its last one
+
+    def copy(self, name: str) -> Graph:
+        parts = {n: getattr(self, n).copy() for n in ("nodes", "places", "writers", "users")}
+        return replace(self, name=name, **parts)
+
+    @property
+    def shape(self) -> object:
+        """An update pairs nodes by the order of their edges, which is known only if built alike."""
+        nodes = [(node.after, node.work.kind, node.work.form) for node in self.nodes]
+        return nodes, self.built * (len(nodes) > 1 or self.kinds != {"Kernel"})
+
+    def place(self, label: int) -> int:
+        return self.places.get(label, label % len(self.nodes))
+
+    def conflicts(self, work: Work) -> int:
+        places = 0
+        for effect in work.effects:
+            for word in effect.words:
+                places |= (self.users if word in effect.target.words else self.writers)[word]
+        return places
+
+    def put(self, place: int, node: Node) -> None:
+        self.nodes[place : place + 1] = [node]
+        self.kinds |= {node.work.kind, *node.work.inner}
+        for effect in node.work.effects:
+            self.memories |= {span.memory for span in (effect.target, *effect.reads)}
+            for word in effect.words:
+                self.users[word] |= 1 << place
+                self.writers[word] |= (word in effect.target.words) << place
 
 
 class Context(order.Context):
@@ -150,14 +197,14 @@ class Context(order.Context):
         self.preference = ""  # its cache configuration, once that is set
         self.stack_asked = False  # NAME_stack then holds its limit
         self.asked_ids: dict[str, Memory] = {}
-        self.reserved: set[str] = set()  # the slots that have a range of addresses
+        self.made: set[str] = set()  # the names of what is made once, when it is first needed
         self.streams: dict[str, order.Stream] = {}
-        self.priorities: dict[str, str] = {}
+        self.ranks: dict[str, str] = {}  # the streams' priorities
         self.events: dict[str, Event] = {}
         self.memories: dict[str, Memory] = {}
         self.codes: dict[str, Code] = {}
         self.graphs: dict[str, Graph] = {}
-        self.executables: dict[str, Executable] = {}
+        self.executables: dict[str, Graph] = {}
 
     def named(self, slot: str) -> str:
         return slot if self.name == "own" else f"{slot}_{self.name}"

@@ -3,36 +3,17 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from cuconform.fuzz.history.policy import HISTORY, Policy
-from cuconform.fuzz.history.steps import (
-    ACTIONS,
-    CREATED_STREAMS,
-    MODULES,
-    Rounds,
-    Step,
-    Unsettled,
-    hint,
-    need,
-)
-from cuconform.fuzz.history.things import (
-    PAGE_LOCKED,
-    WHOLE,
-    Context,
-    Event,
-    Graph,
-    Library,
-    Memory,
-    Span,
-    Work,
-)
+from cuconform.fuzz.history.steps import ACTIONS, MODULES, STREAMS, Step, Unsettled, hint, need
+from cuconform.fuzz.history.things import WHOLE, Code, Context, Event, Instance, Memory, Span, Work
 from cuconform.fuzz.program import EARLY_UPLOAD
 from cuconform.order import Items, Order, Stream
 
 T = TypeVar("T")
-
 RELEASE = hint("release")
 # The rules that some choices of `how` test.
 _RULES = {
@@ -50,8 +31,9 @@ class Setup(NamedTuple):
     stream: str = "null"  # the value of that axis for which the steps are settled
     args: str = ""  # with these two, it runs in one variant, and otherwise in all that it can
     lookup: str = ""
-    passing: str = "created"  # the context that comes and goes; if "primary", there is no `other`
+    passing: str = ""  # a context that comes and goes; if "primary", there is no `other`
     size: int = 24  # of a large allocation, in words
+    words: int = WHOLE  # that are modelled in an allocation; with more, each is a sheet
     pad: int = 8  # bytes before the wide kernel's last argument
     avoid: frozenset[str] = frozenset()
 
@@ -64,11 +46,6 @@ class Race(Unsettled):
         self.other, self.waiter = other, waiter
 
 
-class Gate(NamedTuple):
-    handle: str
-    on_host: bool
-
-
 class Job(NamedTuple):
     """The work that was probed last."""
 
@@ -76,12 +53,6 @@ class Job(NamedTuple):
     thread: int
     past: Items
     on_host: bool
-
-
-class Capture(NamedTuple):
-    queue: Stream
-    thread: int
-    nodes: list[Work]
 
 
 def trait_of(step: Step) -> str:
@@ -94,16 +65,17 @@ class World:
         self.contexts = {"own": Context("own")}
         if setup.passing != "primary":
             self.contexts["other"] = Context("other")
-        self.libraries: dict[str, Library] = {}
+        self.libraries: dict[str, tuple[int, dict[Context, Instance]]] = {}  # with their editions
         self.stacks = {0: [self.contexts["own"]]}
         self.thread_names: dict[int, str] = {}
         self.capture_modes: dict[int, str] = {}  # by thread
         self.thread = 0
-        self.capture: Capture | None = None
-        self.gates: dict[Items, Gate] = {}  # those that are shut, by their items
+        self.gates: dict[Items, str] = {}  # the streams of those that are shut, by their items
+        self.host_gates: Items = 0
         self.held_load = 0
         self.job: Job | None = None
         self.probes = 0
+        self.taken: list[Step] = []
         self.serial = itertools.count(1)
 
         self.declarations: dict[str, None] = {}
@@ -119,42 +91,20 @@ class World:
 
     def take(self, step: Step) -> None:
         action = ACTIONS[step.action]
-        need(trait_of(step) not in self.setup.avoid)
+        need(self.setup.avoid.isdisjoint((step.action, trait_of(step))))
         choices = dict(step.choices)
         self.thread = choices.pop("thread")
-        if self.capture:
-            need(action.capturable, hint("end_capture"))
-            self.thread = self.capture.thread
         action.take(self, **choices)
         self.rules.update(action.rules)
-        if rule := _RULES.get(choices.get("how", "")):
-            self.rules.add(rule)
+        self.rules.update(filter(None, [_RULES.get(choices.get("how", ""))]))
+        self.taken.append(step)
 
-    def play(self, steps: Iterable[Step | Rounds]) -> list[Step | Rounds]:
-        """Takes the steps that are settled, and returns those."""
-        taken: list[Step | Rounds] = []
+    def play(self, steps: Iterable[Step]) -> list[Step]:
+        """Takes the steps that are settled, and returns all that have been."""
         for step in steps:
-            try:
-                self._rounds(step) if isinstance(step, Rounds) else self.take(step)
-            except Unsettled:
-                continue
-            taken.append(step)
-        return taken
-
-    def _rounds(self, rounds: Rounds) -> None:
-        self.close_block()
-        before, texts = self.body, []
-        for _ in range(rounds.times):
-            self.body = []
-            self.play(rounds.steps)
-            self.close_block()
-            texts.append(self.body)
-        self.body = before
-        need(any(texts))
-        for lines, like in itertools.groupby(filter(None, texts)):
-            times = len(list(like))
-            folded = [f"repeat {times}", *(f"  {line}" for line in lines), "end"]
-            self.body += folded if times > 1 else lines
+            with suppress(Unsettled):
+                self.take(step)
+        return self.taken
 
     # Text
 
@@ -170,7 +120,7 @@ class World:
             self.close_block()
             if self.thread:
                 if self.thread not in self.thread_names:
-                    self.thread_names[self.thread] = f"t{next(self.serial)}"
+                    self.thread_names[self.thread] = f"h{next(self.serial)}"
                 # The runner gives a thread the main one's context at the start of each block.
                 self.stacks.setdefault(self.thread, [])[-1:] = self.stacks[0][-1:]
                 self.body.append(f"thread {self.thread_names[self.thread]}")
@@ -195,15 +145,20 @@ class World:
             self.declare(f"let {context.name} = {context.name}-context")
         return context.name
 
-    def write_prepared(self, line: str, times: int = 1) -> None:
-        """For a verb that the runner makes ready beforehand, in the context last named to it."""
+    def write_prepared(self, *lines: str, times: int = 1) -> None:
+        """For what the runner makes ready beforehand, in the context last named to it."""
         self.write()
         name = self.context.name
-        if (self._prepared_in_block if self._block else self._prepared) != name:
+        if name not in ("passing", self._prepared_in_block if self._block else self._prepared):
             self.write(f"context {name}")
             self._prepared_in_block = name
             self._prepared = self._prepared if self._block else name
-        self.write(line, times=times)
+        self.write(*lines, times=times)
+
+    def write_once(self, name: str, *lines: str) -> None:
+        if name not in self.context.made:
+            self.context.made.add(name)
+            self.write(*lines)
 
     def watch(self, line: str) -> None:
         """For a call that must block behind a gate. All gates open."""
@@ -229,7 +184,7 @@ class World:
 
     def queue(self, stream: str) -> Stream:
         """The stream that a word stands for. Several words may stand for one."""
-        if stream in CREATED_STREAMS:
+        if stream in STREAMS:
             return self.found(self.context.streams.get(stream), hint("new_stream", stream=stream))
         default, ptsz = self.setup.stream.removesuffix("-ptsz"), self.setup.stream.endswith("ptsz")
         handle = default if stream == "default" else stream
@@ -238,20 +193,18 @@ class World:
         return self.context.special(handle, self.thread, ptsz=ptsz)
 
     def handle(self, stream: str) -> str:
-        return self.context.named(stream) if stream in CREATED_STREAMS else stream
+        return self.context.named(stream) if stream in STREAMS else stream
 
     def event(self, slot: str, foreign: str = "") -> Event:
         return self.found(self.home(foreign).events.get(slot), hint("new_event", event=slot))
 
-    def memory(self, slot: str, foreign: str = "") -> Memory:
-        home = self.home(foreign)
-        if slot not in MODULES:
-            return self.found(home.memories.get(slot), hint("allocate", target=slot))
-        code = self.found(home.codes.get(slot), hint("load", module=slot))
-        return code.instance.variable
+    def code(self, slot: str, foreign: str = "") -> Code:
+        return self.found(self.home(foreign).codes.get(slot), hint("load", module=slot))
 
-    def graph(self, slot: str) -> Graph:
-        return self.found(self.context.graphs.get(slot), hint("new_graph", graph=slot))
+    def memory(self, slot: str, foreign: str = "") -> Memory:
+        if slot in MODULES:
+            return self.code(slot, foreign).instance.variable
+        return self.found(self.home(foreign).memories.get(slot), hint("allocate", target=slot))
 
     # Order
 
@@ -269,14 +222,11 @@ class World:
 
     def release(self, handle: str = "") -> None:
         self.write(f"release {handle}".rstrip())
-        self.gates = {
-            at: gate for at, gate in self.gates.items() if handle not in ("", gate.handle)
-        }
+        self.gates = {at: it for at, it in self.gates.items() if handle not in ("", it)}
         self.held_load *= bool(self.gates)
 
     def make_room(self, load: int) -> None:
         """In the driver's queues, for work that is about to be added to the order."""
-        need(not self.capture, hint("end_capture"))
         if self.gates:
             need(self.held_load + load <= self.policy.most_held, RELEASE)
             self.held_load += load
@@ -292,10 +242,10 @@ class World:
     # Memory
 
     def need_readable(self, span: Span, past: Items, waiter: Stream | None = None) -> None:
-        memory = span.memory
-        start = hint("store" if memory.view else "fill", target=memory.slot, count=WHOLE)
-        need(all(word.value is not None for word in span.words), start)
         for word in span.words:
+            if word.value is None:
+                start = "store" if span.memory.view else "fill"
+                raise Unsettled(hint(start, target=span.memory.slot, count=WHOLE, queued=True))
             self.need_before(word.written, past, waiter)
 
     def need_writable(self, span: Span, past: Items, waiter: Stream | None = None) -> None:
@@ -304,34 +254,32 @@ class World:
 
     def need_unused(self, memory: Memory) -> None:
         self.need_open()
-        self.need_writable(Span(memory, 0, WHOLE), self.order.known)
+        self.need_writable(memory.span(), self.order.known)
 
-    def submit(self, stream: str, works: Sequence[Work], times: int = 1, after: Items = 0) -> None:
+    def submit(self, stream: str, works: list[Work], times: int = 1, after: Items = 0) -> None:
         """Queues the works as one item that runs them in order, `times` over."""
-        queue = self.queue(stream)
-        if self.capture:
-            need(queue is self.capture.queue and times == 1)
-            need(len(self.capture.nodes) < self.policy.most_nodes)
-            self.capture.nodes.extend(works)
-            return
+        queue, effects = self.queue(stream), [each for work in works for each in work.effects]
         past = self.order.past_of(queue) | after
-        for work in works:
-            for span in work.reads:
-                uploads = work.form.startswith("copy") and span.memory.kind in PAGE_LOCKED
-                steered = uploads and EARLY_UPLOAD in self.setup.avoid
-                self.need_readable(span, self.order.known | queue.past if steered else past, queue)
-            self.need_writable(work.target, past, queue)
-        device = any(work.form != "host" for work in works)
+        early = self.order.known | queue.past if EARLY_UPLOAD in self.setup.avoid else past
+        for effect in effects:
+            for span in effect.reads:
+                self.need_readable(span, early if effect.uploads else past, queue)
+            self.need_writable(effect.target, past, queue)
+        device = any(work.kind in ("Kernel", "Memset", "Memcpy", "BatchMemOp") for work in works)
         load = times * sum(work.load for work in works)
         item = self.enqueue(queue, device=device, after=after, load=load)
-        plans = [(w.compute, w.target.words, [span.words for span in w.reads]) for w in works]
-        for turn, (compute, target, reads) in itertools.product(range(times), plans):
-            values = compute(turn, *([word.value for word in words] for words in reads))
-            for word, value in zip(target, values):
+        for turn, (target, reads, compute, _) in itertools.product(range(times), effects):
+            values = compute(turn, *([word.value for word in span.words] for span in reads))
+            for word, value in zip(target.words, values):
                 word.value = value % 2**32
-        for work in works:
-            for word in itertools.chain.from_iterable(span.words for span in work.reads):
+        for effect in effects:
+            for word in effect.words:
                 word.used |= item
-            for word in work.target.words:
+            for word in effect.target.words:
                 word.written = word.used = item
-            work.target.memory.unchecked = True
+            effect.target.memory.unchecked = True
+
+    def perform(self, work: Work, stream: str, times: int = 1) -> None:
+        self.submit(stream, [work], times)
+        write = self.write_prepared if work.call.startswith("launch add") else self.write
+        write(*work.queued(self.handle(stream)), times=times)

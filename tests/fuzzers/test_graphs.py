@@ -1,0 +1,137 @@
+"""Generated graphs, the features that programs draw, and a search in several processes."""
+
+import re
+import signal
+
+import pytest
+
+from cuconform.fuzz import campaign
+from cuconform.fuzz.history.policy import GRAPHS
+from cuconform.fuzz.history.program import History
+from cuconform.fuzz.history.steps import plainest as step
+from cuconform.fuzz.history.world import Setup, World
+from cuconform.fuzz.program import RISKY_SWITCH, SWITCHED_OFF_TWICE
+from cuconform.fuzz.programs import program_for
+from cuconform.fuzz.search import Listener, Plan
+from cuconform.options import RunOptions
+from cuconform.support import layout
+
+SHEET = Setup(GRAPHS, args="params", lookup="dlsym", words=64)
+FILLED = step("allocate"), step("fill", count=16)
+
+
+def node(label, reads, **choices):
+    return step("add_node", node=label, at=label, start=reads, **choices)
+
+
+def switches(history):
+    return re.findall(r"SetEnabled.*(\d)\)", history.text())
+
+
+def test_nodes_that_share_a_word_are_joined_and_no_others():
+    world = World(SHEET)
+    world.play([*FILLED, node(1, 0), node(2, 1), node(3, 1), node(4, 2, count=2), node(1, 9)])
+    assert [each.after for each in world.context.graphs["g1"].nodes] == [
+        [],
+        [0],
+        [0],
+        [2, 1],
+        [2, 1],
+    ]
+
+
+def test_an_update_that_would_race_is_refused():
+    def updated(reads):
+        steps = (*FILLED, node(1, 0), node(2, 0), node(3, 1), step("instantiate"))
+        return (
+            "ExecKernel"
+            in History(SHEET, (*steps, step("update_node", node=3, how=1, start=reads))).text()
+        )
+
+    assert [updated(reads) for reads in (0, 1, 2)] == [True, True, False]
+
+
+def test_only_a_kernel_that_survives_wrong_arguments_is_switched_off_twice():
+    def history(how, setup=SHEET):
+        built = (*FILLED, node(1, 0, how=how), step("instantiate"))
+        return History(setup, (*built, *[step("enable_node")] * 3))
+
+    safe = frozenset([RISKY_SWITCH])
+    assert switches(history("add").without(safe)) == ["0", "1", "0"]
+    assert switches(history("add", SHEET._replace(words=16)).without(safe)) == ["0", "1"]
+    assert switches(history("D32").without(safe)) == []
+    assert history("add").suspect() == SWITCHED_OFF_TWICE
+
+
+def test_a_legal_driver_passes_every_feature(workspace):
+    """In the smallest programs that have them, with work that starts late and in any order."""
+    changed = "Kernel", "Memset", "Memcpy", "ChildGraph"
+    untried = {
+        *(f"Add{kind}Node" for kind in (*changed, "Host", "BatchMemOp", "Empty", "MemAlloc")),
+        *(f"Exec{kind}NodeSet" for kind in changed),
+        *("EventRecordNode", "EventWaitNode"),
+        *("CONDITIONAL", "&lane", "cuMemMap", "cuMemPoolCreate", "greenway", "threads "),
+        *("SetEnabled", "cuGraphUpload", "FindInClone", "\nupdate ", "hold "),
+    }
+    for number in range(300):
+        if not untried:
+            break
+        program = program_for(1, "graphs", number)
+        if program.setup.words < 60:
+            text = program.text()
+            if met := {each for each in untried if each in text}:
+                workspace.write(f"cases/{number}.test", text)
+                untried -= met
+    assert not untried
+    flags = ["--driver", "reference", "--personality", "random", "--timeout-scale", 5]
+    done = workspace.run("cases", *flags, env={"CUCONFORM_REFERENCE_STRICT": "1"})
+    assert set(done.record.summary.statuses) == {"pass"}, done.stdout
+
+
+@pytest.mark.parametrize("words", [2**14 + 4, pytest.param(2**30 + 4, marks=pytest.mark.full)])
+def test_each_end_of_a_mapped_range_has_blocks_of_its_own(workspace, words):
+    steps = step("allocate", how="virtual", large=True), step("fill", count=16)
+    steps += step("fill", at=15, value=1), step("check", count=16), step("free")
+    text = History(Setup(args="params", lookup="dlsym", size=words), steps).text()
+    assert f"cuMemsetD32Async(a, 7, {words}, null)" in text
+    assert text.endswith("= 7 7 7 7 7 7 7 7\n# CHECK: seen[0:8] = 7 7 7 7 7 7 7 1\n")
+    assert workspace.run(workspace.write("a.test", text), "--driver", "reference").returncode == 0
+
+
+def faulty(fault):
+    variables = {"CUCONFORM_FAULT": fault, "CUCONFORM_FAULT_DRIVER": str(layout.reference())}
+    return RunOptions(driver=str(layout.built("faults/libcuda-faults.so")), environment=variables)
+
+
+class Heard(Listener):
+    def __init__(self):
+        self.events = []
+
+    def finished(self, result):
+        self.events.append(result.status)
+
+    def found(self, found):
+        self.events.append("found")
+
+
+@pytest.mark.full
+def test_the_search_goes_on_while_a_failure_shrinks_and_that_explains_the_others(tmp_path):
+    plan = Plan(programs=24, seconds=600, kinds=("graphs",), findings=tmp_path, jobs=2)
+    kind, _ = campaign.run_campaign(
+        faulty("captured-launch-also-runs"), plan, heard := Heard()
+    ).cases
+    assert heard.events.count("fail") > 1
+    assert heard.events.index("found") > heard.events.index("fail") + 1
+    assert "it passes without what a finding has" in [each.cause for each in kind.findings]
+
+
+def test_an_interrupt_reaches_the_process_that_shrinks(tmp_path):
+    class Interrupter(Heard):
+        def finished(self, result):
+            if result.failed:
+                signal.raise_signal(signal.SIGINT)
+
+    plan = Plan(kinds=("arguments",), findings=tmp_path, jobs=2)
+    record = campaign.run_campaign(faulty("no-padding"), plan, Interrupter())
+    assert record.incomplete == "interrupted"
+    assert record.cases[1].status == "fail" and list(tmp_path.iterdir())
