@@ -49,14 +49,16 @@ def test_the_guide_to_writing_a_case_can_be_followed(workspace):
     assert workspace.cuconform("lint", "mine").returncode == 0
 
 
-def test_the_upgrade_in_the_manual_is_the_one_in_the_baselines(workspace):
-    old, *candidates = sorted((ROOT / "baselines").glob("h200-*.json"))
-    printed = workspace.cuconform("diff", old, candidates[-1]).stdout
-    [shown] = blocks(ROOT / "docs/upgrades.md", "verdicts")
-    # Only `compare` runs a difference again.
-    lines = re.sub(r"…| \[steady.*", "", shown).splitlines()
-    assert len(lines) > 10
-    assert [line for line in lines if line not in printed] == []
+def test_the_verdict_in_the_readme_is_what_its_command_prints(workspace, request):
+    readme = ROOT / "README.md"
+    found = re.search(r"<!-- verdict: (.*?) -->\n(.*?)<!-- end -->", readme.read_text(), re.S)
+    words = [ROOT / word if "/" in word else word for word in shlex.split(found[1])]
+    printed = workspace.cuconform(*words, env={"COLUMNS": "100"}).stdout
+    assert "Gets worse" in printed
+    block = f"\n```text\n{printed}```\n\n"
+    if request.config.option.repin:
+        readme.write_text(found.string[: found.start(2)] + block + found.string[found.end(2) :])
+    assert block in readme.read_text(), "renew it with --repin"
 
 
 def test_every_verb_is_in_the_language_reference():

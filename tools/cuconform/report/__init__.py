@@ -1,1 +1,1 @@
-"""Records as an HTML page, JUnit XML or Markdown. See docs/upgrades.md."""
+"""Records as an HTML page, JUnit XML or Markdown. See docs/comparing.md."""

@@ -1,1 +1,1 @@
-"""What changed between drivers, and between the nodes of a fleet. See docs/upgrades.md."""
+"""What changed between drivers, and between the nodes of a fleet. See docs/comparing.md."""
