@@ -17,27 +17,36 @@ from cuconform.support import files, inherited
 from cuconform.support.errors import CannotJudge, printable
 
 # Each name is a module in cuconform.cli.commands, with FLAGS, `main`, and perhaps USAGE and EPILOG.
-COMMANDS = {
-    "run": "run cases against a driver",
-    "health": "check this node's GPUs in seconds, as before a job, and say so in one line",
-    "diff": "show what changed between two records, or two folders of them",
-    "compare": "run several drivers on this machine and diff them",
-    "watch": "run a program, and write the profile of what it asks of the driver",
-    "report": "write records as an HTML page, JUnit XML or Markdown",
-    "fleet": "group the GPUs in a folder of records, and name the odd ones out",
-    "expect": "write a file of known failures from a record",
-    "export": "write one variant of a case as a C++ program, to send to a vendor",
-    "fuzz": "run generated cases, and shrink each failure to a small case",
-    "shrink": "shrink a program's skeleton that fails to a few lines",
-    "mutate": "measure which faults of a driver the suite catches",
-    "choose": "renew the choice of --quick and --thin, by what each variant catches",
-    "litmus": "run memory-model tests from .litmus files",
-    "lint": "check cases without a driver",
-    "new": "start a case from a template, or from a PTX kernel",
-    "list": "list cases with their purposes",
-    "rules": "show each rule with its cases and, given a record, its result",
-    "bundle": "pack everything that a GPU node needs into one archive",
+GROUPS = {
+    "decide on a driver": {
+        "compare": "try drivers side by side on this machine, with a program of yours",
+        "diff": "show what changed between two records, or two folders of them",
+        "report": "write records as an HTML page, JUnit XML or Markdown",
+        "bundle": "pack everything that a GPU node needs into one archive",
+        "fleet": "group the GPUs in a folder of records, and name the odd ones out",
+        "health": "check this node's GPUs in seconds, and say so in one line",
+    },
+    "test a libcuda": {
+        "run": "run the suite's cases, or yours, and write the results as a record",
+        "expect": "write a file of known failures from a record",
+        "fuzz": "run generated cases, and shrink each failure to a small case",
+        "litmus": "run memory-model tests from .litmus files",
+        "list": "list cases with their purposes",
+        "rules": "show each rule with its cases and, given a record, its result",
+    },
+    "pin a bug down": {
+        "watch": "run a program, and write a profile or a case of its driver calls",
+        "shrink": "cut a failing case that 'watch' wrote down to a few lines",
+        "new": "start a case from a template, or from a kernel",
+        "lint": "check cases without a driver",
+        "export": "write one variant of a case as a C++ program, to send to a vendor",
+    },
+    "maintain the suite": {
+        "mutate": "measure which injected faults of a driver the suite catches",
+        "choose": "renew the choice of --quick and --thin, by what each variant catches",
+    },
 }
+COMMANDS = {name: purpose for group in GROUPS.values() for name, purpose in group.items()}
 
 
 class Flag:
@@ -79,16 +88,21 @@ def _parse_command(parser: argparse.ArgumentParser, module: Any, argv: Sequence[
 
 
 def _parse(argv: Sequence[str]) -> Any:
+    listed = "".join(
+        f"{title}:\n" + "".join(f"  {name:8} {does}\n" for name, does in group.items()) + "\n"
+        for title, group in GROUPS.items()
+    )
     parser = argparse.ArgumentParser(
         prog="cuconform",
         description="A conformance suite for the CUDA driver API.",
-        epilog="Exit 0: all is well. 1: something failed. 2: it could not be judged.",
+        epilog=listed + "Exit 0: all is well. 1: something failed. 2: it could not be judged.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"cuconform {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help="see below")
     for name, purpose in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        command = commands.add_parser(name, description=purpose, allow_abbrev=False)
         if argv and argv[0] == name:
             module = importlib.import_module(f"cuconform.cli.commands.{name}")
             return _parse_command(command, module, argv[1:])
