@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
 #include <cstdlib>
 #include <thread>
 
@@ -18,12 +17,11 @@ using namespace std::chrono_literals;
 
 constexpr const char* busiest =
     "cuInit cuDeviceGetAttribute cuCtx[GS]etCurrent cuCtxSynchronize cuLaunchKernel* "
-    "cuLaunchHostFunc "
     "cuStreamCreate cuStreamQuery cuStreamSynchronize cuStreamWaitEvent cuStreamEndCapture "
     "cuEventCreate cuEventRecord cuEventQuery cuMemAlloc_v2 cuMemFree_v2 cuMemAllocAsync "
     "cuMemHostAlloc cuMemHostRegister_v2 cuMemCreate cuMemMap cuMemSetAccess cuMemcpyHtoD*_v2 "
     "cuMemcpyDto[DH]*_v2 cuMemsetD8Async cuPointerGetAttribute* cuModuleLoadData cuLibraryLoadData "
-    "cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecUpdate_v2";
+    "cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecUpdate_v2 cuLaunchHostFunc";
 constexpr const char* leaky =
     "cuStreamCreate* cuEventCreate cuMemAlloc_v2 cuMemAllocPitch_v2 cuMemAllocManaged "
     "cuMemHostAlloc cuMemAllocHost_v2 cuMemHostRegister_v2 cuMemAllocAsync cuMemPoolCreate "
@@ -57,31 +55,21 @@ constexpr Leak leaks[]{
     {"thread", "a thread", [] { std::thread(pause).detach(); }},
 };
 
-// `when` is given the result.
-Act lingering(std::function<bool(CUresult)> when) {
-  return [when = std::move(when)](Call& call) {
-    const Clock::time_point start = Clock::now();
-    const CUresult result = call.forward();
-    if (when(result) && strike()) std::this_thread::sleep_for(4 * (Clock::now() - start) + 1ms);
-    return result;
-  };
-}
-
 void dawdle_at_exit(Call& /*call*/) {
-  static const bool planned =
+  [[maybe_unused]] static const bool planned =
       strike_lastingly() && std::atexit([] { std::this_thread::sleep_for(1s); }) == 0;
-  (void)planned;
 }
 
 }  // namespace
 
-Act slower_by(double share) {
-  return [share](Call& call) {
+Act slower_by(double share, std::chrono::milliseconds more, bool unless_it_succeeds) {
+  return [=](Call& call) {
     const Clock::time_point start = Clock::now();
     const CUresult result = call.forward();
-    const auto until = start + (Clock::now() - start) * (strike() ? 1 + share : 1);
-    while (Clock::now() < until) {
-    }
+    if ((unless_it_succeeds && result == CUDA_SUCCESS) || !strike()) return result;
+    const auto until = start + (Clock::now() - start) * (1 + share) + more;
+    if (more > 0ms) std::this_thread::sleep_until(until);
+    while (Clock::now() < until) continue;  // a sleep is too coarse for a share of a short call
     return result;
   };
 }
@@ -91,10 +79,10 @@ FAULTS(add_cost_faults) {
     return lasting_fault(with_effect(Effect::Costly, std::move(fault)));
   };
   faults.add_each(costly({"slow", "* takes five times as long, and a millisecond more", "cost.time",
-                          busiest, lingering([](CUresult) { return true; })}));
-  faults.add_each(costly({"slow-to-refuse", "* is slow unless it succeeds", "cost.time",
-                          "cuPointerGetAttribute cuStreamQuery cuEventQuery",
-                          lingering([](CUresult result) { return result != CUDA_SUCCESS; })}));
+                          busiest, slower_by(4, 1ms)}));
+  faults.add_each(
+      costly({"slow-to-refuse", "* is slow unless it succeeds", "cost.time",
+              "cuPointerGetAttribute cuStreamQuery cuEventQuery", slower_by(4, 1ms, true)}));
   const auto add = [&](Fault fault) { faults.push_back(costly(std::move(fault))); };
   add({"slow:exit", "a process takes a second longer to end", "cost.time", "cuInit",
        after_success(dawdle_at_exit)});

@@ -1,6 +1,7 @@
 // A fault is one named way for a driver to misbehave. A process has at most one.
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 #include "faults/call.hpp"
@@ -76,7 +77,7 @@ Act turning(CUresult right, CUresult wrong);
 // Forwards the call, and then does `more` if it succeeded.
 Act after_success(std::function<void(Call&)> more);
 // Spins for that share of the call's own time.
-Act slower_by(double share);
+Act slower_by(double share, std::chrono::milliseconds more = {}, bool unless_it_succeeds = false);
 // These change the number that is parameter `index`.
 Act at_most(std::size_t index, std::uint64_t most);
 Act masking(std::size_t index, std::uint64_t kept_bits);
