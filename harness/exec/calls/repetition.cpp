@@ -7,6 +7,16 @@ namespace cuconform::exec {
 
 using script::Block;
 
+// A layer may hook only cuGetProcAddress, through which the CUDA runtime finds every function.
+static void* entry_point(const driver::Api& cu, Id id) {
+  const driver::Library& library = cu.library();
+  static const std::string asked = driver::library_holding(library.exported("cuGetProcAddress_v2"));
+  void* usual = library.resolve(id, cu.family(), cu.lookup());
+  if (asked.empty() || asked == library.path() || driver::library_holding(usual) != library.path())
+    return usual;
+  return library.resolve(id, cu.family(), driver::Lookup::GetProc);
+}
+
 Clock::duration time_in_driver(Frame& frame, const Block& lines) {
   const Clock::rep before = frame.cu().spent;
   frame.perform(lines);
@@ -37,11 +47,10 @@ Repetition::Repetition(Frame& frame, const Block& lines) : frame_(frame), lines_
 
 bool Repetition::bind(const Block& lines, bool timed, bool may_fail) {
   constexpr std::size_t most_arguments = 100'000;
-  const driver::Api& cu = frame_.cu();
   return std::ranges::all_of(lines, [&](const Statement& each) {
     if (each.verb.starts_with("cu")) {
       const Term& term = each.get<Term>("function");
-      Call call{term.function(), cu.library().resolve(term.function(), cu.family(), cu.lookup()),
+      Call call{term.function(), entry_point(frame_.cu(), term.function()),
                 may_fail ? 0 : each.location.line};
       for (const Term& part : term.parts) call.arguments.push_back(argument(part));
       if (stretches_.empty() || stretches_.back().second != timed)
