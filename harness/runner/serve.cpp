@@ -128,7 +128,8 @@ class Server {
         }
         channel_.send(event);
         // Tearing down is slow at best, and can hang once a context is spoilt.
-        if (outcome.restart || (test.isolated && index == indices.back())) {
+        const bool is_spent = test.isolated && !request.value("stay", false);
+        if (outcome.restart || (is_spent && index == indices.back())) {
           channel_.send({{"event", "done"}});
           _exit(0);
         }

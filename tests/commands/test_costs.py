@@ -2,18 +2,21 @@
 
 import json
 import random
+import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from cuconform import record
+from cuconform import record, suite
 from cuconform.cases import selection
 from cuconform.costs import reported, verdict
-from cuconform.options import Selection
+from cuconform.options import RunOptions, Selection
 from cuconform.profiles import model
 from cuconform.record import Figure, function_of
 from cuconform.runner import company
 from cuconform.support import layout
+from cuconform.upgrade import turns
 from records import a_case, a_record, save
 
 MIB = 2**20
@@ -124,9 +127,9 @@ def test_memory_in_use_shows_another_process(workspace, monkeypatch, used, busy)
     workspace.write("nvidia-smi", f"#!/bin/sh\necho {used}\n").chmod(0o755)
     monkeypatch.setenv("PATH", str(workspace.folder))
     run = a_record()
-    others = company.Company(run.driver, run.gpu)
-    others.look()
-    assert others.on_gpu == bool(busy) and busy in others.busy
+    figures = [an_amount(MIB), an_amount(MIB, "host memory")]
+    why = company.Company(run.driver, run.gpu).label(figures, "a")
+    assert busy in why and [each.taken for each in figures] == ["b" if busy else "a", "a"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +137,8 @@ def test_memory_in_use_shows_another_process(workspace, monkeypatch, used, busy)
     [
         (500, {"cuLaunchKernel_ptsz": 10**6}, 1, "makes 1,000,000, which adds up to 500 ms"),
         (500, {"cuLaunchKernel": 100}, 0, "your program makes 100"),
+        (5000, {"cuLaunchKernel": 100}, 0, "your program makes 100"),
+        (5000, {"cuLaunchKernel": 10**4}, 1, "adds up to 10.0 ms"),
         (5000, {"cuInit": 1}, 0, "not seen in your program"),
     ],
 )
@@ -232,6 +237,45 @@ def test_drivers_take_turns_at_what_differs(workspace):
     time = record.read(new).figures[0]
     assert len(time.samples) >= 3 and min(time.samples) >= 1e6
     assert workspace.cuconform("diff", old, new).returncode == done.returncode
+
+
+def test_a_crash_in_a_later_sample_fails_the_case(workspace):
+    text = 'vary call in "cuInit(0)" "cuDeviceGetCount(&n)" "cuCtxGetLimit(&n, STACK_SIZE)"\n'
+    path = workspace.case(text + "measure call: $call\n# CHECK: measured call")
+    env = {"CUCONFORM_FAULT_DRIVER": str(layout.reference())}
+    driver = str(layout.built("faults/libcuda-faults.so"))
+    side = RunOptions(paths=[path], driver=driver, environment=env)
+    old, new = suite.run_suite(side), suite.run_suite(side)
+    for figure in new.figures:
+        figure.samples = [1e9]
+    env = {**env, "CUCONFORM_FAULT": "crash:cuCtxGetLimit"}
+    assert turns.take_turns([side, replace(side, environment=env)], [old, new])
+    [case] = new.cases
+    assert old.cases[0].status == "pass" and new.summary.statuses == {"crash": 1}
+    assert case.itemized and case.verdicts.count("p") == 2
+    assert [finding.call for finding in case.findings] == ["cuCtxGetLimit"]
+
+
+LOOKUP_LAYER = """
+#include <dlfcn.h>
+#include <string.h>
+#include <unistd.h>
+static int slow(int* count) { return usleep(1000), *count = 1, 0; }
+int cuGetProcAddress_v2(const char* name, void** found, int version, long flags, void* status) {
+  __typeof__(&cuGetProcAddress_v2) next = dlsym(RTLD_NEXT, "cuGetProcAddress_v2");
+  int result = next(name, found, version, flags, status);
+  if (!strcmp(name, "cuDeviceGetCount")) *found = slow;
+  return result;
+}
+"""
+
+
+def test_a_layer_that_only_hooks_the_lookup_is_timed(workspace):
+    source, layer = workspace.write("layer.c", LOOKUP_LAYER), workspace.folder / "layer.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", layer, "-ldl"], check=True)
+    path = workspace.case("measure call: cuDeviceGetCount(&n)\n# CHECK: measured call")
+    [figure] = workspace.run(path, "--driver", "reference", "--preload", layer).record.figures
+    assert figure.samples[0] >= 1e6
 
 
 def test_the_area_measures_what_the_frameworks_call(workspace):

@@ -27,9 +27,7 @@ void report(Frame& frame, const Statement& statement, std::vector<Figure> figure
   log::note(Op::Observed, frame.out->back().text);
 }
 
-double nanoseconds(Clock::duration time) {
-  return time / std::chrono::duration<double, std::nano>(1);
-}
+double nanoseconds(Clock::duration time) { return static_cast<double>(time / 1ns); }
 
 // This loop keeps a core's units full, so it slows as calls do when another thread shares the core.
 double pace_now() {
@@ -60,7 +58,7 @@ void time_rounds(Frame& frame, const Block& lines, Figure& least) {
     if (fitting >= 2 && turns < most_turns) {
       turns = std::min(turns * std::bit_floor(fitting), most_turns);
       rounds = 0;
-    } else if (Clock::now() - start > (rounds >= 4 ? 1ms : 10ms)) {
+    } else if (Clock::now() - start > (rounds >= 4 ? 700us : 10ms)) {
       break;
     }
   }

@@ -9,10 +9,11 @@ from cuconform.costs import verdict
 from cuconform.costs.verdict import UNDECIDED, WORSE, Margins, Verdict
 from cuconform.profiles.model import Profile, names_of
 from cuconform.record import Figure, Record
-from cuconform.record.model import ALONE, BUSY, IN_TURN
+from cuconform.record.model import ALONE, IN_TURN
 from cuconform.record.units import SECONDS, is_timing, show
 
 _FELT_SHARE = 0.01  # of a program's time
+_FELT_SECONDS = 1e-3  # over all its calls, even if each is much slower
 _WORTH_A_LOOK = 1.15
 
 
@@ -62,7 +63,7 @@ def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verd
         why = "the case was edited" * (now.case in edited)
         why = unlike if unlike and (now.better != "equal" or is_timing(now.unit)) else why
         if busy:
-            before, after = (each.readings(ALONE + BUSY + IN_TURN) for each in (was, now))
+            before, after = was.readings(), now.readings()
         if before and after:
             each = verdict.judge(now, before, after, margins_for(new, in_turn=in_turn))
             if why or busy:
@@ -93,9 +94,9 @@ def weighed(found: Verdict, profiles: Iterable[Profile]) -> Verdict:
     if calls[1:] or not users:
         return replace(found, why="your program makes these calls" * bool(users))
     most = max(users, key=lambda each: _added_seconds(found, each) / (each.seconds or 1))
-    added = _added_seconds(found, most)
+    added, longest = _added_seconds(found, most), max(_added_seconds(found, p) for p in users)
     return replace(
         found,
-        felt=found.felt or 0 < _FELT_SHARE * most.seconds <= added,
+        felt=(found.felt and longest >= _FELT_SECONDS) or 0 < _FELT_SHARE * most.seconds <= added,
         why=f"your program makes {most.calls_of(calls[0]):,}, which adds up to {show(added, 's')}",
     )

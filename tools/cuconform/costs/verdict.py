@@ -26,9 +26,10 @@ class Margins(NamedTuple):
 
     by_count: Sequence[float]  # for one sample a side, for two, and so on
     noticed: float  # a smaller ratio is the same
+    shared: float = math.inf  # a sample whose pace is so much slower than the best is left out
 
 
-IN_TURN = Margins((3.0, 1.5, 1.15, 1.05, 1.02, 1.0), 1.1)
+IN_TURN = Margins((3.0, 1.15, 1.03, 1.0), 1.1, 1.2)
 APART = Margins((3.0, 1.6, 1.3), 1.3)
 # Its times are those of threads that wait for each other.
 REFERENCE_IN_TURN = Margins((100.0, 10.0, 2.0, 1.3), 1.3)
@@ -147,6 +148,8 @@ def judge(
     figure: Figure, old: Sequence[Reading], new: Sequence[Reading], margins: Margins
 ) -> Verdict:
     """Each side needs a reading."""
+    slowest = margins.shared * max(min(pace for _, pace in (*old, *new)), 1)
+    old, new = ([each for each in side if each[1] <= slowest] or side for side in (old, new))
     (before, after), doubt = _at_one_pace((old, new))
     found = Verdict(figure, UNDECIDED, median(before), median(after), *interval(before, after))
     if is_timing(figure.unit) and figure.better != "equal":

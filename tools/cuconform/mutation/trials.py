@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import chain, compress, count, starmap
 from pathlib import Path
@@ -298,10 +299,10 @@ class Trials:
                 self._figures[case.name] = clean.judge(*control.chosen).figures
         wanted = [each for each in self._figures[case.name] if function in ("", *each.calls)]
         strikes = self._library.counts().strikes
-        for figure, new in measuring.sample(own, [case], wanted):
-            found = verdict.judge(
-                figure, figure.readings(ALONE), new.readings(ALONE), verdict.APART
-            )
+        measuring.sample(own, [case], twice := deepcopy(wanted))
+        for figure in (each for each in twice if each.samples[1:]):
+            old, new = figure.readings(ALONE)
+            found = verdict.judge(figure, [old], [new], verdict.APART)
             if found.felt and self._library.counts().strikes > strikes:
                 how = f"diff shows {costs.line(found)}"
                 return self._note_catch(fault, control, control.result, how, score)

@@ -238,14 +238,13 @@ class Figure:
         kind = f": {self.kind}" * (self.kind not in ("", "time"))
         return self.name + kind + f" ({self.variant})" * bool(self.variant)
 
-    def readings(self, taken: str) -> list[Reading]:
+    def readings(self, taken: str = ALONE + BUSY + IN_TURN) -> list[Reading]:
         each = zip(self.samples, chain(self.paces, repeat(0)), chain(self.taken, repeat(ALONE)))
         return [(value, pace) for value, pace, how in each if how in taken][-_MOST_READINGS:]
 
-    def add(self, other: Figure, taken: str) -> None:
+    def add(self, other: Figure) -> None:
         self.samples += other.samples
         self.paces += other.paces
-        self.taken += taken * len(other.samples)
 
 
 @dataclass

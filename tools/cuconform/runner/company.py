@@ -8,7 +8,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from cuconform.record import Driver, Gpu
+from cuconform.record import BUSY, Driver, Figure, Gpu
+from cuconform.record.units import is_timing
 
 _MOST_OF_THE_CORES = 0.35  # that other processes may use
 _MOST_MEBIBYTES = 128  # in use on a GPU that has no context
@@ -51,12 +52,18 @@ class Company:
     def __init__(self, driver: Driver, gpu: Gpu) -> None:
         self._uuid = "" if driver.reference else gpu.uuid
         self._gpu_is_used, self._ticks = _gpu_is_used(self._uuid), _ticks()
-        self.on_gpu, self.busy = False, ""
 
-    def look(self) -> None:
+    def label(self, figures: list[Figure], how: str) -> str:
+        """Looks, says of each new sample how it was taken, and gives what disturbed any."""
         before, self._ticks = self._ticks, _ticks()
         total, others = (now - then for now, then in zip(self._ticks, before))
         was_used, self._gpu_is_used = self._gpu_is_used, _gpu_is_used(self._uuid)
-        self.on_gpu = was_used or self._gpu_is_used
+        on_gpu, why = was_used or self._gpu_is_used, ""
         on_cores = others > max(_MOST_OF_THE_CORES * total, _LEAST_TICKS)
-        self.busy = _ON_GPU if self.on_gpu else _ON_CORES if on_cores else ""
+        for each in figures:
+            # What is in use of a device is only known for all of its processes together.
+            of_device = each.kind == "device memory" or (not each.kind and each.unit == "B")
+            busy = (on_gpu or on_cores) if is_timing(each.unit) else (on_gpu and of_device)
+            each.taken = each.taken.ljust(len(each.samples), BUSY if busy else how)
+            why = (_ON_GPU if on_gpu else _ON_CORES) if busy else why
+        return why

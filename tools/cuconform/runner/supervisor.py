@@ -17,6 +17,7 @@ from cuconform.runner.events import CannotStart, Event, Identity, Invalid, Unusa
 from cuconform.runner.hazards import STRIKES, Hazards, Pattern
 from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared, with_backtrace
 from cuconform.runner.process import Died, Launch, Runner
+from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, Stopped
 
 # Seconds, before --timeout-scale.
@@ -47,6 +48,7 @@ GPU_FAULT_CODES = (
     "LAUNCH_TIMEOUT",
     "ASSERT",
 )
+START_UP = layout.CASES / "cost/start-up.test"  # isolated, but the timed cases go on in its runner
 GPU_FAULTED = Died("fail", "", "was stopped after the GPU faulted")
 
 
@@ -202,7 +204,8 @@ class Supervisor:
                 except BaseException:
                     self.close()  # it is in the middle of an answer
                     raise
-                if case.isolated or (case.may_spoil and not request.pending):
+                spent = case.isolated and not (self.measuring and case.path == START_UP)
+                if spent or (case.may_spoil and not request.pending):
                     self.close()
         return request.outcomes
 
@@ -224,6 +227,7 @@ class Supervisor:
                 "patience": request.patience,
                 "trace": request.trace,
                 "measure": self.measuring,
+                "stay": self.measuring and request.case.path == START_UP,
                 "avoid": [label for label, death in avoid.items() if death.symbol != allowed],
                 **({} if peer is None else {"peer": peer}),
             }

@@ -72,8 +72,9 @@ class Group:
         group = self.leader.pid
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal.SIGTERM)
-            with suppress(subprocess.TimeoutExpired):
-                self.leader.wait(grace)
+            deadline = time.monotonic() + grace  # Popen.wait would look only every 50 ms
+            while self.leader.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.002)
             os.killpg(group, signal.SIGKILL)
             deadline = time.monotonic() + _EXIT_SECONDS  # one stuck in the kernel never goes
             with suppress(subprocess.TimeoutExpired):

@@ -25,7 +25,7 @@ def _norms(members: list[Member]) -> dict[tuple[str, ...], Figure]:
     for identity, each in found.items():
         quarter = max(len(each) // 4, 1)
         for figure in sorted(each, key=lambda f: median(f.samples))[quarter:-quarter]:
-            norms.setdefault(identity, Figure("")).add(figure, ALONE)
+            norms.setdefault(identity, Figure("")).add(figure)
     return norms
 
 

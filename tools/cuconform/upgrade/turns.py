@@ -12,28 +12,33 @@ from cuconform.costs import records, verdict
 from cuconform.judging import measuring
 from cuconform.judging.session import Session
 from cuconform.options import RunOptions
-from cuconform.record import Figure, Record
-from cuconform.record.model import ALONE, BUSY, IN_TURN
+from cuconform.record import Figure, Record, summarize
+from cuconform.record.model import IN_TURN
 from cuconform.support.scratch import scratch_folder
 
-MOST_TURNS = 8
-_FEWEST_TURNS = 4  # of a time
-_FEW_TURNS = 3  # of an amount, or of a program's figure: it may take minutes
+MOST_TURNS = 7
+_FEW_TURNS = 3  # of a stated figure, since a program may take minutes
+_TURNS_FOR_EXIT_1 = 5
+_GROSS = 3.0  # a ratio that needs no more of them
+_OVERLAP = 1.07  # of two sides' samples, beyond which more turns would not part them
 _MOST_BUSY = 1
-_GROSS = 3.0
 
 
 def _is_open(was: Figure, now: Figure, run: Record) -> bool:
-    """Whether another turn could tell more."""
+    """Whether another turn could tell more. The verdict will rest on the turns alone."""
     margins, turns = records.margins_for(run, in_turn=True), now.taken.count(IN_TURN)
-    old, new = (each.readings(IN_TURN) or each.readings(ALONE + BUSY) for each in (was, now))
-    found = verdict.judge(now, old, new, margins)
-    if now.kind != "time":
-        return turns < _FEW_TURNS and (turns > 0 or found.word != verdict.SAME)
-    settled = found.word != verdict.UNDECIDED and found.size >= _GROSS
-    return 0 < turns < _FEWEST_TURNS or (
-        found.size >= margins.noticed**0.7 and not (turns and settled)
-    )
+    every = verdict.judge(now, was.readings(), now.readings(), margins)
+    if not now.kind:
+        return turns < _FEW_TURNS and (turns > 0 or every.word != verdict.SAME)
+    if now.kind != "time":  # an amount repeats, unless something else disturbed it
+        return not turns and every.felt
+    if not (turns and was.readings(IN_TURN)):  # a case with one sample is slow, and more in doubt
+        return every.size >= margins.noticed ** (0.8 if now.samples[1:] else 3)
+    found = verdict.judge(now, was.readings(IN_TURN), now.readings(IN_TURN), margins)
+    if found.word in (verdict.BETTER, verdict.WORSE):
+        return found.felt and found.size < _GROSS and turns < _TURNS_FOR_EXIT_1
+    is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
+    return every.size >= (verdict.FELT_RATIO if is_noise else margins.noticed)
 
 
 def _open_figures(runs: Sequence[Record]) -> set[tuple[str, ...]]:
@@ -63,11 +68,12 @@ def take_turns(sides: Sequence[RunOptions], runs: Sequence[Record]) -> bool:
         on_gpu.devices.take(lambda _: None)
         company = stack.enter_context(measuring.by_itself(on_gpu))
         for turn in range(MOST_TURNS):
-            taken = measuring.Taken()
             for session, run in list(zip(sessions, runs))[:: 1 if turn % 2 else -1]:
                 figures = [each for each in run.figures if each.identity in wanted]
-                taken += measuring.sample(session, cases, figures)
-            busy_turns += bool(measuring.keep(taken, company, IN_TURN))
+                measuring.sample(session, cases, figures, run.cases)
+                run.summary = summarize(run.cases, run.summary.seconds)
+            figures = [each for run in runs for each in run.figures if each.identity in wanted]
+            busy_turns += bool(company.label(figures, IN_TURN))
             if busy_turns > _MOST_BUSY or not (wanted := wanted & _open_figures(runs)):
                 break
     return True

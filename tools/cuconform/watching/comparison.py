@@ -74,7 +74,7 @@ class Comparison:
         """Those that it reports, with a sample from each run that ended well."""
         found: dict[tuple[str, ...], Figure] = {}
         for each in (f for t in self.trials[number] if t.code == 0 for f in t.figures):
-            found.setdefault(each.identity, replace(each, samples=[], paces=[])).add(each, ALONE)
+            found.setdefault(each.identity, replace(each, samples=[], paces=[])).add(each)
         return list(found.values())
 
     def _may_differ(self, number: int) -> bool:

@@ -17,11 +17,10 @@ from cuconform.cli.commands import report as report_command
 from cuconform.cli.commands.run import keep, prepare_out
 from cuconform.console import display, screen, terminal, usage
 from cuconform.console.screen import Line, Part
-from cuconform.judging import measuring
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import Record, summarize
-from cuconform.record.model import BUSY, IN_TURN
+from cuconform.record.model import IN_TURN
 from cuconform.report.overview import Overview
 from cuconform.runner import drivers, gpulock
 from cuconform.runner.company import Company
@@ -118,12 +117,11 @@ def _try_program(
         trying = Comparison(args.program, [(r.driver, g) for r, g in zip(runs, given)], scratch)
         company = Company(runs[0].driver, runs[0].gpu)
         results = trying.run(args.reruns, args.time_limit, args.timeout_scale)
-        company.look()
+        figures = [trying.figures(number) for number in range(len(runs))]
+        company.label([each for side in figures for each in side], IN_TURN)
         for number, (run, result) in enumerate(zip(runs, results), 1):
             run.cases.append(result)
-            for each in trying.figures(number - 1):
-                how = BUSY if measuring.is_disturbed(each, company) else IN_TURN
-                run.figures.append(replace(each, taken=how * len(each.samples)))
+            run.figures += figures[number - 1]
             run.summary = summarize(run.cases, run.summary.seconds)
             if args.out:
                 _keep(run, number, args.out)
