@@ -117,7 +117,7 @@ def capture(w: World, graph: str, stream: str) -> None:
 
 def _change(w: World, graph: Graph, c: Choices, kinds: set[str]) -> tuple[int, Work]:
     """Only to work of the same form, which the edges keep from racing."""
-    old = graph.nodes[place := graph.place(c.node)]
+    old = graph.nodes[(place := graph.place(c.node))]
     need(old.work.kind in kinds)
     choices = {**old.choices, **{name: vars(c)[name] for name in _CHANGES[c.how].split()}}
     work = _work(w, Choices(**choices))
@@ -201,7 +201,7 @@ def update_node(w: World, c: Choices) -> None:
 @action("graph.node.enabled", how=("flip", "flip", "flip", "keep"))
 def enable_node(w: World, executable: str, node: int, how: str) -> None:
     made = _executable(w, executable)
-    work = made.nodes[place := made.place(node)].work
+    work = made.nodes[(place := made.place(node))].work
     need((origin := w.found(made.origin)).alive and work.kind in ("Kernel", "Memset", "Memcpy"))
     if not (on := (place in made.disabled) == (how == "flip")):
         again = place in made.once_disabled

@@ -205,7 +205,7 @@ WEARS = _features(f"""
 16 | {_APART}; record | {_EVENT_CHECK}
 16 | {_APART}; record; wait stream=s2 | {_EVENT_CHECK}
 16 | {_APART}; new_event | new_event; {_EVENT_CHECK}
-16 | new_stream; host_function how=increment | hold; host_function; release
+16 | allocate how=pinned; new_stream; host_function how=increment | hold; host_function; release
 16 | new_stream; await_stream how=synchronize | {_HELD_STREAM}
 16 | {_NEW}; instantiate; replay | replay
 12 | {_NEW}; instantiate; update_node | update_node value=1; replay; update_node value=7; replay

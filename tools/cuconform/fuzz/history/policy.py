@@ -31,7 +31,7 @@ class Policy:
     features: Sequence[Sequence[Phrase]] = ()
     few: tuple[int, int] = (1, 3)  # of them in a program, so that rare pairs meet often
     worn: float = 0  # a step gives way to a count that passes 2 to one of these powers
-    powers: Sequence[int] = (8,) * 12 + (9, 10, 12, 12, 12, 16)
+    powers: Sequence[int] = (8, 8, 16) + (9,) * 8 + (12,) * 9  # 8 checks every turn, and is slow
 
     # A phase favours some actions and some choices, and has those of `always` as well.
     phase: int = 120
@@ -128,7 +128,7 @@ HISTORY = Policy(
     moves={"one": 60, "echo": 25, "phrase": 14, "feature": 5, "audit": 4},
     stickiness=(0.3, 0.6, 0.8),
     repeats=(2, 3, 2, 3, 20, 270),
-    worn=0.002,
+    worn=0.012,
 )
 
 ORDER = Policy(
