@@ -1,4 +1,6 @@
 // The library's surface: an entry point for each row of the table.
+#include <string_view>
+
 #include "api/export.hpp"
 #include "layer/layer.hpp"
 

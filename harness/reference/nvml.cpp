@@ -8,6 +8,7 @@
 #include "reference/context/context.hpp"
 #include "reference/core/entry.hpp"
 #include "reference/core/scheduler.hpp"
+#include "reference/core/thread.hpp"
 
 namespace cuconform::nvml {
 namespace {

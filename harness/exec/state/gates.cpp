@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "exec/resources/host_word.hpp"
 #include "log/logger.hpp"

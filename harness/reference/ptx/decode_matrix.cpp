@@ -1,4 +1,6 @@
 // Decodes mma, wmma, ldmatrix, stmatrix and movmatrix.
+#include <algorithm>
+
 #include "reference/ptx/decoder.hpp"
 
 namespace reference::ptx {
