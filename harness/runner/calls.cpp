@@ -81,7 +81,6 @@ int print_calls(const std::string& path) {
     }
     std::cout << nlohmann::json::array({name_in_cases(call->function), call->thread,
                                         call->per_thread, call->is_aside,
-
                                         call->result ? api::result_name(*call->result) : "",
                                         json_of(call->arguments), json_of(call->results)})
               << '\n';

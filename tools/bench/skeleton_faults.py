@@ -21,6 +21,7 @@ from cuconform.mutation.campaign import Plan, run_campaign
 from cuconform.mutation.library import Fault, FaultLibrary, FaultSelection
 from cuconform.mutation.trials import FIRST
 from cuconform.options import RunOptions
+from cuconform.profiles.model import names_of
 from cuconform.progress import Listener
 from cuconform.runner import drivers
 from cuconform.skeleton.program import from_logs
@@ -29,12 +30,6 @@ from cuconform.support import layout
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 from cuconform.watching.watcher import WHOLE, Watcher
-
-
-def _fails(options: RunOptions) -> bool:
-    with suppress(CannotJudge):
-        return exit_code(run_suite(options)) == 1
-    return False
 
 
 def main() -> int:
@@ -54,9 +49,8 @@ def main() -> int:
             sys.exit("the skeleton does not pass without a fault")
         (folder := scratch / "faulty").mkdir()
         (folder / "libcuda.so.1").symlink_to(layout.built("faults/libcuda-faults.so"))
-        called = watcher.profile("").functions
-        symbols = {name.removesuffix("_ptsz").removesuffix("_ptds") for name in called}
-        faults = [f for f in library.faults if f.effect != "legal" and f.function in {"", *symbols}]
+        called = {""}.union(*map(names_of, watcher.profile("").functions))
+        faults = [f for f in library.faults if f.effect != "legal" and f.function in called]
         caught: dict[Fault, bool] = {}
         for fault in random.Random(args.seed).sample(faults, len(faults)):
             faulty = library.wrap(replace(sound, personality=fault.personality or None), fault.name)
@@ -66,7 +60,9 @@ def main() -> int:
                 environment = given | {"LD_LIBRARY_PATH": str(folder)}
                 subprocess.run(args.command, env=environment, capture_output=True, timeout=10)
             if library.counts().strikes:
-                caught[fault] = _fails(faulty)
+                caught[fault] = False
+                with suppress(CannotJudge):
+                    caught[fault] = exit_code(run_suite(faulty)) == 1
             if len(caught) == args.sample:
                 break
         alone, costly = sum(caught.values()), {f.name: f for f in caught if f.effect == "costly"}

@@ -31,8 +31,7 @@ for _ in sys.stdin:
 def measure(process: Popen[bytes]) -> float:
     assert process.stdin and process.stdout
     process.stdin.write(b"\n")
-    print(took := float(process.stdout.readline()), end=" ", flush=True)
-    return took
+    return float(process.stdout.readline())
 
 
 def main(processes: int = 6) -> bool:
@@ -48,10 +47,8 @@ def main(processes: int = 6) -> bool:
         *in_c, growth = map(float, check_output([*watch, loop]).split())
     times = {"a loop in C": in_c, "x.add_(1) in PyTorch": list(map(min, zip(*turns)))}
     for name, (plain, watched) in times.items():
-        print(
-            f"\n{name}: {plain:.0f} ns, and {watched:.0f} ns watched ({watched / plain - 1:+.1%})"
-        )
-    print(f"two million launches added {growth:.0f} KiB")
+        print(f"{name}: {plain:.0f} ns, and {watched:.0f} ns watched ({watched / plain - 1:+.1%})")
+    print(f"two million launches added {growth:.0f} KiB; PyTorch's pairs took {turns}")
     return growth >= 1024 or any(watched >= 1.05 * plain for plain, watched in times.values())
 
 

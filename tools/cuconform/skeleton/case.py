@@ -34,16 +34,13 @@ def nested(head: str, lines: list[str]) -> list[str]:
 
 
 def needs(calls: str) -> list[str]:
-    return [f"require {need}" for sign, need in _NEEDS.items() if re.search(sign, calls)]
-
-
-def declaration(name: str) -> str:
-    """Empty if it needs none."""
-    if found := re.match(r"(up|down)(\d+)", name):
-        return f"pageable {name} u8[{found[2]}]" + " = iota 1" * (name[0] == "u")
-    if re.match(r"fn\d", name):
-        return f"cuKernelGetFunction(&{name}, k{name[2:]})"
-    return f"mapped {name} u32" * name.startswith("calls")
+    """What they require of the device, and the buffers and functions that they name."""
+    lines = [f"require {need}" for sign, need in _NEEDS.items() if re.search(sign, calls)]
+    for name, size in dict.fromkeys(re.findall(r"\b((?:up|down)(\d+)\w*)", calls)):
+        lines.append(f"pageable {name} u8[{size}]" + " = iota 1" * (name[0] == "u"))
+    lines += [f"mapped {name} u32" for name in sorted(set(re.findall(r"\bcalls\w*", calls)))]
+    functions = sorted(set(re.findall(r"\bfn(\d+)\b", calls)))
+    return lines + [f"cuKernelGetFunction(&fn{n}, k{n})" for n in functions]
 
 
 def space_for(step: Step, name: str) -> list[str]:
@@ -71,12 +68,12 @@ class Writer:
         grids = (step.shape("grid") for step in self._site_of if "ooperative" in step.text)
         self._is_large |= any(math.prod(grid) > 16 for grid in grids)
         self.sizes: dict[tuple[int, int], str] = {}  # the columns of real and small ones
-        self._declared: dict[str, None] = {}
         self._serial: dict[object, int] = defaultdict(itertools.count().__next__)
         self._printed: dict[Step, list[str]] = defaultdict(list)  # in every turn
         self._freed: set[str] = set()
         calls = self._block(rehearsal.items)
-        self.body, self.transcript = [*self._preamble(), *calls], self._transcript()
+        self.body = [*self._preamble(), *needs("\n".join(calls)), *calls]
+        self.transcript = self._transcript()
         counts = [0] * kernels.FIRST_SITE + [len(site.runs) for site in self._numbers]
         whole, values = f"marks[0:{len(counts)}]", " ".join(map(str, counts))
         self.body.append("synchronize context")
@@ -99,11 +96,7 @@ class Writer:
         return [self._size(n, n if is_fixed else cluster) for n, cluster in sizes]
 
     def _name(self, name: str, step: Step | None) -> str:
-        """Declares it, if it needs that."""
-        if name.startswith(("down", "calls")):
-            name += f"_{self._serial[step]}"
-        self._declared[declaration(name)] = None
-        return name
+        return f"{name}_{self._serial[step]}" if name.startswith(("down", "calls")) else name
 
     def _call(self, step: Step) -> str:
         def word(name: str, term: Term) -> str:
@@ -202,27 +195,23 @@ class Writer:
         words = ["0"] * (count + kernels.FIRST_SITE * kernels.ROW)
         words += [str(word) for site in self._numbers for word in self._row(site)]
         launches = {step: self._numbers[site] for step, site in self._site_of.items()}
-        needed = needs(self._text)
-        least = {}
-        if self.sizes:
-            self.sizes |= {(_WHOLE_GPU, 0): "units", (self._rehearsal.most_bytes, -1): "memory"}
-            least["MULTIPROCESSOR_COUNT"] = '$units else "the real sizes need a whole GPU"'
-            needed.append("cuMemGetInfo(&free, &total)")
-            needed.append('require free >= $memory else "the real sizes need more memory"')
-        limits = re.findall(r"(?:MAX_DYNAMIC_SHARED_SIZE_BYTES,|sharedMemBytes) (\d+)", self._text)
-        if (shared := max(map(int, limits), default=0)) > USUAL_SHARED:
-            why = "it needs more shared memory"
-            least["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"] = f'{shared} else "{why}"'
-        for attribute, rest in least.items():
-            needed += f"cuDeviceGetAttribute(&has, {attribute}, device)", f"require has >= {rest}"
-        return [
+        lines = [
             *kernels.module(launches, self._text),
             f"mapped marks s32[{len(words)}] = {' '.join(words)}",
             "global board u64 = (marks + 0)",
             f"global sites u32 = {count}",
-            *needed,
-            *filter(None, self._declared),
         ]
+        if self.sizes:
+            self.sizes |= {(_WHOLE_GPU, 0): "units", (self._rehearsal.most_bytes, -1): "memory"}
+            lines.append("cuDeviceGetAttribute(&has, MULTIPROCESSOR_COUNT, device)")
+            lines.append('require has >= $units else "the real sizes need a whole GPU"')
+            lines.append("cuMemGetInfo(&free, &total)")
+            lines.append('require free >= $memory else "the real sizes need more memory"')
+        limits = re.findall(r"(?:MAX_DYNAMIC_SHARED_SIZE_BYTES,|sharedMemBytes) (\d+)", self._text)
+        if (shared := max(map(int, limits), default=0)) > USUAL_SHARED:
+            lines.append("cuDeviceGetAttribute(&has, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device)")
+            lines.append(f'require has >= {shared} else "it needs more shared memory"')
+        return lines
 
     def _transcript(self) -> list[str]:
         lines: list[str] = []

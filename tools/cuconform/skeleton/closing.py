@@ -9,7 +9,7 @@ _SHARED, _SEEN = "{place, two, two}", "print digits; set digits = 0; ? digits ="
 _SHOW = f"cuCtxSynchronize(); {_SEEN}"
 _START = """stream apart non-blocking; mapped digits u32 = 0; let two u32[1] = {2}
     mapped sent u32 = 0; device held u32; let place CUdeviceptr[1] = {digits}"""
-_MOVES = r"cuMemcpy(?:[HD]to[HD]|HtoA|AtoH|[23]D)?|cuMemset(?:D2)?D\d+"
+_MOVES = r"cuMemcpy(?:[HD]to[HD]|HtoA|AtoH|[23]D|Peer)?|cuMemset(?:D2)?D\d+"
 _ROUTES = {"(HtoD|DtoH)": "typed", "": "generic", "2D": "2d", "3D": "3d"}
 _RANGES = {"": "1d", "D2": "2d"}
 # Statements for each match in the functions. `?` starts a line that they print, and `!` a rule.
@@ -33,7 +33,7 @@ _CHECKS = {
         cuStreamGetId(per-thread, &theirs); end; whether mine != common; ? mine != common: yes
         whether mine != theirs; ? mine != theirs: yes; !order.per_thread.identity""",
     # A program's own order often hides that of a call, and arrays carry no pattern.
-    rf"\b((?:{_MOVES})Async|cuStreamAddCallback|cuStreamWriteValue32)\b": r"""hold apart
+    rf"\b((?:{_MOVES})Async|cuStream(?:AddCallback|WriteValue32)|cuGraphLaunch)\b": r"""hold apart
         submit \1 on apart as for-\1; peek for-\1; ? for-\1 pending; release; synchronize apart""",
     rf"\b({_MOVES})\b": r"submit \1; cuCtxSynchronize()",
     "cuEventSynchronize": f"""event mark; loop 2; {_SLOW} apart; record mark on apart

@@ -53,13 +53,8 @@ class Writer:
         self._repeat_others()
         text = re.sub(r"\bdefault\b", "null", "\n".join(self._lines))  # which makes one variant
         launches = {step: 0 for site in self._rehearsal.sites.values() for step in site.steps}
-        self.body = [
-            f'only stream in {stream} because "it is the program\'s"',
-            *kernels.module(launches, text, idle=True),
-            *case.needs(text),
-            *filter(None, map(case.declaration, dict.fromkeys(re.findall(r"\w+", text)))),
-            *text.splitlines(),
-        ]
+        only = f'only stream in {stream} because "it is the program\'s"'
+        self.body = [only, *kernels.module(launches, text, idle=True), *case.needs(text), text]
 
     def _call(self, step: Step, *, is_kept: bool) -> str:
         def word(name: str, term: Term) -> str:

@@ -185,12 +185,10 @@ def from_logs(logs: Sequence[Path], effort: int = EFFORT) -> Skeleton:
     calls = ", ".join(f"{name} ({count})" for name, count in sorted(lost.items()))
     if calls:
         changes.append(f"calls that failed, could fault a GPU, or need what only it has: {calls}")
-    changes += ["its costs, for want of steps"] * (effort < _EFFORT_FOR_COSTS)
+    has_costs, called = effort >= _EFFORT_FOR_COSTS, tuple(sorted(reading.called))
+    changes += ["its costs, for want of steps"] * (not has_costs)
     notes = ("Not kept of the program:", *(f"- {each}" for each in changes), _LEGEND)
-    library, called = reading.has_libraries, tuple(sorted(reading.called))
-    return Skeleton(
-        items, stream, library, notes, effort, True, effort >= _EFFORT_FOR_COSTS, called
-    )
+    return Skeleton(items, stream, reading.has_libraries, notes, effort, True, has_costs, called)
 
 
 def from_case(text: str, variant: Axes) -> Skeleton:
