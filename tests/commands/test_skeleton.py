@@ -201,7 +201,7 @@ def test_a_sample_keeps_what_its_calls_need_and_no_more():
         cuMemsetD8Async(m0, 90, 8, st1)
         cuMemFree(m0)
     """
-    assert [each.text for each in sampling.sample(steps(calls))] == [
+    assert [each.text for each in sampling.sample(steps(calls), calls)] == [
         "cuMemAlloc(&m0, 4096)",
         "cuStreamCreate(&st0, 1)",
         "cuStreamCreate(&st2, 1)",
@@ -213,4 +213,4 @@ def test_a_sample_keeps_what_its_calls_need_and_no_more():
 def test_a_leak_shrinks(says, skeleton, with_fault, tmp_path):
     skeleton("graphs")
     says(f"shrink {with_fault('leaks-descriptor:cuStreamCreate')} a.test", 1)
-    assert (tmp_path / "a-shrunk.test").read_text().count("\n") < 50
+    assert (tmp_path / "a-shrunk.test").read_text().count("\n") < 30

@@ -204,3 +204,11 @@ def peak(rounds):
 print(-peak(1000) + peak(500_000))
 """
     assert int(watch(workspace, python(program)).stdout.split()[0]) < 512
+
+
+def test_questions_that_are_waved_through_are_all_counted_and_answered(workspace):
+    asks = "sum(not cuda.cuCtxGetCurrent(byref(found)) for _ in range(5000))"
+    program = python(f"found = c_void_p(); print({asks}, bool(found))")
+    done = workspace.cuconform("watch", "--driver", "reference", "--", *program)
+    assert done.stdout.startswith("5000 True\n")
+    assert model.read(str(workspace.folder / "profile.json")).calls_of("cuCtxGetCurrent") == 5000

@@ -57,7 +57,8 @@ def _choose(options: RunOptions, scratch: Path, notify: Notify) -> Chosen:
         raise CannotJudge(f"{case.name} did not run: {record.incomplete}")
     [result] = record.cases
     failure = next(iter(result.failures), None)
-    matching = case.description.matching(options.only)
+    calls = case.description.matching({"part": ["calls"], **options.only})  # not a skeleton's costs
+    matching = calls or case.description.matching(options.only)
     if failure:
         example = {axis: [value] for axis, value in failure.example.items()}
         matching = case.description.matching(example)

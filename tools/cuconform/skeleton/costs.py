@@ -46,7 +46,7 @@ class Writer:
 
     def __init__(self, items: Items, stream: str, called: Collection[str], library: bool) -> None:
         self._called, self._library = " ".join(called), library
-        self._rehearsal = rehearse(sampling.sample(items), stream, 2**63, Counter())
+        self._rehearsal = rehearse(sampling.sample(items, called), stream, 2**63, Counter())
         self._lines: list[str] = []
         self.transcript: list[str] = []
         self._repeat_steps()
@@ -81,7 +81,7 @@ class Writer:
 
     def _repeat_steps(self) -> None:
         units = list(sampling.units(self._rehearsal.items))
-        names = sampling.chosen(units)
+        names = sampling.chosen(units, self._called.split())
         for number, unit in enumerate(units):
             undoing = list(filter(None, map(sampling.undoing, unit)))
             self._lines += case.space_for(unit[0], f"space{number}")

@@ -36,6 +36,10 @@ _LEGEND = (
 )
 
 
+def _holds_in(own: Rehearsal, stream: str) -> bool:
+    return Rehearsal(own.items, stream, 4 * EFFORT, dict(own.carried)).promises_all_of(own)
+
+
 def _vary(table: list[list[object]]) -> list[str]:
     lines = [" ".join(map(str, row)) for row in table]
     return nested(f"vary {lines[0]} in", lines[1:]) if table else []
@@ -49,16 +53,20 @@ class Skeleton:
     notes: tuple[str, ...] = ()
     effort: int = EFFORT
     closes: bool = True  # with the checks of closing.py
-    has_costs: bool = True  # the part that costs.py writes
+    parts: str = "calls costs"  # or one of them. costs.py writes the second
     called: tuple[str, ...] = ()  # the program's functions, whether or not a step calls them
 
     @cached_property
     def rehearsal(self) -> Rehearsal:
         return rehearse(self.items, self.stream, 2 * EFFORT, Counter())
 
-    def text(self) -> str:
+    @cached_property
+    def _costs(self) -> costs.Writer:
+        return costs.Writer(self.rehearsal.items, self.stream, self.called, self.library)
+
+    def _within_effort(self, calls: str) -> tuple[Writer, list[str]]:
+        """The calls, and the lines that narrow their variants."""
         own = self.rehearsal
-        calls = "".join(step.text for step in each_step(own.items))
         # As long as a step, it takes to allocate 4 MiB or fill 8 KiB. Some settings cost a compile.
         pageable = sum(map(int, set(re.findall(r"\b(?:up|down)(\d+)", calls))))
         cost = own.count + (own.most_bytes >> 22) + (pageable >> 13) + 1500 * ("FuncSet" in calls)
@@ -71,47 +79,50 @@ class Skeleton:
         room //= 4 if writer.sizes else 2
         others = [each for each in _STREAMS[: 6 if own.uses_default else 2] if each != self.stream]
         for other in others:
-            if len(streams) < room and self._holds_in(other):
+            if len(streams) < room and _holds_in(own, other):
                 streams.append(other)
         if len(streams) <= len(others):
             why = "cost" if len(streams) >= room else "the program's order rests on it"
             only.append(f'only stream in {" ".join(streams)} because "{why}"')
         if room < 2 * len(streams):
             only.append('only lookup in getproc because "cost"')
+        return writer, only
+
+    def text(self) -> str:
+        calls = "".join(step.text for step in each_step(self.rehearsal.items))
+        writer, only = self._within_effort(calls)
         notes = (line for note in self.notes for line in textwrap.wrap(note, 92))
         ending = closing.checks(" ".join(self.called), library=self.library)
         last, prints, rules = ending if self.closes else ([], [], [])
         head = [*(f"# COM: {line}" for line in notes), *["vary load in library"] * self.library]
         if "clusterDim" in calls:  # a slice may have too few multiprocessors for one
             head.insert(0, "# UNSUPPORTED: mig")
-        rules = [*_RULES, *own.order.rules, *rules]
+        rules = [*_RULES, *self.rehearsal.order.rules, *rules]
         body, checks = [*only, *writer.body, *last], writer.transcript + prints
         sizes = zip(*((name, max(small, 0), real) for (real, small), name in writer.sizes.items()))
         table = [[size, *row] for size, row in zip(("size", "small", "real"), sizes)]
-        if not self.has_costs:
+        if self.parts == "costs":
+            return case_text(PURPOSE, costs.RULES, head + self._costs.body, self._costs.transcript)
+        if self.parts == "calls":
             return case_text(PURPOSE, rules, [*head, *_vary(table), *body], checks)
-        costly = costs.Writer(own.items, self.stream, self.called, self.library)
         columns, *rows = table or [[], []]
-        table = [["part", *columns, "calls", "costs"], *(["calls", *row, 1, 0] for row in rows)]
-        head += _vary([*table, ["costs", *rows[0], 0, 1]])
-        body = [*head, "repeat $calls", *body, "end", "repeat $costs", *costly.body, "end"]
+        # Costs come first, so that no earlier variant moves a figure or uses up what leaks.
+        table = [["part", *columns, "calls", "costs"], ["costs", *rows[0], 0, 1]]
+        head += _vary([*table, *(["calls", *row, 1, 0] for row in rows)])
+        body = [*head, "repeat $calls", *body, "end", "repeat $costs", *self._costs.body, "end"]
         text = case_text(PURPOSE, [*rules, *costs.RULES], body, checks)
-        last = [f"# COSTS: {line}\n" for line in costly.transcript]
+        last = [f"# COSTS: {line}\n" for line in self._costs.transcript]
         return text.replace("# CHECK", "# CALLS") + "".join(last)
-
-    def _holds_in(self, stream: str) -> bool:
-        own = self.rehearsal
-        return Rehearsal(own.items, stream, 4 * EFFORT, dict(own.carried)).promises_all_of(own)
 
     def simpler(self, variant: Axes) -> Iterator[Skeleton]:
         def weight(items: Items) -> tuple[int, int]:
             return length(items), sum(len(step.text + step.thread) for step in each_step(items))
 
-        items = self.rehearsal.items
+        items, runs = self.rehearsal.items, without_runs(self.called) if self.called else ()
         yield from [replace(self, closes=False)] * self.closes
-        fewer = without_runs(self.called) if self.called else ()
-        yield from (replace(self, called=called) for called in fewer)
-        for simpler in shortening.simpler(items):
+        fewer = (replace(self, called=called) for called in runs)
+        yield from (each for each in fewer if self.parts == "calls" or each._costs.transcript)
+        for simpler in shortening.simpler(items) if self.parts == "calls" else ():
             candidate = replace(self, items=simpler)
             with suppress(TooLong):
                 # Mending may have put back what was taken out.
@@ -185,10 +196,11 @@ def from_logs(logs: Sequence[Path], effort: int = EFFORT) -> Skeleton:
     calls = ", ".join(f"{name} ({count})" for name, count in sorted(lost.items()))
     if calls:
         changes.append(f"calls that failed, could fault a GPU, or need what only it has: {calls}")
-    has_costs, called = effort >= _EFFORT_FOR_COSTS, tuple(sorted(reading.called))
-    changes += ["its costs, for want of steps"] * (not has_costs)
+    parts = "calls costs" if effort >= _EFFORT_FOR_COSTS else "calls"
+    changes += ["its costs, for want of steps"] * (parts == "calls")
     notes = ("Not kept of the program:", *(f"- {each}" for each in changes), _LEGEND)
-    return Skeleton(items, stream, reading.has_libraries, notes, effort, True, has_costs, called)
+    called = tuple(sorted(reading.called))
+    return Skeleton(items, stream, reading.has_libraries, notes, effort, True, parts, called)
 
 
 def from_case(text: str, variant: Axes) -> Skeleton:
@@ -216,5 +228,5 @@ def from_case(text: str, variant: Axes) -> Skeleton:
             raise CannotJudge(f"line {number} is not as 'watch --case' wrote it") from error
     library, closes = "vary load in library" in lines, "stream apart non-blocking" in lines
     called = tuple(sorted(set(re.findall(r"\bcu[A-Z][a-zA-Z\d]+", text))))
-    stream, has_costs = variant.get("stream", "null"), variant.get("part") == "costs"
-    return Skeleton(tuple(blocks[0][2]), stream, library, (), EFFORT, closes, has_costs, called)
+    stream, part = variant.get("stream", "null"), variant.get("part", "calls")
+    return Skeleton(tuple(blocks[0][2]), stream, library, (), EFFORT, closes, part, called)

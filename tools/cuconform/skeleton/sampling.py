@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from cuconform.skeleton.rehearsal import USUAL_SHARED, WORK
@@ -70,11 +70,11 @@ def units(items: Iterable[Item]) -> Iterator[Unit]:
             yield (item,)
 
 
-def chosen(among: Iterable[Unit]) -> dict[Unit, str]:
+def chosen(among: Iterable[Unit], called: Container[str]) -> dict[Unit, str]:
     """The first few kinds of call to each function that can be repeated, with their names."""
     kinds: dict[str, set[object]] = defaultdict(set)
     names = {}
-    for unit in among:
+    for unit in (each for each in among if each[-1].name in called):
         first, last = unit[0], unit[-1]
         name = last.name if first is last else "capture" if undoing(last) else "step"
         # What fits a cluster depends on settings that are left out.
@@ -90,7 +90,7 @@ def chosen(among: Iterable[Unit]) -> dict[Unit, str]:
     return names
 
 
-def sample(items: Items) -> Items:
+def sample(items: Items, called: Container[str]) -> Items:
     """Each call is made once, and nothing is destroyed. The busiest loop also stays a loop."""
     busiest = max(items, key=lambda item: length((item,)), default=None)
     flat: list[Item] = []
@@ -100,7 +100,7 @@ def sample(items: Items) -> Items:
         flat += [Loop(2, turn)] * (item is busiest and len(turn) > 1)
     every = list(units(flat))
     kept: list[Item] = []
-    picked, wanted = chosen(every), Counter[str]()  # names, each with the builders that it may have
+    picked, wanted = chosen(every, called), Counter[str]()  # names, and how many builders they lack
     for unit in reversed(every):
         first, made = unit[0], {name for step in unit for name in step.made}
         subject = first.fields.get("hGraph") or "".join(NAME.findall(first.text)[:1])
