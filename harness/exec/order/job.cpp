@@ -33,8 +33,11 @@ script::Bytes expected_content(const Effect& effect, const Transfer& transfer) {
 
 Job& Job::make(Frame& frame, const WorkKind& kind) {
   // The first use of a kind can make the driver load code, which waits for every stream.
+  // Each entry point is tried, so that a missing one fails here whichever variants ran before.
   Context& context = frame.context();
-  if (!context.warmed.contains(kind.name)) {
+  const std::string way = text("{} {} {}", kind.name, static_cast<int>(frame.cu().family()),
+                               static_cast<int>(frame.cu().lookup()));
+  if (!context.warmed.contains(way)) {
     Job& first = frame.objects().keep<Job>(frame, kind);
     context.scratch.upload();
     frame.plumbing().call<Id::CtxSynchronize>();
@@ -42,7 +45,7 @@ Job& Job::make(Frame& frame, const WorkKind& kind) {
     frame.plumbing().call<Id::CtxSynchronize>();
     first.submitted_ = false;  // later uploads wipe its trace
     if (kind.effect.to != Where::Traceless) first.progress(frame, 100ms);
-    context.warmed.emplace(kind.name);
+    context.warmed.insert(way);
   }
   return frame.objects().keep<Job>(frame, kind);
 }
