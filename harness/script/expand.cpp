@@ -24,7 +24,7 @@ std::vector<Line> cut_lines(std::string_view source) {
 // A block opens on a line that starts with one of these words and has no statement after a colon.
 bool opens_block(const Line& line) {
   const std::string_view word = first_word(line);
-  if (word == "repeat" || word == "ptx") return true;
+  if (word == "repeat" || word == "ptx" || word == "define") return true;
   const std::string_view code = std::string_view(line.text).substr(0, line.text.find('#'));
   if (word == "watch") return split(code) == Words{"watch", "calls"};
   return contains({"thread", "threads", "batch", "process", "in", "loop", "measure", "untimed",
@@ -42,6 +42,12 @@ std::size_t find_end(Lines lines, std::size_t opener) {
     if (first_word(lines[i]) == "end" && --depth == 0) return i;
   }
   throw Error(lines[opener].at(0), text("this '{}' has no 'end'", first_word(lines[opener])));
+}
+
+Words names_in(const auto& map) {
+  Words names;
+  for (const auto& entry : map) names.push_back(entry.first);
+  return names;
 }
 
 bool in_variable(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
@@ -144,10 +150,33 @@ std::vector<Choice> cross(const std::vector<Choice>& choices, const Vary& vary, 
   return crossed;
 }
 
+struct Definition {
+  Token name;
+  Words parameters;
+  Lines body;
+  bool used = false;
+};
+using Definitions = std::map<std::string, Definition>;
+
+// Reads the `define` at lines[at], and leaves `at` on its last line.
+void read_definition(Lines lines, std::size_t& at, Definitions& definitions) {
+  Cursor cursor(lines[at]);
+  cursor.expect("define");
+  const std::size_t end = find_end(lines, at);
+  Definition made{cursor.take("a name"), {}, lines.subspan(at + 1, end - at - 1)};
+  while (!cursor.at_end()) made.parameters.push_back(take_variable(cursor));
+  if (!definitions.emplace(made.name.text, made).second)
+    made.name.fail(text("'{}' is defined twice", made.name.text));
+  at = end;
+}
+
 class Unroller {
  public:
+  Definitions definitions;
+
   std::vector<Line> unroll(Lines lines, const Bindings& bindings) {
     out_.clear();
+    varied_ = bindings;
     emit(lines, bindings, false);
     return std::move(out_);
   }
@@ -159,6 +188,10 @@ class Unroller {
     for (std::size_t at = 0; at < lines.size(); ++at) {
       const std::string_view word = first_word(lines[at]);
       Line line = substitute(lines[at], bindings, in_ptx);
+      if (!in_ptx && first_word(line) == "use") {
+        emit_definition(line);
+        continue;
+      }
       if (word != "repeat" && word != "threads" && word != "ptx") {
         out_.push_back(std::move(line));
         continue;
@@ -174,6 +207,25 @@ class Unroller {
       }
       at = end;
     }
+  }
+
+  // A definition sees its parameters and what the case varies, and nothing of its user's.
+  void emit_definition(const Line& use) {
+    Cursor cursor(use);
+    cursor.expect("use");
+    const Token& name = cursor.take("a definition's name");
+    if (!definitions.contains(name.text)) name.expect_one_of(names_in(definitions), "definition");
+    Definition& definition = definitions.at(name.text);
+    Bindings bindings = varied_;
+    for (const std::string& parameter : definition.parameters) {
+      if (!bindings.emplace(parameter, cursor.take("a value for $" + parameter).text).second)
+        definition.name.fail(text("'{}' is in use already", parameter));
+    }
+    cursor.expect_end();
+    if (++depth_ > limits::nesting) name.fail(text("uses nest deeper than {}", limits::nesting));
+    definition.used = true;
+    emit(definition.body, bindings, false);
+    --depth_;
   }
 
   // `threads 2 as t` becomes a `threads` block that holds `thread t0` and `thread t1`.
@@ -229,11 +281,7 @@ class Unroller {
   }
 
   const std::string& look_up(const Token& name, const Bindings& bindings) {
-    if (!bindings.contains(name.text)) {
-      Words known;
-      for (const auto& binding : bindings) known.push_back(binding.first);
-      name.expect_one_of(known, "variable");
-    }
+    if (!bindings.contains(name.text)) name.expect_one_of(names_in(bindings), "variable");
     used_.insert(name.text);
     return bindings.at(name.text);
   }
@@ -248,6 +296,8 @@ class Unroller {
 
   std::vector<Line> out_;
   std::set<std::string> used_;
+  Bindings varied_;
+  std::size_t depth_ = 0;
   std::size_t steps_ = 0;
   std::size_t bytes_ = 0;
 };
@@ -259,16 +309,18 @@ std::vector<Expansion> expand(std::string_view source, const Sets& sets, const S
   std::vector<Line> body;
   std::vector<Vary> varies;
   std::vector<Choice> choices(1);
+  Unroller unroller;
   for (std::size_t at = 0; at < lines.size(); ++at) {
-    if (first_word(lines[at]) != "vary") {
+    if (first_word(lines[at]) == "define") {
+      read_definition(lines, at, unroller.definitions);
+    } else if (first_word(lines[at]) == "vary") {
+      varies.push_back(read_vary(lines, at, sets));
+      choices = cross(choices, varies.back(), axes);
+    } else {
       body.push_back(lines[at]);
-      continue;
     }
-    varies.push_back(read_vary(lines, at, sets));
-    choices = cross(choices, varies.back(), axes);
   }
 
-  Unroller unroller;
   std::vector<Expansion> expansions;
   expansions.reserve(choices.size());
   for (const Choice& choice : choices) {
@@ -280,6 +332,9 @@ std::vector<Expansion> expand(std::string_view source, const Sets& sets, const S
     if (std::none_of(vary.names.begin(), vary.names.end(), matters)) {
       throw Error(vary.location, text("no statement uses ${}", vary.names.front()));
     }
+  }
+  for (const auto& [name, definition] : unroller.definitions) {
+    if (!definition.used) definition.name.fail(text("no statement uses '{}'", name));
   }
   return expansions;
 }

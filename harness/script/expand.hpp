@@ -1,4 +1,4 @@
-// Turns `vary`, `repeat` and `threads` into plain lines: one list of lines for each program.
+// Turns `vary`, `use`, `repeat` and `threads` into plain lines: one list of lines for each program.
 #pragma once
 
 #include <map>

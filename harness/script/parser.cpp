@@ -176,7 +176,7 @@ class ProgramParser {
       return std::move(match.statement);
     }
     if (nearest) throw Error(*nearest);
-    Words verbs{"vary", "repeat", "end"};
+    Words verbs{"vary", "repeat", "define", "use", "end"};
     for (const Form& form : grammar_.forms) {
       const Words& first = form.required.front().choices;
       verbs.insert(verbs.end(), first.begin(), first.end());

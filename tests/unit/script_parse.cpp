@@ -92,6 +92,17 @@ TEST_CASE("repeat and threads unroll, also inside PTX, where a bare $ is left al
   CHECK(programs[0].statements[1].get<Block>("body")[1].word("name") == "t1");
 }
 
+TEST_CASE("a use stands for the lines of a definition, which a varied value may choose") {
+  const auto programs = parsed(
+      "vary m in one two\nuse $m\ndefine one\nuse buffer a \"1 2\"\nend\n"
+      "define two\nuse one\nuse buffer $m 3\nend\n"
+      "define buffer name values\ndevice $name u8[2] = $values\nend");
+  CHECK(programs[0].statements.size() == 1);
+  REQUIRE(programs[1].statements.size() == 2);
+  CHECK(programs[1].statements[1].word("name") == "two");
+  CHECK(programs[1].statements[1].location.line == 11);
+}
+
 TEST_CASE("a pointer's .align does not move the parameter") {
   CHECK(mistake_in(kernel_of(".param .u64 .ptr.global.align 64 p") + "launch k(null)") ==
         "no mistake");
@@ -119,6 +130,14 @@ TEST_CASE("a mistake is named with its line, column and cause") {
       {"vary context in primery", "1:1: unknown context 'primery'; did you mean 'primary'?"},
       {"vary a b in\n1\nend", "2:1: this row has 1 values for 2 columns"},
       {"repeat 2\ndevice a u8", "1:1: this 'repeat' has no 'end'"},
+      {"define fill\nend\nuse fil", "3:5: unknown definition 'fil'; did you mean 'fill'?"},
+      {"define a n\nend\nuse a", "3:6: expected a value for $n"},
+      {"define a\nend\nuse a 1", "3:7: "},
+      {"define a\nend\ndefine a\nend", "3:8: 'a' is defined twice"},
+      {"define a\nend\ndevice b u8", "1:8: no statement uses 'a'"},
+      {"define a\nuse a\nend\nuse a", "2:5: uses nest deeper than 32"},
+      {"define a\ndevice b$k u8\nend\nrepeat 1 as k\nuse a\nend", "2:9: unknown variable 'k'"},
+      {"vary n in 1\ndefine a n\nend\nuse a $n", "2:8: 'n' is in use already"},
       {"end", "1:1: this 'end' closes nothing"},
       {"only a in b because \"why", "1:21: this quotation mark is never closed"},
       {k + "launch k()", "6:8: 'k' takes 1 arguments, not 0"},
