@@ -32,6 +32,7 @@ SHORT_FOR(Memcpy3DBatchAsync_v2, 4, Memcpy3DBatchAsync(a0, a1, nullptr, a2, a3))
 SHORT_FOR(MemcpyBatchAsync_v2, 8, MemcpyBatchAsync(a0, a1, a2, a3, a4, a5, a6, nullptr, a7))
 SHORT_FOR(ModuleLoad, 2, ModuleLoadData(a0, read_image(a1).c_str()))
 SHORT_FOR(ModuleLoadData, 2, ModuleLoadDataEx(a0, a1, 0, nullptr, nullptr))
+SHORT_FOR(ModuleLoadFatBinary, 2, ModuleLoadData(a0, a1))
 SHORT_FOR(OccupancyMaxActiveBlocksPerMultiprocessor, 4,
           OccupancyMaxActiveBlocksPerMultiprocessorWithFlags(a0, a1, a2, a3, 0))
 SHORT_FOR(OccupancyMaxPotentialBlockSize, 6,

@@ -41,7 +41,23 @@ std::string read_image(const char* path) {
   std::string image;
   std::getline(file, image, '\0');
   require(file.is_open() && !file.bad(), CUDA_ERROR_FILE_NOT_FOUND);
+  require(!image.starts_with(kFatbinMagic), CUDA_ERROR_NO_BINARY_FOR_GPU);
   return image;
+}
+
+const void* unwrapped(const void* image) {
+  const char* bytes = &deref(static_cast<const char*>(image));
+  if (!std::string_view(bytes).starts_with(kFatbinMagic)) return image;
+  struct {
+    uint16_t kind, version;
+    uint32_t header_size;
+    uint64_t size;
+    uint32_t compressed_size;
+  } first{};
+  constexpr size_t entries_at = 16;
+  std::memcpy(&first, bytes + entries_at, sizeof first);
+  const bool is_plain_ptx = first.kind == 1 && first.compressed_size == 0;
+  return is_plain_ptx ? bytes + entries_at + first.header_size : image;
 }
 
 Jit::Jit(unsigned count, const CUjit_option* options, void** values) {

@@ -16,6 +16,8 @@ namespace reference {
 using Program = std::vector<std::shared_ptr<const ptx::Module>>;
 
 std::string read_image(const char* path);
+// The text of a fatbin whose first entry is uncompressed PTX. Any other image stays as it is.
+const void* unwrapped(const void* image);
 
 class Jit {
  public:

@@ -108,7 +108,7 @@ void entry::ModuleLoadDataEx(CUmodule* result, const void* image, unsigned count
                              CUjit_option* options, void** values) {
   Context& context = current_context();
   require(result != nullptr);
-  *result = load_module(context, Jit(count, options, values).compile(image));
+  *result = load_module(context, Jit(count, options, values).compile(unwrapped(image)));
 }
 
 void entry::ModuleUnload(CUmodule handle) {
@@ -154,7 +154,7 @@ void entry::LibraryLoadData(CUlibrary* result, const void* image, CUjit_option* 
                             void** values, unsigned count) {
   require(result != nullptr && (count == 0 || (options != nullptr && values != nullptr)));
   auto library = std::make_shared<Library>();
-  library->program = Jit(jit_count, jit_options, jit_values).compile(image);
+  library->program = Jit(jit_count, jit_options, jit_values).compile(unwrapped(image));
   for (const auto& unit : library->program) {
     for (const ptx::Kernel& kernel : unit->kernels) {
       library->kernels[kernel.name] = handles<LibraryKernel>().add(

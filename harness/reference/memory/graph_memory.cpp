@@ -26,7 +26,8 @@ void stop_counting(GraphMemory& memory) {
 
 Work overwriting(const std::shared_ptr<GraphMemory>& memory) {
   Work work = instant_work(CU_GRAPH_NODE_TYPE_MEM_FREE, [memory] {
-    std::fill_n(memory->allocation->bytes, memory->allocation->size, std::byte{0xfe});
+    std::fill_n(memory->allocation->bytes, std::min(memory->allocation->size, kMostJunk),
+                std::byte{0xfe});
   });
   work.memory = memory;
   return work;

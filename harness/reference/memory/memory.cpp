@@ -129,7 +129,7 @@ AllocationPtr AddressSpace::fresh_memory(MemoryKind kind, size_t size) {
   allocation->capacity = padded;
   // No byte of the junk is zero, and it differs from one allocation to the next.
   const uint64_t junk = (allocation->id * 0x9e3779b97f4a7c15) | 0x8181'8181'8181'8181;
-  std::fill_n(static_cast<uint64_t*>(bytes), padded / sizeof junk, junk);
+  std::fill_n(static_cast<uint64_t*>(bytes), std::min(padded, kMostJunk) / sizeof junk, junk);
   if (kind == MemoryKind::Device) allocation->address = take_device_addresses(size);
   return allocation;
 }

@@ -9,6 +9,9 @@
 
 namespace reference {
 
+// New and freed memory gets only so much junk, since touching every page of a large block is slow.
+constexpr size_t kMostJunk = 16 << 20;
+
 // Device memory has addresses that no host pointer can have. The rest is used where it lies.
 enum class MemoryKind { Device, Pinned, Registered, Managed };
 inline constexpr uint64_t kFirstDeviceAddress = 0x00d0'0000'0000'0000;
