@@ -1,68 +1,108 @@
-"""The crossings of operations with sizes, memory and handles are full."""
+"""The crossings of operations with memory and handles are full, and every maker has a leak case."""
 
 import re
 
+import pytest
+
 from cuconform.support import layout
-from project import ROOT
+from project import ROOT, succeed
 
 ROWS = (ROOT / "harness/api/pointer_table.cpp").read_text()
-CROSSED = {path.stem: path.read_text() for path in layout.CASES.glob("crossings/memory-*.test")}
-DEVICE = {"plain", "pitched", "pool", "own-pool", "graph", "pieces", "imported"}
+POOLED = {"pool", "own-pool", "graph", "imported-pool"}
+DEVICE = POOLED | {"plain", "pitched", "pieces", "imported", "variable", "opened"}
+DEVICE |= {"green-stream", "mipmap-levels"}
 LOCKED = {"pinned", "pinned-simply", "portable", "mapped", "write-combined", "registered"}
-# The device cannot reach pageable memory, and drivers refuse value calls on some kinds.
-KINDS = {
-    "device": DEVICE | LOCKED | {"managed"},
-    "host": LOCKED | {"managed", "pageable"},
-    "peer": DEVICE,
-    "batch": DEVICE | LOCKED | {"managed", "pageable"},
-    "value": (DEVICE | LOCKED) - {"pool", "own-pool", "graph"},
+HOST = LOCKED | {"managed", "pageable"}
+# The kinds that a function must meet, by the first pattern that fits.
+TAKES = {
+    r"cuMemcpyWithAttributesAsync": set(),  # the reference lacks it
+    r"cuMemcpy(HtoA|AtoH).*": HOST,
+    r"cuMemcpy(3D)?Peer.*": DEVICE,
+    r"cuStream.*|.*MemOpNode": (DEVICE | LOCKED) - POOLED,  # drivers refuse the others
+    r".*Memset.*|cuMemcpy(Dto[AD]|AtoD|2DUn).*|cuGraphExec.*": (DEVICE | HOST) - {"pageable"},
+    r".*": DEVICE | HOST,
 }
-LEFT_OUT = {
-    r"cuMemcpy(Ato.|.toA)(Async)?": "an array is no kind of linear memory; cases/array has these",
-    r"cuMemcpyWithAttributesAsync": "the reference lacks it",
-}
+BY_STRUCT = {f"cuMemcpy{each}{end}" for each in ("2D", "3D", "3DPeer") for end in ("", "Async")}
+BY_STRUCT |= {"cuMemcpy2DUnaligned", "cuMemcpy3DBatchAsync", "cuStreamBatchMemOp", "cuGraphAddNode"}
+BY_STRUCT |= {f"cuGraphAdd{each}Node" for each in ("Memcpy", "Memset", "BatchMemOp")}
+BY_STRUCT |= {f"cuGraphExec{each}NodeSetParams" for each in ("Memcpy", "Memset")}
 
 
-def functions(*shapes):
+def functions(shape):
     """Those with a row of such a shape. Names of structs start with CU."""
-    row = rf'\{{\{{(?:In|Out|Both), (?:{"|".join(shapes)})\b.*?\}}, R?"(.*?)"\}},'
+    row = rf'\{{\{{(?:In|Out|Both), {shape}\b.*?\}}, R?"(.*?)"\}},'
     groups = re.findall(r"([\w|]+)\(", " ".join(re.findall(row, ROWS, re.DOTALL)))
     return {f"cu{name}" for group in groups for name in group.split("|") if name[:2] != "CU"}
 
 
 def calls(text):
-    return set(re.findall(r"\bcu[A-Z]\w+(?=\()", text))
+    return set(re.findall(r"\b(cu[A-Z][A-Za-z0-9]+)\w*\(", text))
 
 
-def test_each_function_that_touches_memory_is_crossed_or_has_a_reason():
-    wanted = functions("Memory")
+def traces(case, axis):
+    """The trace of each value of an axis."""
+    flags = [
+        "--driver",
+        layout.reference(),
+        "--ptx",
+        layout.PTX,
+        "--trace",
+        "--only",
+        "lookup=dlsym",
+    ]
+    found = {}
+    for variant in succeed(layout.runner(), layout.CASES / case, *flags).split("== args")[1:]:
+        value = re.search(rf" {axis}=(\S+)", variant)[1]
+        found[value] = found.get(value, "") + variant
+    return found
+
+
+@pytest.fixture(scope="module")
+def by_memory():
+    return traces("crossings/memory.test", "memory")
+
+
+def test_each_function_that_touches_memory_meets_each_kind_that_it_takes(by_memory):
+    wanted = functions("Memory") | BY_STRUCT
     assert {"cuMemcpyPeerAsync", "cuMemsetD2D16", "cuStreamWaitValue64"} <= wanted
-    wanted = {name for name in wanted if not any(re.fullmatch(p, name) for p in LEFT_OUT)}
-    sized = calls((layout.CASES / "sizes/transfers.test").read_text())
-    crossed = calls("".join(CROSSED.values()))
-    assert not wanted - crossed
-    assert not {name for name in wanted - sized if "Value" not in name}  # which have no size
+    assert set(by_memory) == DEVICE | HOST
+    met = {kind: calls(trace) for kind, trace in by_memory.items()}
+    missing = [
+        (name, kind)
+        for name in wanted
+        for kind in next(kinds for each, kinds in TAKES.items() if re.fullmatch(each, name))
+        if name not in met[kind]
+    ]
+    assert not missing
 
 
-def test_each_table_has_every_kind_of_memory_that_its_work_takes():
-    assert {name.split("-")[1] for name in CROSSED} == set(KINDS)
-    for name, text in CROSSED.items():
-        rows = re.search(r"^vary memory .*?\n(.*?)^end", text, re.MULTILINE | re.DOTALL)[1]
-        assert {row.split()[0] for row in rows.splitlines()} == KINDS[name.split("-")[1]], name
+def test_work_that_a_graph_can_hold_is_also_captured(by_memory):
+    for kind in by_memory:
+        trace = by_memory[kind]
+        captures = re.findall(r"cuStreamBeginCapture.*?cuStreamEndCapture", trace, re.DOTALL)
+        queued = {name for name in calls(trace) if re.match(r"cuMem(cpy|set).*Async|.*Value", name)}
+        assert queued
+        # Captures refuse these, as cases/answers and cases/graph observe.
+        assert all(re.search("Peer|Batch", name) for name in queued - calls("".join(captures))), (
+            kind
+        )
 
 
-def test_work_that_a_graph_can_hold_is_also_captured_and_a_node():
-    nodes = {"device": ["Memcpy", "Memset"], "host": ["Memcpy"], "value": ["BatchMemOp"]}
-    for table, kinds in nodes.items():
-        text = CROSSED[f"memory-{table}-queued"]
-        captures = re.findall(r"cuStreamBeginCapture.*?cuStreamEndCapture", text, re.DOTALL)
-        queued = calls(text) & functions("Memory") - {"cuMemcpyAsync"}  # which resets the memory
-        assert queued and queued <= calls("".join(captures)), table
-        assert {f"cuGraphAdd{kind}Node" for kind in kinds} <= calls(text)
-
-
-def test_each_function_that_takes_a_kernels_arguments_meets_each_handle():
+def test_each_way_to_launch_meets_each_handle_and_each_kind_of_image():
     wanted = functions("Arguments") | {"cuGraphAddKernelNode", "cuGraphAddNode"}
     wanted |= {f"cuGraph{a}{b}NodeSetParams" for a in ("", "Exec") for b in ("", "Kernel")}
     assert "cuLaunchKernelEx" in wanted
-    assert not wanted - calls((layout.CASES / "crossings/launch-handles.test").read_text())
+    found = traces("crossings/launch-handles.test", "handle")
+    assert {"ptx-function", "cubin-function", "fatbin-function", "fatbin-kernel"} < set(found)
+    assert not {
+        handle: wanted - calls(trace) for handle, trace in found.items() if wanted - calls(trace)
+    }
+
+
+def test_each_function_that_makes_something_is_tried_for_leaks():
+    makers = set(re.findall(r'\{"(cu\w+)", "cu', (ROOT / "harness/api/facts.cpp").read_text()))
+    assert "cuCtxCreate" in makers
+    tried = calls("".join(path.read_text() for path in layout.CASES.glob("cost/leaks-*.test")))
+    # The reference lacks all but the last, which needs a second device.
+    left_out = r"cuImportExternal.*|cuMulticastCreate|cuTexRefCreate|cuCtxEnablePeerAccess"
+    assert not {name for name in makers - tried if not re.fullmatch(left_out, name)}
