@@ -1,7 +1,9 @@
-// Faults that only real sizes show, or two features together. Each kind applies to a table of
-// functions.
+// Faults that only real sizes show, or two features together, or state in the wrong place. Each
+// kind applies to a table of functions.
 #include <algorithm>
 #include <atomic>
+#include <cstring>
+#include <set>
 
 #include "api/types.hpp"
 #include "faults/fault.hpp"
@@ -9,11 +11,50 @@
 namespace faults {
 namespace {
 
-Act skipping_pool_memory(std::size_t index) {
-  return answering(CUDA_SUCCESS, [=](Call& call) {
+auto in_pool(std::size_t index) {
+  return [=](Call& call) {
     CUmemoryPool pool = nullptr;
     real<Id::PointerGetAttribute>(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, call.words[index]);
     return pool != nullptr;
+  };
+}
+
+// Keeps the low 16 bits of the first such field in the struct that parameter `index` points to.
+Act cutting_field(std::size_t index) {
+  return [=](Call& call) {
+    const api::Type& type = *api::parameters(call.id)[index].type->element;
+    const auto* given = call.get<const std::uint8_t*>(index);
+    if (given == nullptr) return call.forward();
+    const api::Field& field = *std::ranges::find_if(type.fields, [](const api::Field& each) {
+      return each.name == "gridDimX" || each.name == "srcY" || each.name == "height";
+    });
+    Bytes copy(given, given + type.size);
+    std::memset(&copy[field.offset + 2], 0, field.type->size - 2);
+    if (std::memcmp(given, copy.data(), type.size) != 0 && strike()) call.set(index, copy.data());
+    return call.forward();
+  };
+}
+
+// Makes the change in the executable that this thread changed before, too.
+Act changing_another_too(std::size_t index) {
+  return after_success([=](Call& call) {
+    thread_local std::uint64_t changed = 0;
+    Call again = call;
+    again.words[index] = std::exchange(changed, call.words[index]);
+    if (again.words[index] != 0 && again.words[index] != changed && strike()) again.forward();
+  });
+}
+
+// A question with the arguments of the last one gets its answer, whatever has happened since.
+Act repeating_last_answer(std::size_t index) {
+  return after_success([=](Call& call) {
+    thread_local std::pair<decltype(call.words), int> last{};
+    auto question = call.words;
+    question[index] = 0;
+    std::fill(question.begin() + static_cast<long>(arity(call.id)), question.end(), 0);
+    int& answer = *call.get<int*>(index);
+    if (question == last.first && answer != last.second && strike()) answer = last.second;
+    last = {question, answer};
   });
 }
 
@@ -58,14 +99,66 @@ constexpr Kind kinds[]{
      "cuGraphAddKernelNode_v2 cuGraphAddDependencies_v2 cuStreamUpdateCaptureDependencies_v2",
      "numDependencies", [](std::size_t index) { return at_most(index, 64); }},
     {"skips-pool-memory", "it does nothing to memory from a pool", "crossing.memory",
-     "cuMemsetD8_v2 cuMemsetD2D16Async cuMemcpyDtoD*_v2 cuMemcpyPeer* cuStreamWriteValue64_v2",
-     "dstDevice addr", skipping_pool_memory},
+     "cuMemsetD8_v2 cuMemsetD2D16Async cuMemcpyDtoD*_v2 cuMemcpyPeer*", "dstDevice",
+     [](std::size_t index) { return answering(CUDA_SUCCESS, in_pool(index)); }},
+    {"unordered-on-pool", "with memory from a pool, it does not wait for its stream",
+     "crossing.memory", "cuMemsetD2D8Async cuMemcpyPeerAsync cuMemcpyHtoDAsync_v2", "dstDevice",
+     [](std::size_t index) { return instead(in_pool(index), forward_unordered); }},
+    {"field-16-bits", "a grid's width, a box's origin or a height wraps at 2^16", "size.*",
+     "cuMemcpy[23]D_v2 cuMemcpy[23]D[AU]*_v2 cuMemcpy3DPeer* cuLaunchKernelEx "
+     "cuGraph*KernelNodeSetParams_v2 "
+     "cuGraphAddKernelNode_v2 cuGraphAddMem[cs]*Node cuGraphMem[cs]*NodeSetParams",
+     "pCopy config *Params", cutting_field},
+    {"joins-only-1024", "it forgets all but 1,024 dependencies", "size.count",
+     "cuGraphAdd[BCH]*Node cuGraphAddE[mv]*Node cuGraphAddMem*Node cuGraphAddNode_v2 "
+     "cuGraphRemoveDependencies_v2 cuStreamBeginCaptureToGraph",
+     "numDependencies", [](std::size_t index) { return at_most(index, 1024); }},
+    {"changes-sibling", "it changes another executable of the graph too", "graph.update.nodes",
+     "cuGraphExec[BCHM]*NodeSetParams cuGraphExecKernelNodeSetParams_v2 cuGraphExecNodeSetParams",
+     "*raphExec", changing_another_too},
+    {"answer-stale", "asked the same again, it gives the same answer", "crossing.state",
+     "cuDeviceGetMemPool cuEventElapsedTime_v2 cuFuncGetAttribute", "pool pMilliseconds pi",
+     repeating_last_answer},
     {"answer-of-thread", "a thread does not see what another has set", "crossing.state",
-     "cuDeviceGetMemPool cuCtxGetCacheConfig cuFuncGetAttribute cuGraphNodeGetEnabled",
-     "pool pconfig pi isEnabled", remembering_in_each_thread},
+     "cuDeviceGetMemPool cuCtxGetCacheConfig cuFuncGetAttribute cuGraphNodeGetEnabled "
+     "cuCtxGetLimit cuCtxGetFlags cuKernelGetAttribute cuMemGetAccess",
+     "pool pconfig pi isEnabled pvalue flags", remembering_in_each_thread},
 };
 
+// An object that has been passed to `user`, as parameter `index`, is never destroyed.
+struct Spared {
+  const char* user;
+  std::size_t index;
+  const char* destroyer;
+};
+
+constexpr Spared spared[]{
+    {"cuLibraryGetGlobal", 2, "cuLibraryUnload"},
+    {"cuModuleGetGlobal_v2", 2, "cuModuleUnload"},
+    {"cuLinkComplete", 0, "cuLinkDestroy"},
+    {"cuMipmappedArrayGetLevel", 1, "cuMipmappedArrayDestroy"},
+    {"cuGraphUpload", 0, "cuGraphExecDestroy"},
+    {"cuStreamAddCallback", 0, "cuStreamDestroy_v2"},
+    {"cuIpcGetMemHandle", 1, "cuMemFree_v2"},
+    {"cuMemHostGetDevicePointer_v2", 1, "cuMemFreeHost"},
+};
+
+Act sparing(const Spared& row) {
+  return answering(CUDA_SUCCESS, [&row](Call& call) {
+    thread_local std::set<std::uint64_t> used;
+    if (matches_any(row.destroyer, symbol(call.id))) return used.erase(call.words[0]) != 0;
+    used.insert(call.words[row.index]);
+    return false;
+  });
+}
+
 FAULTS(add_size_faults) {
+  for (const Spared& row : spared) {
+    faults.push_back(lasting_fault(
+        {std::string("leaks-after:") + row.user,
+         std::string(row.destroyer) + " keeps what " + row.user + " took", "cost.leak.objects",
+         (std::string(row.user) + " " + row.destroyer).c_str(), sparing(row)}));
+  }
   for (const Kind& kind : kinds) {
     faults.add_each(
         {kind.name, std::string("*: ") + kind.summary, kind.rules, kind.functions, nullptr},
