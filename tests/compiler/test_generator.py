@@ -70,7 +70,7 @@ def test_each_shipped_cure_names_instructions_of_the_table():
 def test_a_store_and_a_load_can_be_cured():
     store = k.Access(True, "local", TYPES["s16"], "%r0", 0)
     kernel = (k.Fetch("%r0", (0x18000,)), store, replace(store, stores=False), k.Emit("%r0"))
-    treated = {str(cure): cures.cured(kernel, [cure]) for cure in cures.candidates(kernel)}
+    treated = {str(c): cures.cured(kernel, [c]) for c in cures.all_that_work(kernel, bool)}
     assert treated["hidden operands of st"][2].form.name == "xor.b32"
     assert treated["hidden results of ld"][4].form.name == "xor.b32"
     assert all(defined_results(each) == [[0xFFFF8000]] for each in treated.values())

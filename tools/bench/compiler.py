@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How many kernels a second does each search check, beside a driver that only compiles them?
 
-    PYTHONPATH=tools python3 tools/bench/compiler.py [--driver D] [--seconds 20] [--seed N]
+    PYTHONPATH=tools python3 tools/bench/compiler.py [--driver D] [--seconds 60] [--seed N]
 
 The last figure is the whole search's, with its workers' start and the shrinking of what it finds.
 """
@@ -44,7 +44,7 @@ def rates(options: RunOptions, plan: Plan, kind: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--driver", default=RunOptions.driver)
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     print(f"a second, on {CORES} cores:  compiled  also checked  also generated")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -144,16 +144,17 @@ def cured(kernel: k.Block, cures: Iterable[Cure]) -> k.Block | None:
     return (*treatment.fetches, *body)
 
 
-def candidates(kernel: k.Block) -> list[Cure]:
-    """For a shrunk kernel. That of a common instruction is only for kernels like this one."""
+def all_that_work(kernel: k.Block, works: Callable[[Cure], bool]) -> list[Cure]:
+    """For a shrunk kernel, whose defect may come back with another partner on either side."""
     steps = [each for each in k.walk(kernel) if isinstance(each, (k.Op, k.Access))]
     kins = sorted(set(map(_kin, steps)), key=lambda kin: (bool(_COMMON.fullmatch(kin)), kin))
     guarded = {each.form.instruction for each in steps if isinstance(each, k.Op) and each.guard}
-    found = [Cure(GUARDS, name) for name in sorted(guarded)]
-    for kin in kins:
-        beside = [other for other in kins if other != kin][: bool(_COMMON.fullmatch(kin))]
-        found += [Cure(how, kin, tuple(beside)) for how in (OPERANDS, RESULTS)]
-    return found
+    found = [*filter(works, (Cure(how, kin) for kin in kins for how in (OPERANDS, RESULTS)))]
+    for at, cure in enumerate(found):
+        if _COMMON.fullmatch(cure.of):
+            found[at] = cure._replace(beside=tuple(c.of for c in found if c.of != cure.of)[:1])
+    found += filter(works, (Cure(GUARDS, name) for name in sorted(guarded)))
+    return found or [leaving_out(k.ingredients(kernel))]
 
 
 def repeated(working: Sequence[Cure], defects: Mapping[str, Sequence[Cure]]) -> str:

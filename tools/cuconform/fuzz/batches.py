@@ -16,8 +16,6 @@ from cuconform.record import FAILING, CaseResult, Finding
 from cuconform.runner.description import Description
 from cuconform.support.pool import CORES, in_parallel
 
-_AHEAD = CORES  # tasks; the next batch is written while this one is compiled
-
 
 class Entry(NamedTuple):
     label: str  # of all its results
@@ -55,14 +53,17 @@ class Batches:
         """
         tally, last = self._tally, self._search.plan.programs or 1 << 62
         tasks = ((range(at, min(at + size, last)), *arguments()) for at in range(0, last, size))
-        with closing(in_parallel(write, tasks, _AHEAD)) as written:
-            while parts := list(itertools.islice(written, CORES)):
+        with closing(in_parallel(write, tasks, CORES)) as written:
+            parts = list(itertools.islice(written, CORES))
+            while parts:
                 before, began = self.checked, time.monotonic()
                 wrong = self.wrong([entry for part in parts for entry in part])
                 tally.seconds += time.monotonic() - began
                 tally.programs += (count := self.checked - before)
                 tally.variants += Counter({"pass": count - len(wrong), "fail": len(wrong)})
                 self._search.listener.counted(tally.programs)
+                # This gives the workers more to do while the caller keeps few cores busy.
+                parts = list(itertools.islice(written, CORES))
                 yield wrong
 
     def wrong(self, entries: Sequence[Entry]) -> dict[str, str]:

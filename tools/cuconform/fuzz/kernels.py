@@ -13,6 +13,7 @@ from cuconform.compiler import batch, cures, generator
 from cuconform.compiler import kernel as k
 from cuconform.compiler.cures import Cure
 from cuconform.compiler.forms import Results
+from cuconform.compiler.liveness import pruned
 from cuconform.compiler.oracle import defined_results
 from cuconform.compiler.simpler import cost, simpler
 from cuconform.fuzz import kernel_case
@@ -37,7 +38,8 @@ def all_cures(defects: Defects) -> list[Cure]:
 
 
 def _draft(seed: int, number: int) -> k.Block:
-    return generator.draft(Dice(f"{seed} kernels {number}"))
+    first, *rest = generator.draft(Dice(f"{seed} kernels {number}"))
+    return (first, *pruned(tuple(rest)))  # the first says how many threads there are
 
 
 def _entries(name: str, kernel: k.Block, results: list[Results], known: list[Cure]) -> list[Entry]:
@@ -104,14 +106,9 @@ class _Shrinker:
                 return
         self.finished = True
 
-    def cures(self) -> list[Cure]:
-        """All that make it right: the defect may come back with another partner on either side."""
-        kernel, results = self.kernel, defined_results(self.kernel) or []
-        return [
-            cure
-            for cure in cures.candidates(kernel)
-            if not self._batches.wrong(_entries("k", kernel, results, [*self._known, cure]))
-        ] or [cures.leaving_out(k.ingredients(kernel))]
+    def is_cured_by(self, cure: Cure) -> bool:
+        results, known = defined_results(self.kernel) or [], [*self._known, cure]
+        return not self._batches.wrong(_entries("k", self.kernel, results, known))
 
 
 def _follow_up(search: Search, shrinker: _Shrinker, defects: Defects, label: str) -> str:
@@ -125,7 +122,8 @@ def _follow_up(search: Search, shrinker: _Shrinker, defects: Defects, label: str
     case, earlier = None, ""
     try:
         shrinker.run(search.shrink_seconds)
-        earlier = cures.repeated(working := shrinker.cures(), defects)
+        working = cures.all_that_work(shrinker.kernel, shrinker.is_cured_by)
+        earlier = cures.repeated(working, defects)
         # A batch goes through the linker, which may compile differently.
         case = _failing(search, text("ptx")) or _failing(search, text("cubin"))
     finally:  # an interrupted run keeps what it has
