@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How many of the faults that strike a program on the reference does its skeleton catch?
 
-    PYTHONPATH=tools python3 tools/bench/skeleton_faults.py [--sample 60] [--seed 0] -- COMMAND...
+    PYTHONPATH=tools python3 tools/bench/skeleton_faults.py [--sample 60] -- COMMAND...
 
 tests/support/programs.c has some programs. A fault is caught if the skeleton then fails or crashes.
 A fault that only costs is also caught if `mutate` says so, which compares with a clean run.
@@ -36,7 +36,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("command", nargs="+")
     parser.add_argument("--sample", type=int, default=60, help="of the faults that strike")
-    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     with scratch_folder() as scratch:
         sound = RunOptions(driver="reference", paths=[scratch / "skeleton.test"], fail_fast=True)
@@ -52,7 +51,7 @@ def main() -> int:
         called = {""}.union(*map(names_of, watcher.profile("").functions))
         faults = [f for f in library.faults if f.effect != "legal" and f.function in called]
         caught: dict[Fault, bool] = {}
-        for fault in random.Random(args.seed).sample(faults, len(faults)):
+        for fault in random.Random(0).sample(faults, len(faults)):
             faulty = library.wrap(replace(sound, personality=fault.personality or None), fault.name)
             given = drivers.launch_for(faulty, scratch).users_environment()
             library.reset_strikes()

@@ -33,7 +33,7 @@ _CHECKS = {
         cuStreamGetId(per-thread, &theirs); end; whether mine != common; ? mine != common: yes
         whether mine != theirs; ? mine != theirs: yes; !order.per_thread.identity""",
     # A program's own order often hides that of a call, and arrays carry no pattern.
-    rf"\b((?:{_MOVES})Async|cuStream(?:AddCallback|WriteValue32)|cuGraphLaunch)\b": r"""hold apart
+    rf"\b((?:{_MOVES})Async|cuStream(?:AddCallback|WriteValue..)|cuGraphLaunch)\b": r"""hold apart
         submit \1 on apart as for-\1; peek for-\1; ? for-\1 pending; release; synchronize apart""",
     rf"\b({_MOVES})\b": r"submit \1; cuCtxSynchronize()",
     "cuEventSynchronize": f"""event mark; loop 2; {_SLOW} apart; record mark on apart

@@ -18,6 +18,7 @@ _QUEUED = f"(?!cuMem(Alloc|Free))({WORK}|cuEventRecord|cuStreamWaitEvent)"
 # Not cuGraphNodeSetEnabled, which can fault a GPU if it is repeated under NVIDIA's drivers.
 _ROUTINE = f"{_QUEUED}|.*(Synchronize|SetParams|ExecUpdate|Upload|SetAccess|Advise)"
 _BUILDS = "cuGraphAdd|cuMemMap|cuMemSetAccess|cuEventRecord|cuStreamBeginCaptureTo"
+_ONCE = "CaptureToGraph|ownership MOVE"  # to undo these would destroy a graph that others need
 _MOST = {"ByteCount": 1 << 16, "WidthInBytes": 1 << 16, "N": 1 << 14, "Height": 4, "Depth": 2}
 _UNDOING = {  # the numbers stand for the call's own arguments
     "cu(Stream|Event|MemPool|MipmappedArray|TexObject|SurfObject)Create": r"cu\1Destroy({0})",
@@ -28,7 +29,7 @@ _UNDOING = {  # the numbers stand for the call's own arguments
     "cuMemHostRegister": "cuMemHostUnregister({0})",
     "cuMemCreate": "cuMemRelease({0})",
     "cuMemAddressReserve": "cuMemAddressFree({0}, {1})",
-    "cuMemMap": "cuMemUnmap({0}, {1})",
+    "cuMemMap$": "cuMemUnmap({0}, {1})",
     "cuGraph(Create|Clone)": "cuGraphDestroy({0})",
     "cuStreamEndCapture": "cuGraphDestroy({1})",
     "cuGraphAdd.*Node": "cuGraphDestroyNode({0})",
@@ -74,16 +75,14 @@ def chosen(among: Iterable[Unit], called: Container[str]) -> dict[Unit, str]:
     """The first few kinds of call to each function that can be repeated, with their names."""
     kinds: dict[str, set[object]] = defaultdict(set)
     names = {}
-    for unit in (each for each in among if each[-1].name in called):
+    for unit in (u for u in among if u[-1].name in called and not re.search(_ONCE, u[0].text)):
         first, last = unit[0], unit[-1]
         name = last.name if first is last else "capture" if undoing(last) else "step"
         # What fits a cluster depends on settings that are left out.
         asks = last.answer and not last.matches("cuOccupancy.*Cluster")
         words = frozenset(re.sub(r"\d+|Arguments.*|\+", "", each.text) for each in unit)
         kind, seen = (words, first.fields.get("Flags") or first.fields.get("flags")), kinds[name]
-        may_repeat = (
-            asks or last.matches(_ROUTINE) or undoing(last)
-        ) and "ToGraph" not in first.name
+        may_repeat = asks or last.matches(_ROUTINE) or undoing(last)
         if may_repeat and kind not in seen and len(seen) < (1 if asks else _KINDS):
             seen.add(kind)
             names[unit] = f"{name} {len(seen)}".removesuffix(" 1")
