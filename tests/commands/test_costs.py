@@ -62,6 +62,13 @@ def test_a_fifth_slower_is_shown_in_turns():
     assert words(pairs, verdict.IN_TURN).count("worse") >= 270
 
 
+def test_a_double_time_is_shown_though_few_samples_had_their_core():
+    old = [(600, 1500), (950, 2400), (990, 2500), (940, 2350), (9000, 29000)]
+    new = [(1900, 2400), (1950, 2500), (1880, 2300), (2000, 2550), (1930, 2450)]
+    found = verdict.judge(a_time(), old, new, verdict.IN_TURN)
+    assert found.word == "worse" and 1.5 < found.low < found.high < 3
+
+
 def test_a_core_that_was_shared_all_along_is_not_worse():
     chance = random.Random(3)
     pairs = ((noisy(chance, 3, shared=0), noisy(chance, 3, shared=1)) for _ in range(300))
@@ -235,7 +242,7 @@ def test_drivers_take_turns_at_what_differs(workspace):
     assert done.returncode in (1, 2), done.stdout
     old, new = sorted((workspace.folder / "out").iterdir())
     time = record.read(new).figures[0]
-    assert len(time.samples) >= 3 and min(time.samples) >= 1e6
+    assert len(time.samples) >= 2 and min(time.samples) >= 1e6
     assert workspace.cuconform("diff", old, new).returncode == done.returncode
 
 

@@ -17,6 +17,7 @@ MIB = 2**20
 FELT_RATIO, FELT_SECONDS = 1.5, 1e-6
 _LEAST_SECONDS = 2e-9  # that the clock and the loop round a call cannot account for
 _ROUNDING = 1e-3
+_STARVED = 2.2  # a sample whose pace is so much slower than the best is left out
 # Measured slopes lie between 0 and 1.7. The guess counts as much as two samples 25% apart in pace.
 _GUESSED_SLOPE, _GUESS_WEIGHT = 0.7, 0.025
 
@@ -26,10 +27,9 @@ class Margins(NamedTuple):
 
     by_count: Sequence[float]  # for one sample a side, for two, and so on
     noticed: float  # a smaller ratio is the same
-    shared: float = math.inf  # a sample whose pace is so much slower than the best is left out
 
 
-IN_TURN = Margins((3.0, 1.15, 1.03, 1.0), 1.1, 1.2)
+IN_TURN = Margins((3.0, 1.15, 1.03, 1.0), 1.1)
 APART = Margins((3.0, 1.6, 1.3), 1.3)
 # Its times are those of threads that wait for each other.
 REFERENCE_IN_TURN = Margins((100.0, 10.0, 2.0, 1.3), 1.3)
@@ -148,7 +148,7 @@ def judge(
     figure: Figure, old: Sequence[Reading], new: Sequence[Reading], margins: Margins
 ) -> Verdict:
     """Each side needs a reading."""
-    slowest = margins.shared * max(min(pace for _, pace in (*old, *new)), 1)
+    slowest = _STARVED * max(min(pace for _, pace in (*old, *new)), 1)
     old, new = ([each for each in side if each[1] <= slowest] or side for side in (old, new))
     (before, after), doubt = _at_one_pace((old, new))
     found = Verdict(figure, UNDECIDED, median(before), median(after), *interval(before, after))

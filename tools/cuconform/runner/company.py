@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, SubprocessError, check_output
 
 from cuconform.record import BUSY, Driver, Figure, Gpu
 from cuconform.record.units import is_timing
@@ -38,11 +38,11 @@ def _ticks() -> tuple[float, float]:
 
 
 def _gpu_is_used(uuid: str) -> bool:
-    """By its memory, which also shows the processes of other containers."""
+    """By its memory, which shows other containers too, but for a moment also an ended runner."""
     ask = ["nvidia-smi", f"--id={uuid}", "--query-gpu=memory.used", "--format=csv,noheader"]
-    with suppress(OSError, ValueError, subprocess.SubprocessError):
-        said = subprocess.check_output(ask, stderr=subprocess.DEVNULL, timeout=5) if uuid else b""
-        return int(said.partition(b" ")[0]) > _MOST_MEBIBYTES
+    with suppress(OSError, ValueError, SubprocessError):
+        said = (check_output(ask, stderr=DEVNULL, timeout=5) for _ in range(5))
+        return bool(uuid) and all(int(each.partition(b" ")[0]) > _MOST_MEBIBYTES for each in said)
     return False
 
 

@@ -20,7 +20,7 @@ MOST_TURNS = 7
 _FEW_TURNS = 3  # of a stated figure, since a program may take minutes
 _TURNS_FOR_EXIT_1 = 5
 _GROSS = 3.0  # a ratio that needs no more of them
-_OVERLAP = 1.07  # of two sides' samples, beyond which more turns would not part them
+_OVERLAP = 1.15  # of two sides' samples, beyond which more turns would not part them
 _MOST_BUSY = 1
 
 
@@ -38,7 +38,7 @@ def _is_open(was: Figure, now: Figure, run: Record) -> bool:
     if found.word in (verdict.BETTER, verdict.WORSE):
         return found.felt and found.size < _GROSS and turns < _TURNS_FOR_EXIT_1
     is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
-    return every.size >= (verdict.FELT_RATIO if is_noise else margins.noticed)
+    return every.size >= margins.noticed ** (3 if is_noise else 1)
 
 
 def _open_figures(runs: Sequence[Record]) -> set[tuple[str, ...]]:
