@@ -24,6 +24,7 @@ _LANES = (
     {"toolkit", "node", "program", "params"},
 )
 _LEAST_SECONDS = 0.7  # of work, to be worth starting a runner for
+_MANY_CORES = 8  # with fewer, a runner that gives way can starve until it seems to hang
 
 
 def _bears_company(case: Case) -> bool:
@@ -55,6 +56,7 @@ def judge_all(
     before_pairs: Callable[[], object] | None,  # if the run has been given other GPUs
 ) -> Generator[CaseResult, None, None]:
     shared_done, sessions = threading.Event(), [session]
+    cores = len(os.sched_getaffinity(0))
 
     def judge(own: Session, each: Chosen) -> CaseResult | None:
         result = None
@@ -67,14 +69,14 @@ def judge_all(
 
     def start(own: Session, cases: Iterable[Chosen]) -> list[Future[CaseResult | None]]:
         # A thread's niceness passes to its runner, whose compiler would crowd out the main one.
-        niceness = 0 if own is session else 10
+        niceness = 0 if own is session or cores < _MANY_CORES else 10
         pool = threads.enter_context(ThreadPoolExecutor(_THREADS, "", os.nice, (niceness,)))
         return [pool.submit(judge, own, each) for each in cases]
 
     def finished(futures: list[Future[CaseResult | None]]) -> Iterator[CaseResult]:
         return filter(None, map(Future.result, as_completed(futures)))
 
-    lanes = _side_lanes(session, chosen)
+    lanes = _side_lanes(session, chosen) if cores > 1 else []
     aside = {each.case.name for lane in lanes for each in lane}
     rest = [each for each in chosen if each.case.name not in aside]
     # A case with a process of its own ends the long-lived runner, so it compiles what it has to

@@ -27,7 +27,7 @@ from cuconform.record import CaseResult, Driver, Gpu
 from cuconform.runner import drivers, starting
 from cuconform.runner.description import PEER
 from cuconform.runner.events import CannotStart
-from cuconform.runner.process import Runner
+from cuconform.runner.process import Launch, Runner
 from cuconform.runner.supervisor import Supervisor
 
 
@@ -85,8 +85,9 @@ class Session:
 
     @property
     def admits_company(self) -> bool:
-        """Another kind may admit one process, and after a fault MPS waits for its clients to go."""
-        return bool(self.driver.release or self.driver.reference) and not self.gpu.mps
+        """A layer may admit one process, and after a fault MPS waits for its clients to go."""
+        is_known = self.driver.version or self._options.driver == "reference"
+        return bool(is_known) and not (self.driver.preload or self.gpu.mps)
 
     @contextmanager
     def lane(self) -> Iterator[Session]:
@@ -102,10 +103,14 @@ class Session:
     @contextmanager
     def keeping_driver_open(self) -> Iterator[None]:
         """NVIDIA's driver starts and ends faster beside a process that has called cuInit."""
-        if self.driver.reference or not self.admits_company:
+        launch, release = self.supervisor.launch, self.driver.release
+        if not release or self.gpu.mps:
             yield
             return
-        with Runner(self.supervisor.launch, self._scratch, self.devices.stop) as keeper:
+        if not self.admits_company:  # so that process goes round the layer
+            behind = (path for path in self.driver.libraries if path.endswith(f"cuda.so.{release}"))
+            launch = Launch(["--driver", next(behind, self.driver.path)], launch.environment)
+        with Runner(launch, self._scratch, self.devices.stop) as keeper:
             keeper.send({"op": "initialize"})
             yield
 
