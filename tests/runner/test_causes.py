@@ -170,3 +170,11 @@ def test_values_that_split_a_case_are_a_lead_however_short_the_run(mocked):
     mocked.case(GOOD, "good.test")
     mocked.case(calling(bad='axes["args"] == "extra"'))
     assert [str(item) for item in leads.items(mocked.run(".").record)] == ["when args=extra"]
+
+
+def test_what_a_new_runner_calls_as_it_starts_is_not_blamed_for_a_sticky_error(workspace):
+    env = {"CUCONFORM_FAULT": "no-padding", "CUCONFORM_FAULT_DRIVER": str(layout.reference())}
+    case, faults = layout.CASES / "params/block-ends.test", layout.built("faults/libcuda-faults.so")
+    findings = workspace.run("--driver", faults, "--thin", case, env=env).record.cases[0].failures
+    named = {name for finding in findings for name in (finding.call, *finding.calls)}
+    assert "cuLaunchKernel" in named and not named & {"cuInit", "cuDevicePrimaryCtxRetain"}

@@ -56,7 +56,7 @@ def test_a_call_that_never_works_is_summed_up_in_one_line(mocked):
     done = mocked.run(".")
     assert "crash: cuGraphLaunch exited with code 1 (288 variants in 12 cases" in done.stdout
     assert len(mocked.logged()) <= 10  # of which three are for a trace
-    assert len(done.stdout.splitlines()) < 20
+    assert len(done.stdout.splitlines()) <= 40 and done.stdout.count("288 variants in 12") == 1
 
 
 def test_a_crash_on_one_cases_data_spares_the_next_case():

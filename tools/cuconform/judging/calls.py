@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from cuconform.judging.verdict import Judged
 from cuconform.record import CaseResult, Finding, function_of
 from cuconform.record.axes import parse_cells
+from cuconform.runner.hazards import AT_START
 
 _MOST_FINDINGS = 4
 _STATEMENT = re.compile(r"^[^#\n]*?\b(cu[A-Z]\w*)\((.*(?:\n[ \t]+[^\n(]*\))?)", re.MULTILINE)
@@ -58,7 +59,8 @@ def note_calls(
         if exact := [_names(symbols) for symbols in seen if symbols]:
             finding.calls = sorted(set.intersection(*exact))
         else:
-            finding.calls = sorted(_names(n for cell in ran for n in cells[cell].event.first_calls))
+            called = _names(name for cell in ran for name in cells[cell].event.first_calls)
+            finding.calls = sorted(name for name in called if name not in AT_START or name in text)
         finding.writers = _writers(text, finding)
         neighbours.update(map(nearest, sample if passed else ()))
     known = (name for cell in passed for name in cells[cell].event.first_calls)

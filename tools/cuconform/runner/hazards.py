@@ -25,6 +25,18 @@ GIVE_UP_SECONDS = 60.0
 # matrix before variants like the spoilt ones are skipped.
 SPOILT_SECONDS = 20.0
 SPOILT_RUNNERS = 24
+# A runner can do nothing without these.
+ESSENTIAL = (
+    "dlopen",
+    "cuDriverGetVersion",
+    "cuInit",
+    "cuDeviceGetCount",
+    "cuDeviceGet",
+    "cuDeviceGetName",
+    "cuDevicePrimaryCtxRetain",
+)
+# A sticky error takes a new runner, so these come with every one and cause none.
+AT_START = {*ESSENTIAL, "cuDeviceGetUuid", "cuDeviceGetUuid_v2", "cuGetProcAddress_v2"}
 Values = frozenset[tuple[str, str]]
 
 
@@ -43,8 +55,8 @@ class Hazards:
         self._worked: set[str] = set()
         self._always_avoided: dict[str, Died] = {}
         self._sightings: Counter[str] = Counter()  # in variants that spoilt the context
-        # A runner needs these in order to notice that it is spoilt.
-        self._innocent = {"cuCtxSetCurrent", "cuCtxSynchronize"}
+        # A runner needs the first two in order to notice that it is spoilt.
+        self._innocent = {"cuCtxSetCurrent", "cuCtxSynchronize", *AT_START}
         self._hangs = 0
         self._spoilt_seconds = 0.0
         self._seconds_without_progress = 0.0

@@ -14,7 +14,7 @@ from pathlib import Path
 from cuconform.record import FAILING
 from cuconform.runner.description import Description, invalid_case
 from cuconform.runner.events import CannotStart, Event, Identity, Invalid, Unusable, Variant
-from cuconform.runner.hazards import STRIKES, Hazards, Pattern
+from cuconform.runner.hazards import ESSENTIAL, STRIKES, Hazards, Pattern
 from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared, with_backtrace
 from cuconform.runner.process import Died, Launch, Runner
 from cuconform.support import layout
@@ -24,16 +24,6 @@ from cuconform.support.errors import CannotJudge, Stopped
 START_SECONDS = 45.0
 VARIANT_SECONDS = 60.0
 EXPIRY_SECONDS = 0.2  # an inconclusive variant that took this long sat out a gate's deadline
-# A runner can do nothing without these.
-_ESSENTIAL = (
-    "dlopen",
-    "cuDriverGetVersion",
-    "cuInit",
-    "cuDeviceGetCount",
-    "cuDeviceGet",
-    "cuDeviceGetName",
-    "cuDevicePrimaryCtxRetain",
-)
 _ALONE_SECONDS = 3.0
 _MOST_IDENTIFY_DEATHS = 12
 # What calls return once a kernel has faulted.
@@ -183,7 +173,7 @@ class Supervisor:
         self._hazards.note_death("", death, took)
         if death.symbol.startswith("cuDeviceGetUuid"):
             self._hazards.always_avoid(death)
-        if death.symbol in _ESSENTIAL or count == _MOST_IDENTIFY_DEATHS or self._hazards.hopeless:
+        if death.symbol in ESSENTIAL or count == _MOST_IDENTIFY_DEATHS or self._hazards.hopeless:
             self.gave_up = death
 
     def run(
