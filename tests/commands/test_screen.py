@@ -200,3 +200,34 @@ def test_a_long_name_does_not_push_the_mark_off_the_screen(workspace, says):
     for side, status in (("old", "pass"), ("new", "fail")):
         save(workspace, f"{side}.json", a_record(a_case("compiler/" + "x-" * 200, status)))
     says("diff old.json new.json --profile jax-training", 1, "[your program does this")
+
+
+def diff_text(old, new):
+    verdict = summary.of_diff(old, new, Terms().diff(old, new), Terms())
+    return display.plain(screen.lines([verdict], verbose=False))
+
+
+def test_many_regressions_with_one_cause_show_it_and_leave_out_what_failed_before():
+    def run(status):
+        cases = [a_case(f"x/{n}.test", status, sizes="1") for n in range(60)]
+        cases += [a_case(f"y/{n}.test", "fail", sizes="1", why="long ago") for n in range(9)]
+        for case in cases:
+            for finding in case.failures:
+                finding.kind, finding.call = "result", "cuOld" if case.area == "y" else "cuNew"
+                finding.cause = f"{finding.call} returned UNKNOWN"
+        return a_record(*cases)
+
+    text = diff_text(run("pass"), run("fail"))
+    assert "cuNew returned UNKNOWN (1,440 variants in 60 cases" in text
+    assert "cuOld returned UNKNOWN (" not in text and rows(text, 100) <= screen.ROWS
+
+
+@pytest.mark.parametrize("before", ["pass", "fail"])
+def test_a_programs_output_is_called_the_same_only_if_it_was_compared(before):
+    old, new = (a_record(a_case("your program", status)) for status in (before, "pass"))
+    assert ("Your program ends well" in diff_text(old, new)) == (before == "pass")
+
+
+def test_the_command_from_a_released_record_runs_a_case_that_faults_the_gpu():
+    text = diff_text(*(Terms().read(path) for path in (OLD, NEW)))
+    assert re.search(r"again .* sync/callback-after-fault.test .*--gpu-faults", text)

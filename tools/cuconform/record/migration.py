@@ -22,6 +22,8 @@ _NAMED = {
     "ERROR_918": "GRAPH_RECAPTURE_FAILURE",
     "ERROR_919": "FABRIC_NOT_READY",
 }
+# These ran unasked at the time, and now need --gpu-faults.
+_FAULTING = r"graph/(enable-memset|stack-limit)|launch/sticky-fault|sync/callback-after-fault"
 
 
 def _with_names(text: str) -> str:
@@ -85,5 +87,7 @@ def bring_up_to_date(case: CaseResult) -> None:
         if not finding.kind:
             _find_kind(finding)
             finding.repeat = finding.repeat or _repeat(finding.command)
+            if finding.repeat and re.fullmatch(rf"({_FAULTING})\.test", case.name):
+                finding.repeat.flags += ["--gpu-faults"] * ("--gpu-faults" not in finding.command)
         if finding.cells and not finding.symptoms:
             finding.symptoms = _symptoms(case, finding)

@@ -12,10 +12,11 @@ from cuconform.console.screen import STYLES, Line, Part, Screen, below
 from cuconform.diagnosis import leads, listing
 from cuconform.judging import accepted
 from cuconform.profiles.marks import OWN_CASE, SEEN, Programs
-from cuconform.record import FAILING, CaseResult, Record, exits
+from cuconform.record import FAILING, CaseResult, Finding, Record, exits
 from cuconform.runner import drivers
 from cuconform.support.errors import plural
 from cuconform.upgrade import costs, differences, relevance, wording
+from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import Diff, settings_of
 from cuconform.upgrade.terms import SAME_MODULE, Terms
 
@@ -125,8 +126,20 @@ def _answer(old: Record, new: Record, headline: str, worse: list[Problem], foret
     elif worse:
         text += f": {len(worse):,} {'things get' if worse[1:] else 'thing gets'} worse"
         text += ", as was expected" * headline.startswith("No regression")
-    passed = any(case.name == OWN_CASE and case.status == "pass" for case in new.cases)
-    return f"{text}{touching(worse)}." + " Your program ends well, and prints the same." * passed
+    own = [case.status for case in old.cases + new.cases if case.name == OWN_CASE]
+    same = " Your program ends well on both, and no steady line of its output differs."
+    return f"{text}{touching(worse)}." + same * (own == ["pass", "pass"])
+
+
+def _shared_causes(new: Record, diff: Diff) -> Part:
+    """Of the regressions that are no known defect, if they are too many to read."""
+    found: dict[str, dict[int, Finding]] = {}
+    for change in (each for each in diff.of_kind(Kind.REGRESSION) if not each.defects):
+        found.setdefault(change.case, {}).update((id(each), each) for each in change.findings)
+    cases = [replace(c, findings=list(found.get(c.name, {}).values())) for c in new.cases]
+    items = leads.items(replace(new, cases=cases)) if len(found) > _FEW else []
+    shared = [item for item in items if str(item) and len(item.cases) > 1]
+    return Part("What the regressions share", _listed(listing.by_cause(shared)), 6, "bad")
 
 
 def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> Screen:
@@ -140,9 +153,12 @@ def of_diff(old: Record, new: Record, diff: Diff, terms: Terms, *more: Part) -> 
     figures = (f"{each.word}: {costs.line(each)} {costs.ratio(each)}" for each in diff.costs)
     every_cost = folded(f"{costs.tally(diff.costs)}; in all", sorted(figures, reverse=True))
     both = failures(new, [c for c in new.cases if c.name in diff.failing_in_both], programs)
+    worsened, *others = differences.parts(diff, worse, strict=strict)
     parts = [
         Part("", caveats, 5, "open"),
-        *differences.parts(diff, worse, strict=strict),
+        worsened,
+        _shared_causes(new, diff),
+        *others,
         *more,
         _standing("Wrong in both", both, not_run, programs),
         _untested(new, programs, *limits, said=tuple(each.title for each in diff.foretold)),
