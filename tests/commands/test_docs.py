@@ -53,7 +53,8 @@ def test_the_verdict_in_the_readme_is_what_its_command_prints(workspace, request
     readme = ROOT / "README.md"
     found = re.search(r"<!-- verdict: (.*?) -->\n(.*?)<!-- end -->", readme.read_text(), re.S)
     words = [ROOT / word if "/" in word else word for word in shlex.split(found[1])]
-    printed = workspace.cuconform(*words, env={"COLUMNS": "100"}).stdout
+    env = {"COLUMNS": "100", "CUCONFORM_PROGRAM": "cuconform"}  # or what fits depends on our path
+    printed = workspace.cuconform(*words, env=env).stdout
     assert "Gets worse" in printed
     block = f"\n```text\n{printed}```\n\n"
     if request.config.option.repin:
