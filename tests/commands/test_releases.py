@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from cuconform.support import conda, layout
+from cuconform.support import conda, layout, releases
+from cuconform.support.errors import CannotJudge
 
 MACHINE = platform.machine()
 CASE = (layout.CASES / "params/none.test", "--only", "stream=null", "--only", "lookup=dlsym")
@@ -195,3 +196,14 @@ def test_a_bundle_takes_a_release_along(workspace, server):
     assert done.record.driver.path.startswith(str(workspace.folder / "cuconform"))
     assert list(workspace.folder.glob("cuconform/licenses/cuda-compat-impl-595*/LICENSE"))
     assert "--release 590" in workspace.cuconform("run", "--driver", "590", **node).stdout
+
+
+def test_a_relative_folder_is_not_taken_for_a_strangers_channel(monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUCONFORM_CHANNEL", "mirror")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(conda, "builds_of", lambda _, channel, __: asked.append(channel) or [])
+    with pytest.raises(CannotJudge, match="no release 595"):
+        releases.folder("595")
+    assert asked == [str(tmp_path / "mirror")]

@@ -65,6 +65,8 @@ def _fetch(wanted: str, machine: str, cache: Path) -> Path:
     from cuconform.support import conda  # slow to import
 
     channel = os.environ.get(CHANNEL) or conda.FORGE
+    if channel != conda.FORGE and "://" not in channel:  # or it would name anyone's public channel
+        channel = str(Path(channel).expanduser().absolute())
     source = conda.FORGE if channel == conda.FORGE else f"the channel in {CHANNEL}"
     _note(f"fetching release {wanted} from {source}")
     try:
