@@ -33,8 +33,11 @@ _CHECKS = {
         cuStreamGetId(per-thread, &theirs); end; whether mine != common; ? mine != common: yes
         whether mine != theirs; ? mine != theirs: yes; !order.per_thread.identity""",
     # A program's own order often hides that of a call, and arrays carry no pattern.
-    rf"\b((?:{_MOVES})Async|cuStream(?:AddCallback|WriteValue..)|cuGraphLaunch)\b": r"""hold apart
-        submit \1 on apart as for-\1; peek for-\1; ? for-\1 pending; release; synchronize apart""",
+    # Only a trace on the host can be seen behind a gate if the driver runs its streams in turn.
+    "cuGraphLaunch|cuStreamAddCallback|cuStreamWriteValue..": r"""hold apart
+        submit \g<0> on apart as \g<0>-w; peek \g<0>-w; ? \g<0>-w pending
+        release; synchronize apart""",
+    rf"\b((?:{_MOVES})Async)\b": r"submit \1 on apart; synchronize apart",
     rf"\b({_MOVES})\b": r"submit \1; cuCtxSynchronize()",
     "cuEventSynchronize": f"""event mark; loop 2; {_SLOW} apart; record mark on apart
         synchronize mark; {_SEEN} 7; end; ? digits = 7; !sync.event.status""",
