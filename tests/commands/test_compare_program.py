@@ -9,6 +9,7 @@ from cuconform import record
 from cuconform.support import layout
 from cuconform.watching.output import Baseline
 
+SAMPLES = "the king\nof all that is here", "the lord\nnot so", "speak\nwhich one of you was it"
 NOISE = """
 import random, tempfile, time
 print("pid", os.getpid(), "at", time.time(), "in", tempfile.mktemp(), file=sys.stderr)
@@ -178,3 +179,8 @@ def test_the_program_gets_the_gpus_that_the_run_was_given(workspace, flags, seen
 def test_which_line_differs(first, second, new, line):
     found = Baseline([first, second]).differences(new, {("580.178.04", "595.45.04")})
     assert [each.line for each in found[:1]] == [line] * bool(line)
+
+
+def test_sampled_text_that_fits_a_template_by_chance_is_no_difference():
+    first, second, new = (f"loaded\n{text}\ndone" for text in SAMPLES)
+    assert not Baseline([first, second]).differences(new, set())

@@ -145,6 +145,8 @@ class Baseline:
         self._runs = [self._table(run) for run in rows]
         common = set(self._runs[0]).intersection(*self._runs)
         self._has_free_text = all(set(run) - common for run in self._runs)
+        if self._has_free_text:  # whose short lines fit one template by chance
+            common = {f for f in common if f in self._steady or sum(map(str.isalpha, f)) > 1}
         self._counted = {form for form in common if len({len(r[form]) for r in self._runs}) == 1}
         self._common = common
         self.lines = len(rows[0])
