@@ -19,9 +19,9 @@ _THREADS = 8  # of a lane: one has its runner, and the others check earlier case
 # These areas spend their time on the host, in compiling or in making contexts and processes, so
 # each group has a runner of its own. Two that both kept the GPU busy would only take turns.
 _LANES = (
-    {"compiler", "module"},
+    {"compiler", "module", "sizes"},
     {"answers", "context", "history", "ipc", "memory"},
-    {"toolkit", "node", "program", "params"},
+    {"toolkit", "node", "params"},
 )
 _LEAST_SECONDS = 0.7  # of work, to be worth starting a runner for
 _MANY_CORES = 8  # with fewer, a runner that gives way can starve until it seems to hang
