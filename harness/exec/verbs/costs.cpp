@@ -1,5 +1,6 @@
 // Verbs that measure lines: their time, what they keep, and whether they leak.
 #include <malloc.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <bit>
@@ -41,6 +42,26 @@ double pace_now() {
   return nanoseconds(Clock::now() - start);
 }
 
+// A shared core makes calls half as slow again, so the thread moves on until its pace is near the
+// best that it has lately seen. Steps of two skip a core's twin, and seldom change the socket.
+double seek_quiet_core(Clock::time_point until) {
+  static thread_local double best = HUGE_VAL;
+  static thread_local int looks = 0;
+  for (cpu_set_t allowed{}, next{};; best *= 1.01) {
+    const double pace = std::min(pace_now(), pace_now());
+    best = std::min(best, pace);
+    if ((++looks > 16 && pace < 1.2 * best) || Clock::now() > until) return pace;
+    const int here = sched_getcpu() % CPU_SETSIZE;
+    if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return pace;
+    int core = here + 2;
+    while (core != here && !CPU_ISSET(core, &allowed)) core = (core + 2) % CPU_SETSIZE;
+    CPU_ZERO(&next);
+    CPU_SET(core, &next);
+    sched_setaffinity(0, sizeof next, &next);
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
+
 // The least of some short rounds, since whatever else the machine does only adds to a time.
 void time_rounds(Frame& frame, const Block& lines, Figure& least) {
   constexpr std::uint64_t most_turns = 128;
@@ -48,12 +69,13 @@ void time_rounds(Frame& frame, const Block& lines, Figure& least) {
   const Clock::time_point start = Clock::now();
   std::uint64_t turns = 1;
   for (int rounds = 1; rounds <= 24; ++rounds) {
+    const double pace = seek_quiet_core(start + 3ms);
     let_work_finish(frame);
     const Clock::time_point began = Clock::now();
     const double each = nanoseconds(repetition.run(turns)) / static_cast<double>(turns);
     const auto fitting = static_cast<std::uint64_t>(100us / (Clock::now() - began + 1ns));
     least.value = rounds == 1 ? each : std::min(least.value, each);
-    least.pace = std::min(least.pace, pace_now());
+    least.pace = std::min(rounds == 1 ? HUGE_VAL : least.pace, std::max(pace, pace_now()));
     // A round that was too short only tells how long the others are to be.
     if (fitting >= 2 && turns < most_turns) {
       turns = std::min(turns * std::bit_floor(fitting), most_turns);
