@@ -51,12 +51,16 @@ void publish_activity(const std::string& path) {
   published = static_cast<char*>(map_shared(path, label_bytes * published_slots));
 }
 
-Activity::Activity(const char* symbol, std::string_view label) {
-  note_call(symbol);
+void relabel(std::string_view label) {
   if (char* out = tenancy.label()) {
     out[label.copy(out, count_at - 1)] = '\0';
     std::memcpy(out + count_at, &++tenancy.calls, sizeof tenancy.calls);
   }
+}
+
+Activity::Activity(const char* symbol, std::string_view label) {
+  note_call(symbol);
+  relabel(label);
   Slot& slot = slots[tenancy.index];
   slot.since.store(Clock::now().time_since_epoch().count(), std::memory_order_relaxed);
   slot.symbol.store(symbol, std::memory_order_release);

@@ -25,6 +25,8 @@ class Activity {
   Activity& operator=(const Activity&) = delete;
 };
 
+// For the next call of a timed loop, which has no time for an Activity of its own.
+void relabel(std::string_view label);
 // This thread's place in that file; -1 if it has never made a call, as the driver's own have not.
 int own_slot();
 std::optional<pthread_t> thread_in_call();

@@ -41,18 +41,22 @@ CUresult Api::invoke(Id id, const void* const* arguments) const {
   return result;
 }
 
-Activity Api::begin(Id id, const void* const* arguments) const {
+const std::string& Api::label_of(Id id, const void* const* arguments) const {
   static const api::Type* const stream = &api::type_named("CUstream");
   constexpr std::array handles{" stream=0", " stream=0x1", " stream=0x2", " stream=created"};
-  const char* symbol = symbol_of(id, family_);
   thread_local std::string label;
-  label.assign(symbol).append(" ").append(circumstances_);
+  label.assign(symbol_of(id, family_)).append(" ").append(circumstances_);
   for (const api::Field& parameter : api::parameters(id)) {
     const void* value = *arguments++;
     if (parameter.type == stream) label += handles[std::min<std::uint64_t>(stream->load(value), 3)];
   }
+  return label;
+}
+
+Activity Api::begin(Id id, const void* const* arguments) const {
+  const std::string& label = label_of(id, arguments);
   library_.check_allowed(label);
-  return {symbol, label};
+  return {symbol_of(id, family_), label};
 }
 
 }  // namespace cuconform::driver

@@ -51,6 +51,7 @@ class Api {
   void check(Id id, CUresult result) const;
   // Announces a call, for whoever makes it without `invoke`.
   [[nodiscard]] Activity begin(Id id, const void* const* arguments) const;
+  const std::string& label_of(Id id, const void* const* arguments) const;
 
   [[nodiscard]] const Library& library() const { return library_; }
   [[nodiscard]] Family family() const { return family_; }

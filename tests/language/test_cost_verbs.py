@@ -1,5 +1,7 @@
 """`measure`, `weigh`, `figure` and `leaks`. A time is only held to a sleep that it includes."""
 
+import subprocess
+
 import pytest
 
 from cuconform.support import layout
@@ -118,3 +120,24 @@ def test_only_a_case_that_names_the_default_stream_is_measured_in_each_way(
 ):
     _, done = figures_of(workspace, f"measure a: cuStreamQuery({stream})\n# CHECK: measured a")
     assert len({each.variant for each in done.record.figures}) == variants
+
+
+LATE_CRASH = """
+#include <dlfcn.h>
+int cuEventDestroy_v2(void* event) {
+  static int calls;
+  if (++calls == 3) *(volatile int*)0 = 0;
+  return ((int (*)(void*))dlsym(RTLD_NEXT, "cuEventDestroy_v2"))(event);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("loop", "said"), [("leaks 8", "leaks: none"), ("measure both", "measured both")]
+)
+def test_a_crash_in_a_tight_loop_is_blamed_on_its_own_call(workspace, loop, said):
+    source, layer = workspace.write("layer.c", LATE_CRASH), workspace.folder / "layer.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", layer, "-ldl"], check=True)
+    text = f"{loop}\n  cuEventCreate(&e, 0)\n  cuEventDestroy(e)\nend\n# CHECK: {said}"
+    done = workspace.run(workspace.case(text), "--driver", "reference", "--preload", layer)
+    assert [each.call for each in done.record.cases[0].findings] == ["cuEventDestroy_v2"]

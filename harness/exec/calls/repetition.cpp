@@ -53,10 +53,12 @@ bool Repetition::bind(const Block& lines, bool timed, bool may_fail) {
       Call call{term.function(), entry_point(frame_.cu(), term.function()),
                 may_fail ? 0 : each.location.line};
       for (const Term& part : term.parts) call.arguments.push_back(argument(part));
+      if (std::ranges::count(call.arguments, nullptr) != 0) return false;
+      call.label = frame_.cu().label_of(call.id, call.arguments.data());
       if (stretches_.empty() || stretches_.back().second != timed)
         stretches_.push_back({{}, timed});
       stretches_.back().first.push_back(call);
-      return std::ranges::count(call.arguments, nullptr) == 0 && storage_.size() < most_arguments;
+      return storage_.size() < most_arguments;
     }
     const bool tries = each.verb == "try" || each.verb == "fails";
     const bool loops = each.verb == "loop" && !each.has("name") &&
@@ -98,6 +100,7 @@ const void* Repetition::argument(const Term& term) {
 
 void Repetition::make_calls(const std::vector<Call>& calls) const {
   for (const Call& call : calls) {
+    if (calls.size() > 1) driver::relabel(call.label);
     const CUresult result = api::call_through(call.id, call.function, call.arguments.data());
     if (result == CUDA_SUCCESS || call.line == 0) continue;
     frame_.report().blame(call.line);

@@ -30,6 +30,7 @@ class Repetition {
     void* function;
     int line;  // 0 if it may fail
     std::vector<const void*> arguments = {};
+    std::string label = {};
   };
 
   bool bind(const script::Block& lines, bool timed, bool may_fail);
