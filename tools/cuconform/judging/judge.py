@@ -40,7 +40,8 @@ class Checker:
         judged = []
         for outcome, number in zip((given.outcome for given in variants), numbers):
             mismatch = None if number is None else self._answers[number]
-            if outcome.reason and mismatch and mismatch.expected and mismatch.actual:
+            unsure = ["", *(outcome.event.lines[line] for line in outcome.event.patient)]
+            if outcome.reason and mismatch and mismatch.expected and mismatch.actual not in unsure:
                 outcome = Outcome(outcome.event)
             elif outcome.reason:
                 number = mismatch = None
@@ -54,9 +55,7 @@ class Checker:
         Lines that may come in any order cannot be judged until all of them are there.
         """
         event = outcome.event
-        return not outcome.reason or bool(
-            event.mistake and event.lines and not event.patient and self._in_order
-        )
+        return not outcome.reason or bool(event.mistake and event.lines and self._in_order)
 
     def _number(self, given: Transcript) -> int:
         event = given.outcome.event
