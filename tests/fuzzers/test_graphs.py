@@ -10,7 +10,12 @@ from cuconform.fuzz.history.policy import GRAPHS
 from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import plainest as step
 from cuconform.fuzz.history.world import Setup, World
-from cuconform.fuzz.program import RISKY_SWITCH, SWITCHED_OFF_TWICE
+from cuconform.fuzz.program import (
+    CHANGED_WHILE_OFF,
+    DESTROYED_IN_FLIGHT,
+    RISKY_SWITCH,
+    SWITCHED_OFF_TWICE,
+)
 from cuconform.fuzz.programs import program_for
 from cuconform.fuzz.search import Listener, Plan
 from cuconform.options import RunOptions
@@ -61,6 +66,29 @@ def test_only_a_kernel_that_survives_wrong_arguments_is_switched_off_twice():
     assert switches(history("add", SHEET._replace(words=16)).without(safe)) == ["0", "1"]
     assert switches(history("D32").without(safe)) == []
     assert history("add").suspect() == SWITCHED_OFF_TWICE
+
+
+def test_a_program_that_may_lose_arguments_has_a_key_of_its_own(workspace):
+    def history(value):
+        built = (*FILLED, node(1, 0), node(2, 1), step("instantiate"))
+        off = step("update_node", node=1, value=value), step("enable_node", node=1)
+        return History(SHEET, (*built, *off, step("replay"), step("check", count=16)))
+
+    keys = [set(re.findall(r"0x\w+", history(value).text())) for value in (1, 2)]
+    assert [len(each) for each in keys] == [1, 1] and keys[0] != keys[1]
+    assert history(1).suspect() == CHANGED_WHILE_OFF
+    steered = history(1).without(frozenset([CHANGED_WHILE_OFF])).text()
+    assert "replay" not in steered and "module fuzz/add.ptx" in steered
+    path = workspace.write("a.test", history(1).text())
+    assert workspace.run(path, "--driver", "reference").returncode == 0
+
+
+@pytest.mark.parametrize(("between", "destroyed"), [("upload", False), ("await_stream", True)])
+def test_steering_keeps_an_executable_whose_host_nodes_may_run(between, destroyed):
+    built = step("allocate", how="pinned"), step("store", count=16), node(1, 0, how="increment")
+    steps = (*built, *map(step, ("instantiate", "replay", between, "destroy_executable")))
+    steered = History(SHEET, steps).without(frozenset([DESTROYED_IN_FLIGHT]))
+    assert ("destroy x1" in steered.text()) == destroyed
 
 
 def test_a_legal_driver_passes_every_feature(workspace):

@@ -232,6 +232,17 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
     assert workspace.cuconform("run", path, "--driver", "reference").returncode == 0
 
 
+def test_a_clone_that_is_its_original_fails_even_after_a_gate(workspace):
+    """Destroying it then looks like a mistake of the case."""
+    graph = step("allocate"), step("add_node"), step("clone", graph="g2"), step("new_graph")
+    gate = step("hold"), step("probe"), step("release")
+    path = workspace.write("a.test", History(ONE, (*gate, *graph, step("clone"))).text())
+    done = workspace.cuconform(
+        "run", path, "--driver", LIBRARY, env=faulty("clone-is-the-original")
+    )
+    assert done.returncode == 1, done.stdout
+
+
 def test_expect_excuses_findings_and_steers_from_the_start(workspace):
     entries = {"fuzz/arguments-*": "ours", "copy/async-reads-behind-legacy.test": "theirs"}
     tables = (f'[[failure]]\ncase = "{case}"\nreason = "{why}"\n' for case, why in entries.items())

@@ -70,8 +70,7 @@ class Numbers:
             scalar = Numbers(element)
             if scalar.size < self.size or (scalar.size == self.size and scalar != self):
                 yield scalar
-        if self.values != "pattern":
-            yield replace(self, values="pattern")
+        yield replace(self, values="pattern")
         if self.shape != "scalar" and (self.shape, self.element) != ("array", "u8"):
             yield _blob(self)
         for alignment in _lower_alignments(self.forced_alignment, self.width):
@@ -97,9 +96,7 @@ class Pointer:
         return f".param .u64{pointee} {name}"
 
     def simpler(self) -> Iterator[Datum]:
-        yield from (Numbers("u8"), Numbers("u64"))
-        if self.pointee_alignment:
-            yield replace(self, pointee_alignment=0)
+        yield from (Numbers("u8"), Numbers("u64"), replace(self, pointee_alignment=0))
 
 
 @dataclass(frozen=True)

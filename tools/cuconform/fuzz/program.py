@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar
 
 from cuconform.cases.directives import STOCK_RUN
@@ -14,12 +14,13 @@ T = TypeVar("T")
 SHORT_CASE = 20  # lines
 CALLS = ("order", "history", "graphs")  # the kinds that the one generator writes
 ROUTES = ("kernel", "ex", "graph", "capture", "cooperative")
-# A trait: an upload from page-locked memory that only the legacy stream's barrier may hold back.
+# Traits of programs. This upload is one that only the legacy stream's barrier may hold back.
 EARLY_UPLOAD = "uploads of what another stream has just written"
-# Another: an executable graph that lives through a change of its context's stack limit.
 RESIZED_STACK = "new stack limits for graphs that are instantiated"
 SWITCHED_OFF_TWICE = "switching a node of an executable graph off twice"
-RISKY_SWITCH = "switching off a copy, a memset, or a kernel that cannot survive wrong arguments"
+CHANGED_WHILE_OFF = "updating a node that is off at the next launch"
+RISKY_SWITCH = "switching off a copy or a memset, or a kernel that cannot survive wrong arguments"
+DESTROYED_IN_FLIGHT = "destroying an executable graph whose host nodes may be running"
 SECOND_DEVICE = "a second device"
 COMPUTED_ADDRESSES = "kernels that compute an address from their data"
 # What faults a GPU under NVIDIA's drivers, or may if miscompiled, with the kinds that have it.
@@ -29,6 +30,8 @@ TRAITS = {
     "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,
     "graph/stack-limit.test": RESIZED_STACK,
     "graph/enable-twice.test": SWITCHED_OFF_TWICE,
+    "graph/enable-updated.test": CHANGED_WHILE_OFF,
+    "graph/destroy-in-flight.test": DESTROYED_IN_FLIGHT,
     "graph/enable-memset.test": RISKY_SWITCH,
 }
 
@@ -78,8 +81,3 @@ def smaller(number: int, least: int = 1) -> Iterator[int]:
     while step > 0:
         yield number - step
         step //= 2
-
-
-def earlier(choice: T, choices: Sequence[T]) -> Sequence[T]:
-    """In a list of choices, the plainest comes first."""
-    return choices[: choices.index(choice)]

@@ -37,6 +37,7 @@ GENERATORS: dict[str, Callable[[Dice], Program]] = {
 }
 _TURNS = {"order": 3, "graphs": 20}  # in a row for each process, when kinds alternate
 _ALONE = "order"  # every step is behind a gate, so sharing the GPU would only be slower
+_tried = itertools.count(1)  # a runner is replaced now and then, since drivers leak
 _own: list[Search] = []  # of a worker
 
 
@@ -61,7 +62,8 @@ class Task:
 
 
 def _try(search: Search, task: Task, program: Program) -> None:
-    task.result = result = search.trial(text := program.text(), {})
+    trial = search.trial if next(_tried) % 1000 else search.trial_afresh
+    task.result = result = trial(text := program.text(), {})
     task.kernels = len(program.kernels) if isinstance(program, signatures.Module) else 0
     if result and result.mistake and not failures(result):
         raise search.own_bug(text, result.mistake)

@@ -77,8 +77,7 @@ class Shrinker:
 
     def _descend(self) -> bool:
         """False if time ran out before every simpler program had passed."""
-        tried = {self.text}
-        position = 0
+        tried, position = {self.text}, 0
         while True:
             # After a success, the edits that have just failed wait for the next round.
             candidates = enumerate(self.program.simpler(self._first.example))

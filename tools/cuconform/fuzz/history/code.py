@@ -16,6 +16,16 @@ _SWAPPED = 2
 _IMAGE_BYTES = 8192
 _TYPES = ("CUdeviceptr", "CUdeviceptr", "u32", "u32")  # of the arguments
 _ROLES = ("narrow", "wide")
+_LOADS = {
+    **dict.fromkeys(("data", "buffer"), "cuModuleLoadData(&{0}, {1})"),
+    "ex": "cuModuleLoadDataEx(&{0}, {1}, 0, null, null)",
+    "file": "cuModuleLoad(&{0}, {1})",
+    "linked": 'cuLinkCreate(0, null, null, &link); cuLinkAddData(link, PTX, {1}, {2}, "input", 0,'
+    " null, null); cuLinkComplete(link, &linked, &linked_size); cuModuleLoadData(&{0}, linked);"
+    " cuLinkDestroy(link)",
+}
+LAUNCH = "module wide target at source start count blocks tall shared value late sharing"
+_ROUTES = ("kernel", "ex", "cuLaunchKernel", "cuLaunchKernelEx", "cooperative")
 
 
 def _name(edition: int, wide: bool) -> str:
@@ -100,16 +110,6 @@ def _install(w: World, slot: str, code: Code) -> None:
     w.context.codes[slot] = code
     for wide in (False, True):
         _find(w, code, wide, f'"{_name(code.instance.edition, wide)}"')
-
-
-_LOADS = {
-    **dict.fromkeys(("data", "buffer"), "cuModuleLoadData(&{0}, {1})"),
-    "ex": "cuModuleLoadDataEx(&{0}, {1}, 0, null, null)",
-    "file": "cuModuleLoad(&{0}, {1})",
-    "linked": 'cuLinkCreate(0, null, null, &link); cuLinkAddData(link, PTX, {1}, {2}, "input", 0,'
-    " null, null); cuLinkComplete(link, &linked, &linked_size); cuModuleLoadData(&{0}, linked);"
-    " cuLinkDestroy(link)",
-}
 
 
 @action("history.code.contents history.code.instances", how=tuple(_LOADS), essential=True)
@@ -219,10 +219,6 @@ def launching(w: World, c: Choices) -> Work:
         call += f" on %(stream)s{options}"
     effect = Effect(to, [to, origin, bias], compute)
     return Work("Kernel", [effect], call, node, load=1 + pad // 256, before=before)
-
-
-LAUNCH = "module wide target at source start count blocks tall shared value late sharing"
-_ROUTES = ("kernel", "ex", "cuLaunchKernel", "cuLaunchKernelEx", "cooperative")
 
 
 @action("param.array.values", f"{LAUNCH} stream times", _ROUTES, essential=True)

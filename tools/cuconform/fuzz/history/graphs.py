@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cuconform.fuzz import program as traits
 from cuconform.fuzz.history.steps import Choices, action, hint, need
 from cuconform.fuzz.history.things import Effect, Event, Graph, Node, Work
 from cuconform.fuzz.history.work import ANY_WORK, OPENING, WORKS, any_work
 from cuconform.fuzz.history.world import World
-from cuconform.fuzz.program import RISKY_SWITCH, SWITCHED_OFF_TWICE
 
 _OTHER = {"g1": "g2", "g2": "g1"}
 _SOLITARY = {"Conditional", "MemAlloc"}  # their graph is never copied, and has one executable
 _IN_A_BODY = {"Kernel", "Memset", "Memcpy", "Empty", "ChildGraph"}
 _CHANGEABLE = {"Kernel", "Memset", "Memcpy", "Host", "BatchMemOp"}
+_NODES = (*WORKS, "child", "conditional")
 _TAIL = {"Memset": ", context", "Memcpy": ", context"}  # of the calls that add or update a node
 _CHANGES = ("value late", "source start", ANY_WORK)  # the choices that are taken anew
 _CONDITIONAL = """\
@@ -57,16 +58,13 @@ def new_graph(w: World, graph: str) -> None:
     w.write(f"destroy {w.context.named(graph)}")
 
 
-_NODES = (*WORKS, "child", "conditional")
-
-
 @action("graph.node.work", f"graph node after {ANY_WORK}", _NODES, essential=True)
 def add_node(w: World, c: Choices) -> None:
     """It follows the nodes of `after`, and any others whose words it uses."""
     name = w.context.named(c.graph)
     graph = _graph(w, c.graph) if c.graph in w.context.graphs else Graph(name)
     work, place = _work(w, c), len(graph.nodes)
-    need(place + len(work.effects) <= w.policy.most_nodes and graph.load < 2 * w.policy.most_nodes)
+    need(place + len(work.effects) <= w.policy.most_nodes)
     need(not (graph.instantiated and work.kind in _SOLITARY))
     after, past = [], 0
     wanted = sorted({graph.places[label] for label in c.after if label in graph.places})
@@ -76,7 +74,6 @@ def add_node(w: World, c: Choices) -> None:
         past |= graph.nodes[after[-1]].past
     graph.put(place, Node(work, vars(c), after, past | 1 << place))
     graph.places[c.node], w.context.graphs[c.graph] = place, graph
-    graph.load += work.load
     names = f"{{{', '.join(f'{name}_{each}' for each in after)}}}" if after else "null"
     text = f"cuGraphAdd{work.kind}Node({OPENING}, {work.node}{_TAIL.get(work.kind, '')})"
     text = work.node if "%(node)s" in work.node else text
@@ -165,8 +162,9 @@ def instantiate(w: World, executable: str, graph: str) -> None:
     origin = _graph(w, graph)
     need(not (origin.instantiated and origin.kinds & _SOLITARY))
     w.need_open()
+    if executable in w.context.executables:
+        destroy_executable(w, executable)
     name, origin.instantiated = w.context.named(executable), True
-    w.write(*[f"destroy {name}"] * (executable in w.context.executables))
     w.context.executables[executable] = replace(origin.copy(name), origin=origin)
     w.write(f"instantiate {name} from {origin.name}")
     if len(w.context.executables) > 1:
@@ -175,7 +173,10 @@ def instantiate(w: World, executable: str, graph: str) -> None:
 
 @action("sync.destroy.pending")
 def destroy_executable(w: World, executable: str) -> None:
-    w.write(f"destroy {w.found(w.context.executables.pop(executable, None)).name}")
+    made = w.found(w.context.executables.get(executable))
+    is_safe = "Host" not in made.kinds or w.order.is_done(made.launches)
+    need(is_safe or traits.DESTROYED_IN_FLIGHT not in w.setup.avoid)
+    w.write(f"destroy {w.context.executables.pop(executable).name}")
 
 
 @action("graph.exec.update")
@@ -184,6 +185,7 @@ def update(w: World, executable: str, graph: str) -> None:
     need(made.shape == new.shape and not new.kinds & _SOLITARY)
     for place, node in enumerate(new.nodes):
         made.put(place, node)
+    made.changed = frozenset(range(len(new.nodes)))
     # No document says whose nodes stand for its own after an update from another graph.
     made.origin = new if new is made.origin else None
     w.write(f"update {made.name} from {new.name}")
@@ -194,8 +196,17 @@ def update_node(w: World, c: Choices) -> None:
     made = _executable(w, c.executable)
     need((origin := w.found(made.origin)).alive and (c.times == 1 or not w.gates))
     place, work = _change(w, made, c, {*_CHANGEABLE, "ChildGraph"})
+    made.changed |= {place}
     given = f"{made.name}, {origin.name}_{place}, {work.node}{_TAIL.get(work.kind, '')}"
     w.write_prepared(*work.before, f"cuGraphExec{work.kind}NodeSetParams({given})", times=c.times)
+
+
+def _risk_arguments(w: World, made: Graph, places: frozenset[int], trait: str) -> None:
+    """Another node's arguments do no harm if the kernel checks its key and no memory is freed."""
+    for work in (made.nodes[place].work for place in places):
+        survives = "0xC0DE" in work.node and work.effects[0].target.memory.is_sheet
+        need(w.setup.avoid.isdisjoint([trait] if survives else [trait, traits.RISKY_SWITCH]))
+        w.may_lose_arguments = True
 
 
 @action("graph.node.enabled", how=("flip", "flip", "flip", "keep"))
@@ -204,11 +215,8 @@ def enable_node(w: World, executable: str, node: int, how: str) -> None:
     work = made.nodes[(place := made.place(node))].work
     need((origin := w.found(made.origin)).alive and work.kind in ("Kernel", "Memset", "Memcpy"))
     if not (on := (place in made.disabled) == (how == "flip")):
-        again = place in made.once_disabled
-        need(not again or SWITCHED_OFF_TWICE not in w.setup.avoid)
-        # Another node's arguments do no harm if the kernel checks its key and no memory is freed.
-        survives = "0xC0DE" in work.node and work.effects[0].target.memory.is_sheet
-        need(survives or (work.kind == "Kernel" and not again) or RISKY_SWITCH not in w.setup.avoid)
+        need(work.kind == "Kernel" or traits.RISKY_SWITCH not in w.setup.avoid)
+        _risk_arguments(w, made, made.once_disabled & {place}, traits.SWITCHED_OFF_TWICE)
         made.once_disabled |= {place}
     made.disabled = made.disabled - {place} if on else made.disabled | {place}
     w.write(f"cuGraphNodeSetEnabled({made.name}, {origin.name}_{place}, {on:d})")
@@ -227,7 +235,8 @@ def replay(w: World, executable: str, stream: str, times: int) -> None:
     made = _executable(w, executable)
     works = [node.work for place, node in enumerate(made.nodes) if place not in made.disabled]
     need(any(work.call or work.kind == "ChildGraph" for work in works))  # or it need order nothing
-    more = Work("Empty", (), "", "", load=3 * made.load)  # nodes fill a queue sooner than launches
-    w.submit(stream, [*works, more], times, made.launches)
-    made.launches = w.queue(stream).past
+    _risk_arguments(w, made, made.disabled & made.changed, traits.CHANGED_WHILE_OFF)
+    works = [work._replace(load=4 * work.load) for work in works] if w.gates else works
+    w.submit(stream, works, times, made.launches)
+    made.launches, made.changed = w.queue(stream).past, frozenset()
     w.write(f"replay {made.name} on {w.handle(stream)}", times=times)

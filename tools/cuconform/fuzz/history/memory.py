@@ -8,6 +8,7 @@ from cuconform.fuzz.history.world import World
 
 _MARGIN = 1024  # words round a range that is registered, so that no two share a page
 _MOST_WORDS = 300_000  # of an allocation that is not one block mapped many times
+_KINDS = ("device", "pinned", "pageable", "registered", "managed", "pool", "own-pool", "virtual")
 FEATURES = {
     "registered": ("require host-register", "require locking-registration"),
     "managed": ("require concurrent-managed-access",),
@@ -81,9 +82,6 @@ def declare(w: World, target: str, how: str) -> None:
     view = target * (how != "device")
     w.context.memories[target] = Memory(target, target, how, WHOLE, view=view, words=words)
     w.declare(f"{how} {target} u32[{WHOLE}] = {value}")
-
-
-_KINDS = ("device", "pinned", "pageable", "registered", "managed", "pool", "own-pool", "virtual")
 
 
 @action(how=_KINDS, essential=True)

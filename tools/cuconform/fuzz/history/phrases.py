@@ -20,17 +20,14 @@ def _phrase(text: str) -> Phrase:
     return tuple(steps)
 
 
-def _rows(table: str) -> list[str]:
-    return [row for row in table.replace("\n  ", " ").splitlines() if row and row[0] != "#"]
+def _features(table: str) -> list[list[Phrase]]:
+    """Each is a phrase that opens a program, and then those that the program says now and then."""
+    rows = filter(None, table.replace("\n  ", " ").splitlines())
+    return [[_phrase(text) for text in row.split("|")] for row in rows]
 
 
 def _phrases(table: str) -> list[Phrase]:
-    return [_phrase(row) for row in _rows(table)]
-
-
-def _features(table: str) -> list[list[Phrase]]:
-    """Each is a phrase that opens a program, and then those that the program says now and then."""
-    return [[_phrase(text) for text in row.split("|")] for row in _rows(table)]
+    return [phrase for [phrase] in _features(table)]
 
 
 def _each(rows: str, *choices: str) -> str:
@@ -131,8 +128,7 @@ hold; record; await_event how=watch foreign=; hold; record; await_event
 {_NEW}; add_node how=*; add_node how=*; capture; instantiate; replay; replay
 {_NEW}; capture; instantiate; replay; {_NEW} value=*; capture; update; replay; replay
 {_each(_APART_FROM_CLONE, "g1 g2", "g2 g1")}
-{_NEW} graph=g1; clone graph=g2; add_node; clone graph=g1; count_nodes; instantiate;
-  replay
+{_NEW} graph=g1; clone graph=g2; add_node; clone graph=g1; count_nodes; instantiate; replay
 {_NEW} node=0; add_node node=1; count_nodes; instantiate; replay
 {_NEW} graph=g1; add_node graph=g2 how=child; change_node graph=g1 value=*; instantiate graph=g2;
   replay
@@ -171,7 +167,6 @@ change_node graph=g1 value=*; update; replay
 change_node graph=g1 value=*; capture; update; replay
 clone graph=g2; change_node value=*; instantiate executable=*; replay
 """)
-_INNER = "grow graph=g2 size=3"
 GRAPH_FEATURES = _features(f"""
 allocate target=a how=pool
 allocate target=a how=own-pool | trim
@@ -183,9 +178,9 @@ allocate target=a how=virtual
 allocate target=b how=pinned | add_node how=increment target=b | add_node how=add source=b
   | add_node how=typed source=b | add_node how=typed target=b
 | add_node how=staged | add_node how=Empty
-{_INNER} | add_node how=child | change_node graph=g2 value=*; update_node
-grow graph=g1 size=2; {_INNER} | add_node how=child
-{_INNER} | add_node how=conditional
+grow graph=g2 size=3 | add_node how=child | change_node graph=g2 value=*; update_node
+grow graph=g1 size=2; grow graph=g2 size=3 | add_node how=child
+grow graph=g2 size=3 | add_node how=conditional
 | hold how=value-wait; replay; update_node; replay; release
 """)
 

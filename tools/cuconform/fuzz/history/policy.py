@@ -162,14 +162,14 @@ ORDER = Policy(
     look_stickiness=0.3,
 )
 
-_NODES = (3, 5, 8, 12, 20, 40) * 16 + (70, 140, 300) * 4 + (1100, 2100)
+_NODES = (3, 5, 8, 12, 20, 40) * 32 + (70, 140, 300) * 5 + (1100, 2100)
 _WORDS = [16 + nodes for nodes in _NODES]
 
 GRAPHS = Policy(
     "A graph does what its nodes and edges say, through every update and switch.",
     ("graph.launch.order",),
     setups={**_ONE_VARIANT, "words": _WORDS, "avoid": (frozenset(), frozenset(["capture"]))},
-    lengths=(20, 40, 60),
+    lengths=(20, 30, 50),
     weights=_weights(
         """update_node=4 enable_node=10 change_node=2 update=2 instantiate=1 upload=1
         destroy_executable=1 count_nodes=1 add_node=1 await_stream=1"""
@@ -186,6 +186,7 @@ GRAPHS = Policy(
         "value": range(1, 1000, 17),
         "nap": (0,) * 19 + (20,),
         "add how": ("kernel",),
+        "in_green how": ("add", "D32", "typed", "staged", "replay"),
         "add_node how": ("add",),
         "allocate how": ("device",),
     },

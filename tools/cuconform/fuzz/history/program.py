@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from cuconform.fuzz.history import code, contexts, elsewhere, streams
 from cuconform.fuzz.history.steps import ACTIONS, POOLS, SPELLINGS, Step, hint, plainest
 from cuconform.fuzz.history.things import WHOLE
 from cuconform.fuzz.history.world import Setup, World, trait_of
-from cuconform.fuzz.program import TRAITS, case_text, earlier, replaced, smaller, without_runs
+from cuconform.fuzz.program import TRAITS, case_text, replaced, smaller, without_runs
 from cuconform.record import Axes
+from cuconform.support import layout
 
 AREAS = (code, contexts, elsewhere, streams)  # importing these, and what they do, adds the actions
 _TWINS = {"legacy": "null", "per-thread-ptsz": "null-ptsz"}  # spellings that mean the same
@@ -25,6 +27,12 @@ def _plainer(step: Step) -> Iterator[Step]:
         chosen = step.choices[name]
         plainer = smaller(chosen) if name == "times" else pool[: chosen != pool[0]]
         yield from (step.but(**{name: choice}) for choice in plainer)
+
+
+def _with_own_key(text: str) -> str:
+    """Arguments that an earlier program has left behind point at memory that is gone."""
+    inline = f"ptx\n{(layout.PTX / 'fuzz/add.ptx').read_text(encoding='utf-8')}end"
+    return text.replace("module fuzz/add.ptx", inline).replace("0xC0DE", hex(crc32(text.encode())))
 
 
 class History(NamedTuple):
@@ -64,7 +72,8 @@ class History(NamedTuple):
         head += ["module fuzz/add.ptx"] * any(" add(" in line for line in world.body)
         head += code.ptx_of(world.editions, setup.pad)
         rules = world.rules | world.order.rules or ["order.stream.fifo"]
-        return case_text(setup.policy.purpose, rules, head + world.body, world.checks)
+        text = case_text(setup.policy.purpose, rules, head + world.body, world.checks)
+        return _with_own_key(text) if world.may_lose_arguments else text
 
     def simpler(self, variant: Axes) -> Iterator[History]:
         setup = self.setup._replace(stream=variant.get("stream", self.setup.stream))
@@ -74,7 +83,8 @@ class History(NamedTuple):
         yield from (now.but(words=words) for words in smaller(setup.words, WHOLE + 1))
         for names in (("thread",), ("stream",), ("target", "source"), ("context",), ("event",)):
             used = dict.fromkeys(s.choices[n] for s in steps for n in names if n in s.choices)
-            for old, new in ((a, b) for a in used for b in earlier(a, POOLS[names[0]])):
+            pool = POOLS[names[0]]  # the plainest comes first
+            for old, new in ((a, b) for a in used for b in pool[: pool.index(a)]):
                 changes = ({n: new for n in names if s.choices.get(n) == old} for s in steps)
                 yield History(setup, tuple(s.but(**each) for s, each in zip(steps, changes)))
         for index, step in enumerate(steps):
@@ -89,7 +99,7 @@ class History(NamedTuple):
         known = [each for each in TRAITS.values() if self.without(frozenset([each])).text() != text]
         unusual = [
             trait_of(step)
-            for step in sorted(self.steps, key=lambda step: weights.get(step.action, 0))
+            for step in sorted(self._played().taken, key=lambda step: weights.get(step.action, 0))
             if not ACTIONS[step.action].essential
             or trait_of(step) != trait_of(plainest(step.action))
         ]

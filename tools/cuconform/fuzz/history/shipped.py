@@ -13,7 +13,7 @@ from cuconform.support.dice import Dice
 _AVOID = frozenset([*TRAITS.values(), SECOND_DEVICE, "lend", "new_context"])
 _NOTE = "# COM: do not edit; python3 -m cuconform.fuzz.history.shipped writes this file"
 # Small ones that have most features between them, and cost little enough to run in every variant.
-_GRAPHS = (552, 16, 269, 176, 567, 67)
+_GRAPHS = (601, 176, 889, 383, 73, 94)
 
 
 def generated() -> dict[str, str]:

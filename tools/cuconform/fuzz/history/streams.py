@@ -21,9 +21,7 @@ def new_stream(w: World, stream: str, priority: str, times: int, how: str) -> No
     if old := w.context.streams.get(stream):
         w.context.destroy(old)
         w.rules.add("sync.destroy.pending")
-        w.write(f"destroy {name}", make, times=times)
-    else:
-        w.write(make)
+    w.write(f"destroy {name}", make, times=times) if old else w.write(make)
     w.context.streams[stream] = w.context.create(stream, how)
     w.context.ranks[stream] = priority
 

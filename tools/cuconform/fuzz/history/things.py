@@ -148,7 +148,6 @@ class Graph:
     users: Counter[Word] = field(default_factory=Counter)
     memories: frozenset[Memory] = frozenset()  # that its nodes have used
     kinds: frozenset[str] = frozenset()  # with those of nested nodes
-    load: int = 0
     built: str = ""  # how, if not node by node
     alive: bool = True
     instantiated: bool = False
@@ -156,6 +155,7 @@ class Graph:
     origin: Graph | None = None  # whose nodes stand for its own
     disabled: frozenset[int] = frozenset()
     once_disabled: frozenset[int] = frozenset()
+    changed: frozenset[int] = frozenset()  # since its last launch
     launches: order.Items = 0  # the past of its last one
 
     def copy(self, name: str) -> Graph:

@@ -69,17 +69,15 @@ class World:
         self.stacks = {0: [self.contexts["own"]]}
         self.thread_names: dict[int, str] = {}
         self.capture_modes: dict[int, str] = {}  # by thread
-        self.thread = 0
         self.gates: dict[Items, str] = {}  # the streams of those that are shut, by their items
         self.host_gates: Items = 0
-        self.held_load = 0
+        self.thread = self.held_load = self.probes = 0
         self.job: Job | None = None
-        self.probes = 0
         self.taken: list[Step] = []
         self.serial = itertools.count(1)
 
         self.declarations: dict[str, None] = {}
-        self.needs_reference = False
+        self.needs_reference = self.may_lose_arguments = False
         self.editions: set[int] = set()
         self.body: list[str] = []
         self.checks: list[str] = []
