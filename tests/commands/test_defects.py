@@ -111,7 +111,8 @@ def _defect_list():
             if each.harm == harm and each.trigger != [triggers.COMPILES]:
                 releases = " and ".join(release.partition(".")[0] for release in each.seen)
                 yield f"- {each.title}{f' ({releases})' * bool(each.absent)}: `{_cases(each)[0]}`."
-                yield f"  {each.avoid}"
+                if harm != "wrong-answer":
+                    yield f"  {each.avoid}"
         yield ""
 
 
