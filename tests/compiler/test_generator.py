@@ -64,7 +64,7 @@ def test_each_shipped_cure_names_instructions_of_the_table():
         assert "It is right with" in case.read_text()
         for cure in cures_in([case])[case.name]:
             without = cure._replace(how=cures.WITHOUT)
-            assert cures.cured((*every, k.Branch("%p0", ())), [without]) is None, cure
+            assert cures.cured((*every, k.Loop(2, ())), [without]) is None, cure
 
 
 def test_a_store_and_a_load_can_be_cured():
