@@ -79,7 +79,8 @@ bool Ledger::owns(std::uint64_t handle) const {
 
 std::size_t Ledger::objects() const {
   const std::lock_guard lock(mutex_);
-  return std::ranges::count_if(entries_, [](const Entry& entry) { return !entry.action; });
+  return files.size() +
+         std::ranges::count_if(entries_, [](const Entry& entry) { return !entry.action; });
 }
 
 bool Ledger::is_capturing(const driver::Api& cu) const {
@@ -150,9 +151,9 @@ void Ledger::note_special(Id id, const void* const* arguments, const Context* co
     if (argument<CUmemAllocationHandleType>(arguments, 2) !=
         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
       return;
-    restore(nullptr, [file = *argument<int*>(arguments, 0)] {
-      if (file > STDERR_FILENO) close(file);
-    });
+    const std::lock_guard lock(mutex_);
+    if (const int file = *argument<int*>(arguments, 0); file > STDERR_FILENO)
+      files.emplace_back(file);
   } else if (name == "cuCtxFromGreenCtx") {
     const std::lock_guard lock(mutex_);
     green_[argument<CUgreenCtx>(arguments, 1)] = *argument<CUcontext*>(arguments, 0);
@@ -207,6 +208,7 @@ CUcontext Ledger::context_of(CUgreenCtx green) const {
 
 void Ledger::undo(const driver::Api& cu, Session& session, bool contexts) {
   const std::lock_guard lock(mutex_);
+  files.clear();
   for (auto next = entries_.begin(); next != entries_.end();) {
     if ((next->last || ends_context(next->undoer)) != contexts) {
       ++next;

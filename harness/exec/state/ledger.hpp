@@ -7,6 +7,7 @@
 #include <set>
 
 #include "api/facts.hpp"
+#include "exec/resources/child.hpp"
 #include "exec/state/allocations.hpp"
 #include "exec/state/leftovers.hpp"
 
@@ -43,6 +44,7 @@ class Ledger {
 
   Allocations allocations;
   Leftovers leftovers;
+  std::vector<FileDescriptor> files;  // those that the driver exported
 
  private:
   struct Entry {

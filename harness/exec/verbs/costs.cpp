@@ -202,6 +202,7 @@ bool pronounce_leak(Frame& frame, const std::string& subject, std::size_t which,
 void look_for_leaks(Frame& frame, const Statement& statement) {
   const std::uint64_t full = statement.number("count");
   const std::string subject = statement.has("name") ? statement.word("name") + " leaks:" : "leaks:";
+  const std::size_t files = frame.ledger().files.size();
   Repetition repetition(frame, lines_of(statement));
   const double own = repetition.is_bound() ? 1 : 2048;  // unbound, the runner keeps a little itself
   std::array<std::vector<double>, resources.size()> levels;  // since each last did not grow
@@ -209,6 +210,7 @@ void look_for_leaks(Frame& frame, const Statement& statement) {
   for (std::uint64_t batch = 0; !suspects.empty(); batch = std::max(2 * batch, (full + 7) / 8)) {
     for (std::uint64_t done = 0; done < batch; ++done) {
       repetition.run(1);
+      frame.ledger().files.resize(files);  // to close what a turn exported is the caller's task
       if (done % 64 == 63) let_work_finish(frame);  // or queued work would grow with the batch
     }
     const Holdings now = holdings(frame, true);
