@@ -60,7 +60,7 @@ def measured(trying: Comparison, number: int) -> Part:
     if lines:
         steady, printed = trying.steady_lines()
         lines.append(
-            Line(f"{printed - steady} of its {plural(printed, 'line')} vary by themselves")
+            Line(f"lines of output that vary by themselves: {printed - steady:,} of {printed:,}")
         )
     runs = (
         f"{len(trying.trials[0])} runs on the old driver, {len(trying.trials[number])} on the new"

@@ -22,8 +22,8 @@ _WORK = ("cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset")
 _MEASURES: dict[str, Callable[[Profile], float]] = {
     "seconds in all": lambda profile: profile.seconds,
     "seconds in the driver": lambda profile: profile.driver_seconds,
-    "MiB of host memory": lambda profile: profile.peak_bytes.get("host", 0) / 2**20,
-    "MiB in use on the GPU": lambda profile: profile.peak_bytes.get("gpu", 0) / 2**20,
+    "MiB of host memory": lambda profile: profile.peak_bytes.get("host", 0) >> 20,
+    "MiB in use on the GPU": lambda profile: profile.peak_bytes.get("gpu", 0) >> 20,
 }
 
 
