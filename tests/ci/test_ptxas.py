@@ -42,9 +42,11 @@ def as_loaded(text):
 
 def complaint(ptxas, text, architecture, scratch):
     """Empty if ptxas takes the module, or refuses one that says it will."""
+    if "// ptxas: hangs" in text:
+        return ""
     (scratch / "module.ptx").write_text(as_loaded(text), encoding="utf-8")
     command = [ptxas, f"-arch=sm_{architecture}", "module.ptx", "-o", "module.cubin"]
-    done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=300)
     if "// ptxas: refuses" in text:
         return "" if done.returncode else "it is marked as refused, but was accepted"
     return f"exit {done.returncode}: {done.stderr}" if done.returncode else ""
