@@ -31,9 +31,9 @@ TRAITS = {
     "graph/stack-limit.test": RESIZED_STACK,
     "graph/enable-twice.test": SWITCHED_OFF_TWICE,
     "graph/enable-updated.test": CHANGED_WHILE_OFF,
-    "graph/destroy-in-flight.test": DESTROYED_IN_FLIGHT,
     "graph/enable-memset.test": RISKY_SWITCH,
 }
+SUSPECTS = (*TRAITS.values(), DESTROYED_IN_FLIGHT)  # the last crashes NVIDIA's, but has no case
 
 
 class Program(Protocol):
