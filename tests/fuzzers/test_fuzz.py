@@ -33,7 +33,7 @@ def test_a_seed_gives_the_same_programs_on_every_python():
     """A change to a generator changes this digest, and what every user's seeds mean."""
     counts = {"arguments": 20, "order": 20, "history": 1, "graphs": 5}
     everything = "".join(text for each in counts.items() for text in texts(*each, seed=7))
-    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "d30d84997a6ad887"
+    assert hashlib.sha256(everything.encode()).hexdigest()[:16] == "14cec6e557fcca77"
 
 
 @pytest.mark.parametrize("kind", ["arguments", "order"])

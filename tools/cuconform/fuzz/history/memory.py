@@ -11,6 +11,7 @@ _MOST_WORDS = 300_000  # of an allocation that is not one block mapped many time
 _KINDS = ("device", "pinned", "pageable", "registered", "managed", "pool", "own-pool", "virtual")
 FEATURES = {
     "registered": ("require host-register", "require locking-registration"),
+    "pinned": ("require attribute CAN_MAP_HOST_MEMORY",),
     "managed": ("require concurrent-managed-access",),
     "pool": ("require attribute MEMORY_POOLS_SUPPORTED",),
     "virtual": ("require attribute VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",),
@@ -162,8 +163,7 @@ def ask_id(w: World, target: str, at: int) -> None:
 
 @action("history.pointer.interior")
 def ask_range(w: World, target: str, at: int) -> None:
-    memory = w.memory(target)
-    need(memory.kind == "device")
+    need((memory := w.memory(target)).kind == "device")
     w.write(f"cuMemGetAddressRange(&base, &extent, {memory.span(at, 1).address()})")
     w.confirm(f"base == {memory.name}")
     w.confirm(f"extent == {4 * memory.size}")
