@@ -43,7 +43,10 @@ void track(const Call& call) {
   }
   if (is(Id::ModuleLoadData, Id::ModuleLoadDataEx, Id::LibraryLoadData))
     known.modules[made()] = is_ptx(call.get<void*>(1)) ? call.get<const char*>(1) : "";
-  if (is(Id::ModuleUnload, Id::LibraryUnload)) known.modules.erase(call.words[0]);
+  if (is(Id::ModuleUnload, Id::LibraryUnload)) {  // or this library would seem to leak
+    known.modules.erase(call.words[0]);
+    std::erase_if(known.kernels, [&](const auto& it) { return it.second.module == call.words[0]; });
+  }
   if (is(Id::ModuleGetFunction, Id::LibraryGetKernel))
     known.kernels[made()] = {call.words[1], call.get<const char*>(2), is(Id::LibraryGetKernel)};
 }
