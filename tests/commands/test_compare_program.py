@@ -29,7 +29,7 @@ def compare(workspace, command, *flags, fault="", **env):
 def test_logs_and_timings_need_no_filter(workspace):
     done = compare(workspace, python(NOISE + "store(7); print('word', load())"))
     assert done.returncode == 0, done.stdout
-    for words in ("2 of its 3 lines vary", "seconds in all", "MiB of host memory", "step_ms"):
+    for words in ("vary by themselves: 2 of 3", "seconds in all", "MiB of host memory", "step_ms"):
         assert words in done.stdout
     assert "which no case here checks: " in done.stdout
 

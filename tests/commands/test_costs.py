@@ -157,6 +157,16 @@ def test_a_profile_weighs_a_time(workspace, says, old, calls, code, said):
     says("diff old.json new.json --profile mine.json", code, said)
 
 
+def test_only_an_unseen_call_of_the_same_function_may_hide_a_cost(workspace, says):
+    measured(workspace, "old.json", a_time(5000, 5000, 5000))
+    slower = a_time(10000, 10000, 10000)
+    measured(workspace, "new.json", slower)
+    for unseen, code in (("cuLinkCreate", 0), (f"{slower.calls[0]}_v9", 1)):
+        profile = model.Profile("mine", {"cuInit": model.Function(1, 1e-6)}, unseen=[unseen])
+        workspace.write("mine.json", model.dumps(profile))
+        says("diff old.json new.json --profile mine.json", code)
+
+
 def test_a_fleet_names_the_node_that_is_slow_among_its_like(workspace, says):
     for number in range(4):
         measured(workspace, f"old/{number}.json", a_time(3000, 3100, 3200), node=f"n{number}")
