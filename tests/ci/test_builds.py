@@ -36,18 +36,24 @@ def test_the_sanitizer_finds_nothing(sanitizer, workspace):
     env = dict.fromkeys(("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"), settings)
     env["CUCONFORM_BUILD"] = str(folder)
     wrapper = fixed_addresses()
+
+    def run(*selection):
+        flags = ("--driver", "reference", "--timeout-scale", "4", "--allow-inconclusive")
+        program = (*wrapper, sys.executable, "-m", "cuconform")
+        return workspace.run(*selection, *flags, program=program, env=env, timeout=None)
+
     try:
         run_unit_tests(folder, "--wrapper", " ".join(wrapper or ["env"]), env=env)
-        done = workspace.run(
-            *("--driver", "reference", "--timeout-scale", "4", "--allow-inconclusive"),
-            program=(*wrapper, sys.executable, "-m", "cuconform"),
-            env=env,
-            timeout=None,
-        )
+        done = last = run()
+        failed = [case.name for case in done.record.cases if case.failed]
+        # ASan holds freed memory back, which looks like a leak.
+        if failed and all(name.startswith("cost/leaks-") for name in failed):
+            env["ASAN_OPTIONS"] += ":quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
+            last = run(*failed)
     finally:
         reports = [path.read_text(errors="replace") for path in workspace.folder.glob("report.*")]
         assert not reports, reports[0]
-    assert done.returncode == 0, done.stdout
+    assert last.returncode == 0, last.stdout
     assert done.record.driver.path.startswith(str(folder))
     assert done.record.summary.statuses["pass"] > done.record.summary.cases / 2
 
