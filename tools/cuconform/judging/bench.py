@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,9 +23,10 @@ class Bench:
     only: dict[str, list[str]]
     one_variant: bool
     trace: bool
-
-    def __post_init__(self) -> None:
-        self.compilers = threading.Semaphore(MOST_COMPILERS)
+    # A field, so that the copy which each lane has shares the limit.
+    compilers: threading.Semaphore = field(
+        default_factory=lambda: threading.Semaphore(MOST_COMPILERS)
+    )
 
     @cached_property
     def settings(self) -> RunSettings:
