@@ -194,10 +194,13 @@ class Supervisor:
                 except BaseException:
                     self.close()  # it is in the middle of an answer
                     raise
-                spent = case.isolated and not (self.measuring and case.path == START_UP)
+                spent = case.isolated and not self._stays_after(case)
                 if spent or (case.may_spoil and not request.pending):
                     self.close()
         return request.outcomes
+
+    def _stays_after(self, case: Description) -> bool:
+        return self.measuring and case.path == START_UP
 
     def _call_limit(self, label: str) -> float:
         if label.startswith(("dlopen", "cuInit", "cuDevicePrimaryCtxRetain")):
@@ -217,7 +220,7 @@ class Supervisor:
                 "patience": request.patience,
                 "trace": request.trace,
                 "measure": self.measuring,
-                "stay": self.measuring and request.case.path == START_UP,
+                "stay": self._stays_after(request.case),
                 "avoid": [label for label, death in avoid.items() if death.symbol != allowed],
                 **({} if peer is None else {"peer": peer}),
             }
