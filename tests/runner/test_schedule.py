@@ -1,12 +1,72 @@
-"""Several runners at once, and which cases have the GPU to themselves."""
+"""Which runs may have several runners on the GPU at once."""
 
 import os
+import threading
 import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
 
 from cuconform import suite
-from cuconform.judging import schedule
+from cuconform.judging import schedule, session
 from cuconform.options import RunOptions
+from cuconform.record import Driver
 from cuconform.runner.supervisor import Supervisor
+from cuconform.support import layout
+
+NVIDIAS = "/lib/libcuda.so.580.1"
+CASES = [layout.CASES / "device/error-names.test", layout.CASES / "memory/address-range.test"]
+
+
+def niceness_by_runner(monkeypatch, cores, driver="reference"):
+    found, judge = {}, session.Session.judge
+
+    def noting(self, *args):
+        found[self.supervisor] = os.nice(0)
+        return judge(self, *args)
+
+    monkeypatch.setattr(session.Session, "judge", noting)
+    monkeypatch.setattr(schedule, "_LEAST_SECONDS", -1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    run = suite.run_suite(RunOptions(paths=CASES, driver=driver))
+    assert [case.status for case in run.cases] == ["pass", "pass"]
+    return sorted(each > os.nice(0) for each in found.values())
+
+
+@pytest.mark.parametrize(
+    ("cores", "nicer"), [(1, [False]), (2, [False, False]), (16, [False, os.nice(0) < 19])]
+)
+def test_no_runner_is_starved_until_it_seems_to_hang(monkeypatch, cores, nicer):
+    assert niceness_by_runner(monkeypatch, cores) == nicer
+
+
+def test_a_library_that_answers_as_the_reference_may_admit_only_one_process(monkeypatch):
+    assert niceness_by_runner(monkeypatch, 16, str(layout.reference())) == [False]
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [
+        Driver("/lib/layer.so", libraries=["/lib/layer.so", NVIDIAS]),
+        Driver(NVIDIAS, version="580.1", libraries=[NVIDIAS], preload=["/lib/layer.so"]),
+    ],
+)
+def test_a_layer_over_nvidias_driver_is_in_one_process_at_a_time(monkeypatch, tmp_path, driver):
+    launches = []
+
+    def runner(launch, *_):
+        launches.append(launch)
+        raise InterruptedError
+
+    monkeypatch.setattr(session, "Runner", runner)
+    options = RunOptions(driver=str(layout.reference()), preload=[Path(__file__)])
+    with closing(session.Session(options, tmp_path, threading.Event())) as own:
+        own.devices.driver = driver
+        assert not own.admits_company
+        with pytest.raises(InterruptedError), own.keeping_driver_open():
+            pass
+    assert [(x.arguments, x.prepend) for x in launches] == [(["--driver", NVIDIAS], {})]
 
 
 def test_a_case_with_a_gate_never_runs_beside_another(monkeypatch):
