@@ -12,7 +12,7 @@ from cuconform import record, suite
 from cuconform.cases import selection
 from cuconform.costs import reported, verdict
 from cuconform.options import RunOptions, Selection
-from cuconform.profiles import model
+from cuconform.profiles import marks, model
 from cuconform.record import Figure, function_of
 from cuconform.runner import company
 from cuconform.support import layout
@@ -165,6 +165,8 @@ def test_only_an_unseen_call_of_the_same_function_may_hide_a_cost(workspace, say
         profile = model.Profile("mine", {"cuInit": model.Function(1, 1e-6)}, unseen=[unseen])
         workspace.write("mine.json", model.dumps(profile))
         says("diff old.json new.json --profile mine.json", code)
+        mark = marks.Programs({"mine": profile}).mark(slower.calls)
+        assert mark.rank == (marks.UNKNOWN if code else marks.UNSEEN)
 
 
 def test_a_fleet_names_the_node_that_is_slow_among_its_like(workspace, says):

@@ -89,8 +89,7 @@ def weighed(found: Verdict, profiles: Iterable[Profile]) -> Verdict:
     if found.word != WORSE or not calls or not profiles or found.figure.unit not in SECONDS:
         return found
     users = [each for each in profiles if all(map(each.calls_of, calls))]
-    unseen = {name for each in profiles for symbol in each.unseen for name in names_of(symbol)}
-    if not users and unseen.isdisjoint(calls) and not any(each.gaps for each in profiles):
+    if not users and not any(each.may_hide(calls) for each in profiles):
         return replace(found, felt=False, why="not seen in your program")
     if calls[1:] or not users:
         return replace(found, why="your program makes these calls" * bool(users))

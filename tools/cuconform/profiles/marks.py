@@ -38,7 +38,7 @@ class Programs:
         what = "with PTX to compile" if trigger[0] == triggers.COMPILES else what
         if not (total := sum(counts.values())):
             names = trigger[0].split()[0].split("|")
-            hidden = any(name in each.unseen for each in self.profiles.values() for name in names)
+            hidden = any(each.may_hide(names) for each in self.profiles.values())
             return unknown if hidden else Mark(UNSEEN, 0, "not seen in your program")
         where = ", ".join(f"{count:,} in {name}" for name, count in counts.items() if count)
         how_often = f"{plural(total, 'call')} {what}" + f": {where}" * (len(counts) > 1)

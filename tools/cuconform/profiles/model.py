@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,6 +53,11 @@ class Profile:
         return sum(
             each.calls for symbol, each in self.functions.items() if name in names_of(symbol)
         )
+
+    def may_hide(self, names: Iterable[str]) -> bool:
+        """Whether the program may have called one of these out of the watcher's sight."""
+        unseen = {name for symbol in self.unseen for name in names_of(symbol)}
+        return bool(self.gaps) or not unseen.isdisjoint(names)
 
 
 def names_of(symbol: str) -> set[str]:
