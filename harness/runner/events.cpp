@@ -65,6 +65,7 @@ json launch_json(const exec::PackedLaunch& launch) {
 
 json description_event(const exec::Case& test, bool with_ptx) {
   json event{{"event", "description"}, {"isolated", test.isolated}, {"narrowed", test.narrowed}};
+  event["reusable"] = test.reusable;
   for (const exec::Setting& setting : exec::matrix()) {
     event["matrix"].push_back({{"axes", setting.axes}, {"prefixes", setting.prefixes}});
   }

@@ -128,7 +128,7 @@ class Server {
         }
         channel_.send(event);
         // Tearing down is slow at best, and can hang once a context is spoilt.
-        const bool is_spent = test.isolated && !request.value("stay", false);
+        const bool is_spent = test.isolated && !(test.reusable && request.value("measure", false));
         if (outcome.restart || (is_spent && index == indices.back())) {
           channel_.send({{"event", "done"}});
           _exit(0);

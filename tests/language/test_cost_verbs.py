@@ -56,6 +56,16 @@ measure refusal: try cuPointerGetAttribute(&kind u32, MEMORY_TYPE, plain)
     assert values["refusal", "time"] >= MS
 
 
+@pytest.mark.parametrize("word", ["reusable", ""])
+def test_only_a_reusable_process_serves_the_next_case(workspace, word):
+    """Two processes do not load the driver in the same number of nanoseconds."""
+    text = "# RUN: %run %s | %check %s\n# CHECK: measured n\nfigure n ns lower = loading-time\n"
+    first = workspace.write("z.test", f'{text}isolate because "it starts" {word}\n')
+    done = workspace.run(first, workspace.write("a.test", text), "--driver", "reference")
+    one, other = (each.samples for each in done.record.figures)
+    assert (one == other) == bool(word)
+
+
 def test_a_call_that_fails_in_a_later_turn_fails_the_variant(workspace):
     text = "cuGraphCreate(&g, 0)\ncuGraphAddEmptyNode(&a, g, null, 0)\n"
     text += "cuGraphAddEmptyNode(&b, g, null, 0)\n"

@@ -60,6 +60,7 @@ def describe(text):
         "programs": [{"axes": choice, "defines": choice} for choice in choices],
         "variants": [[program, row] for program in range(len(choices)) for row in rows],
         "isolated": isolated,
+        "reusable": False,
         "timed": True,
         "narrowed": [],
         "alike": {},

@@ -81,6 +81,7 @@ Case::Case(const Language& in, const std::string& file, const Words& ptx_folders
       if (statement.verb == "isolate") {
         isolated = true;
         uninitialized = statement.has("uninitialized");
+        reusable = statement.has("reusable");
         if (index == 0) narrowed.push_back({"process", {"own"}, statement.word("reason")});
       } else if (statement.verb == "only") {
         Narrowing narrowing = narrow(statement, settings);

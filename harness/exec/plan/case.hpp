@@ -42,6 +42,7 @@ struct Case {
   Alike alike;
   int devices = 1;
   bool isolated = false;
+  bool reusable = false;       // other measuring cases may follow it in its process
   bool timed = false;          // another process on the GPU could leave it undecided
   bool uninitialized = false;  // the runner leaves cuInit to the case
 };

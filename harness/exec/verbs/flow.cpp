@@ -102,7 +102,7 @@ void add_flow_verbs(Language& language) {
   language.add({
       // Case reads these two before anything runs.
       {"only <axis:args|stream|lookup> in <values:words> because <reason:text>", nullptr},
-      {"isolate because <reason:text> [uninitialized]", nullptr},
+      {"isolate because <reason:text> [uninitialized] [reusable]", nullptr},
       {"require version <version:number>", require_version, require_version},
       {"require <feature:@features>", nullptr, require_named_feature},
       {"context <which:own|other|peer>", switch_context, switch_context},

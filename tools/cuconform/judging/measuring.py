@@ -12,23 +12,27 @@ from cuconform.record import ALONE, FAILING, LETTER, CaseResult, Figure, gravest
 from cuconform.record.units import is_timing
 from cuconform.runner import gpulock
 from cuconform.runner.company import Company
-from cuconform.runner.supervisor import START_UP
 from cuconform.support.errors import Stopped
 
 _FEWER = {"cost/growth.test": 2, "cost/exit.test": 1}  # samples, since these take long
+
+
+def _opens(case: Case) -> bool:
+    """Whether it starts the process in which the others go on."""
+    return bool(case.description and case.description.reusable)
 
 
 def _samples(case: Case) -> int:
     """In a run. A program may take minutes, and its skeleton (with COSTS lines) is to be quick."""
     if not case.directives.stock or any(c.prefix == "COSTS" for c in case.directives.checks):
         return 1
-    own_context = case.path != START_UP and (case.starts_process or case.has_second_process)
+    own_context = not _opens(case) and (case.starts_process or case.has_second_process)
     return _FEWER.get(case.name, 2 if own_context else 3) * case.gives_figures
 
 
 def in_order(case: Case) -> tuple[bool, bool, int, str]:
     """Each sample has the same history, since what is not in all of them comes last."""
-    return case.path != START_UP, case.needs_own_process, -_samples(case), case.name
+    return not _opens(case), case.needs_own_process, -_samples(case), case.name
 
 
 @contextmanager

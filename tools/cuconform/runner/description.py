@@ -25,6 +25,7 @@ class Description:
     variants: list[tuple[int, int]]  # program and row
     narrowed: list[Narrowed]
     isolated: bool
+    reusable: bool
     timed: bool
     files: list[Path]
     devices: int = 1
@@ -107,6 +108,7 @@ def describe(runner: Runner, path: Path) -> Description:
         [(program, used[row]) for program, row in variants],
         [Narrowed(**each) for each in event["narrowed"]],
         event["isolated"],
+        event["reusable"],
         event["timed"],
         list(map(Path, event["files"])),
         event["devices"],

@@ -17,7 +17,6 @@ from cuconform.runner.events import CannotStart, Event, Identity, Invalid, Unusa
 from cuconform.runner.hazards import ESSENTIAL, STRIKES, Hazards, Pattern
 from cuconform.runner.outcome import Outcome, Reason, outcome_of, reason_for, spared, with_backtrace
 from cuconform.runner.process import Died, Launch, Runner
-from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, Stopped
 
 # Seconds, before --timeout-scale.
@@ -38,7 +37,6 @@ GPU_FAULT_CODES = (
     "LAUNCH_TIMEOUT",
     "ASSERT",
 )
-START_UP = layout.CASES / "cost/start-up.test"  # isolated, but the timed cases go on in its runner
 GPU_FAULTED = Died("fail", "", "was stopped after the GPU faulted")
 
 
@@ -194,13 +192,10 @@ class Supervisor:
                 except BaseException:
                     self.close()  # it is in the middle of an answer
                     raise
-                spent = case.isolated and not self._stays_after(case)
+                spent = case.isolated and not (case.reusable and self.measuring)
                 if spent or (case.may_spoil and not request.pending):
                     self.close()
         return request.outcomes
-
-    def _stays_after(self, case: Description) -> bool:
-        return self.measuring and case.path == START_UP
 
     def _call_limit(self, label: str) -> float:
         if label.startswith(("dlopen", "cuInit", "cuDevicePrimaryCtxRetain")):
@@ -220,7 +215,6 @@ class Supervisor:
                 "patience": request.patience,
                 "trace": request.trace,
                 "measure": self.measuring,
-                "stay": self._stays_after(request.case),
                 "avoid": [label for label, death in avoid.items() if death.symbol != allowed],
                 **({} if peer is None else {"peer": peer}),
             }
