@@ -67,6 +67,15 @@ def test_each_shipped_cure_names_instructions_of_the_table():
             assert cures.cured((*every, k.Loop(2, ())), [without]) is None, cure
 
 
+def test_each_round_of_a_loop_hides_its_values_with_other_zeros():
+    product = k.Op(all_forms()["mad.hi.u32"], ("%r1",), ("%r0", "%r0", "%r1"))
+    kernel = (k.Fetch("%r0", (2**31,)), k.Fetch("%r1", (1,)), k.Loop(3, (product,)), k.Emit("%r1"))
+    treated = cures.cured(kernel, [cures.parsed("hidden operands of mad.hi")])
+    zeros = {each.target for each in treated[:3]}
+    assert zeros <= {name for each in treated[-2].body for name in each.outs}
+    assert defined_results(treated) == [[1 + 3 * 2**30]]
+
+
 def test_a_store_and_a_load_can_be_cured():
     store = k.Access(True, "local", TYPES["s16"], "%r0", 0)
     kernel = (k.Fetch("%r0", (0x18000,)), store, replace(store, stores=False), k.Emit("%r0"))

@@ -119,9 +119,12 @@ class _Treatment:
                 each = replace(each, body=self.block(each.body))
             if isinstance(each, k.Branch):
                 each = replace(each, otherwise=self.block(each.otherwise))
+            zeros = [fetch.target for fetch in self.fetches[before:]]
             if isinstance(each, k.Call):
-                zeros = (fetch.target for fetch in self.fetches[before:])
                 each = replace(each, arguments=(*each.arguments, *zeros))
+            if isinstance(each, k.Loop):  # or each round would be seen to have the same zeros
+                doubled = (k.Op(all_forms()[f"add.u{k.width_of(z)}"], (z,), (z, z)) for z in zeros)
+                each = replace(each, body=(*doubled, *each.body))
             if isinstance(each, k.Op):
                 done += self._op(each)
             else:
