@@ -83,6 +83,13 @@ def test_a_program_that_may_lose_arguments_has_a_key_of_its_own(workspace):
     assert workspace.run(path, "--driver", "reference").returncode == 0
 
 
+def test_steering_does_not_upload_a_node_that_is_updated_and_off():
+    built = (*FILLED, node(1, 0), step("instantiate"), step("update_node", node=1, value=1))
+    history = History(SHEET, (*built, step("enable_node", node=1), step("upload")))
+    assert "cuGraphUpload" in history.text()
+    assert "cuGraphUpload" not in history.without(frozenset([CHANGED_WHILE_OFF])).text()
+
+
 @pytest.mark.parametrize(("between", "destroyed"), [("upload", False), ("await_stream", True)])
 def test_steering_keeps_an_executable_whose_host_nodes_may_run(between, destroyed):
     built = step("allocate", how="pinned"), step("store", count=16), node(1, 0, how="increment")
@@ -145,12 +152,11 @@ class Heard(Listener):
 @pytest.mark.full
 def test_the_search_goes_on_while_a_failure_shrinks_and_that_explains_the_others(tmp_path):
     plan = Plan(programs=24, seconds=600, kinds=("graphs",), findings=tmp_path, jobs=2)
-    kind, _ = campaign.run_campaign(
-        faulty("captured-launch-also-runs"), plan, heard := Heard()
-    ).cases
+    options = faulty("captured-launch-also-runs")
+    kind = campaign.run_campaign(options, plan, heard := Heard()).cases[0]
     assert heard.events.count("fail") > 1
     assert heard.events.index("found") > heard.events.index("fail") + 1
-    assert "it passes without what a finding has" in [each.cause for each in kind.findings]
+    assert "it passes without what a finding has: capture" in [f.cause for f in kind.findings]
 
 
 def test_an_interrupt_reaches_the_process_that_shrinks(tmp_path):

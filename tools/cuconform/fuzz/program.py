@@ -27,13 +27,13 @@ COMPUTED_ADDRESSES = "kernels that compute an address from their data"
 FAULTING = {RESIZED_STACK: "history", RISKY_SWITCH: "history graphs", COMPUTED_ADDRESSES: "kernels"}
 # What to leave out of programs when a known failure names this shipped case.
 TRAITS = {
-    "copy/async-reads-behind-legacy.test": EARLY_UPLOAD,
-    "graph/stack-limit.test": RESIZED_STACK,
-    "graph/enable-twice.test": SWITCHED_OFF_TWICE,
-    "graph/enable-updated.test": CHANGED_WHILE_OFF,
-    "graph/enable-memset.test": RISKY_SWITCH,
+    EARLY_UPLOAD: "copy/async-reads-behind-legacy.test",
+    RESIZED_STACK: "graph/stack-limit.test",
+    SWITCHED_OFF_TWICE: "graph/enable-twice.test",
+    CHANGED_WHILE_OFF: "graph/enable-updated.test",
+    RISKY_SWITCH: "graph/enable-memset.test",
 }
-SUSPECTS = (*TRAITS.values(), DESTROYED_IN_FLIGHT)  # the last crashes NVIDIA's, but has no case
+SUSPECTS = (*TRAITS, DESTROYED_IN_FLIGHT)  # the last crashes NVIDIA's, but has no case
 
 
 class Program(Protocol):

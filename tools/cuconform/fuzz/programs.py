@@ -56,7 +56,7 @@ class Task:
     seen: float = 0  # when it failed, in seconds of the search
     result: CaseResult | None = None
     kernels: int = 0
-    suspect: str = ""  # a trait to steer round
+    suspect: str = ""  # a trait to steer round, or the one that it passes without
     found: tuple[Found, ...] = ()
     death: Died | None = None
 
@@ -69,13 +69,18 @@ def _try(search: Search, task: Task, program: Program) -> None:
         raise search.own_bug(text, result.mistake)
 
 
-def _follow_up(search: Search, task: Task, program: Program) -> None:
+def _follow_up(search: Search, task: Task, program: Program, avoided: frozenset[str]) -> None:
     """It is no finding if it passes without what an earlier finding has."""
     seed, kind = search.plan.seed, task.kind
-    if program.text() != program_for(seed, kind, task.number, task.avoided).text():
-        _try(search, task, program)
-    if not (result := task.result) or not failures(result):
-        return
+    for trait in sorted(avoided - task.avoided):
+        task.avoided, before = task.avoided | {trait}, program.text()
+        if (program := program_for(seed, kind, task.number, task.avoided)).text() != before:
+            _try(search, task, program)
+        if not failures(task.result):
+            task.suspect = trait
+            return
+    result = task.result
+    assert result
     shrinker = Shrinker(program, result, search.trial)
     try:
         shrinker.run(search.shrink_seconds)
@@ -89,16 +94,16 @@ def _follow_up(search: Search, task: Task, program: Program) -> None:
         task.suspect = shrinker.program.suspect() if isinstance(shrinker.program, History) else ""
     finally:  # an interrupted run keeps what it has
         notes = [f"{kind} program {task.number} of seed {seed}, after {task.seen:.0f} s"]
-        notes += [f"it does what {case} does" for case in TRAITS if TRAITS[case] == task.suspect]
+        notes += [f"it does what {TRAITS[task.suspect]} does"] if task.suspect in TRAITS else []
         notes += filter(None, [shrinker.caveat])
         search.keep(kind, shrinker.text, shrinker.result, "; ".join(notes))
 
 
 def _do(search: Search, task: Task, avoided: frozenset[str], began: float) -> Task:
     search.began, before = began, len(search.found)
-    program = program_for(search.plan.seed, task.kind, task.number, avoided)
+    program = program_for(search.plan.seed, task.kind, task.number, task.avoided)
     with suppress(Stopped, GpuFaulted):
-        (_follow_up if task.seen else _try)(search, task, program)
+        _follow_up(search, task, program, avoided) if task.seen else _try(search, task, program)
     found = (*search.found.values(),)[before:]
     return replace(task, found=found, death=search.session.supervisor.gave_up)
 
@@ -128,7 +133,8 @@ def _take_in(search: Search, task: Task) -> None:
         search.note(found)
     search.avoid(task.suspect, "a finding has that")
     if task.seen and not failures(task.result):
-        tally.causes["fail", "it passes without what a finding has"] += 1
+        owner = TRAITS.get(task.suspect, "a finding")
+        tally.causes["fail", f"it passes without what {owner} has: {task.suspect}"] += 1
     elif task.result and not task.seen:
         tally.add(task.result)
         tally.kernels += task.kernels

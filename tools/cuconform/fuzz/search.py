@@ -125,7 +125,7 @@ class Search:
             if set(kinds.split()) & set(self.plan.kinds) and not self.session.gpu_faults:
                 self.avoid(trait, "that may fault the GPU, which --gpu-faults allows")
         entries = [entry for entry in self.session.expected.entries(driver) if entry.case]
-        for name, trait in TRAITS.items() if set(self.plan.kinds) & set(CALLS) else ():
+        for trait, name in TRAITS.items() if set(self.plan.kinds) & set(CALLS) else ():
             if any(entry.concerns(driver, CaseResult(name, "fail", [], 0)) for entry in entries):
                 self.avoid(trait, f"{name} is known to fail")
 

@@ -226,6 +226,7 @@ def enable_node(w: World, executable: str, node: int, how: str) -> None:
 def upload(w: World, executable: str, stream: str) -> None:
     made, queue = _executable(w, executable), w.queue(stream)
     w.need_open()
+    _risk_arguments(w, made, made.disabled & made.changed, traits.CHANGED_WHILE_OFF)
     w.order.wait(Event(), queue)  # it orders nothing, yet it may hold the stream up
     w.write(f"cuGraphUpload({made.name}, {w.handle(stream)})")
 
