@@ -6,7 +6,8 @@ namespace cuconform::exec {
 
 void HostThread::start(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
-  if (task_ || stopping_) throw std::logic_error("that thread is busy or has been joined");
+  if (task_) throw std::logic_error("that thread is busy");
+  if (std::exchange(stopping_, false)) thread_ = std::thread([this] { serve(); });
   task_ = std::move(task);
   changed_.notify_all();
 }

@@ -16,7 +16,7 @@ class HostThread {
   HostThread() : thread_([this] { serve(); }) {}
   ~HostThread() { stop(); }
 
-  void start(std::function<void()> task);
+  void start(std::function<void()> task);  // on a new thread, if it has stopped
   // Waits for the task, and gives what it threw.
   [[nodiscard]] std::exception_ptr finish();
   void stop();

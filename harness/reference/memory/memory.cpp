@@ -122,10 +122,14 @@ AllocationPtr AddressSpace::allocate(MemoryKind kind, size_t size, Context& cont
 
 AllocationPtr AddressSpace::fresh_memory(MemoryKind kind, size_t size) {
   const size_t padded = round_up(size, kAllocationAlignment);
-  void* bytes = std::aligned_alloc(kAllocationAlignment, padded);
+  // aligned_alloc cannot use again a hole of the same size, so the heap would seem to leak.
+  size_t room = padded + kAllocationAlignment;
+  const std::shared_ptr<void> block(std::malloc(room), std::free);
+  void* bytes = block.get();
   require(bytes != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
+  std::align(kAllocationAlignment, padded, bytes, room);
   AllocationPtr allocation = describe_allocation(kind, bytes);
-  allocation->storage.reset(bytes, std::free);
+  allocation->storage = {block, bytes};
   allocation->capacity = padded;
   // No byte of the junk is zero, and it differs from one allocation to the next.
   const uint64_t junk = (allocation->id * 0x9e3779b97f4a7c15) | 0x8181'8181'8181'8181;
