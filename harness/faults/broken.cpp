@@ -87,10 +87,9 @@ std::optional<Fault> broken_driver(const std::string& name) {
     return fault;
   }
   if (kind.starts_with("slower-by-")) {  // so many percent
-    fault.calls = functions_like(patterns.c_str());
-    fault.sees_every_call = fault.calls.size() == api::function_count;  // a search would take 3 µs
-    fault.act = slower_by(std::strtod(kind.c_str() + kind.rfind('-') + 1, nullptr) / 100);
-    return fault;
+    const double percent = std::strtod(kind.c_str() + kind.rfind('-') + 1, nullptr);
+    fault.act = slower_by(percent / 100, functions_like(patterns.c_str()));
+    return watching_every_call(fault);
   }
   Act behave;
   for (const auto& [known, behaviour] : behaviours) {

@@ -174,8 +174,6 @@ std::string failure_occasion(Id id) { return std::string("failing-") + symbol(id
 
 CUresult cuconform::layer::intercept(const Call& call) { return faults::dispatch({call}); }
 
-bool cuconform::layer::waves_through(Id /*id*/) { return false; }
-
 bool cuconform::layer::hides(Id id, bool twin) {
   using faults::chosen;
   return chosen != nullptr && chosen->hides && chosen->hides(faults::symbol(id, twin)) &&

@@ -60,16 +60,46 @@ void dawdle_at_exit(Call& /*call*/) {
       strike_lastingly() && std::atexit([] { std::this_thread::sleep_for(1s); }) == 0;
 }
 
-}  // namespace
-
-Act slower_by(double share, std::chrono::milliseconds more, bool unless_it_succeeds) {
+Act slow(bool unless_it_succeeds) {
   return [=](Call& call) {
     const Clock::time_point start = Clock::now();
     const CUresult result = call.forward();
-    if ((unless_it_succeeds && result == CUDA_SUCCESS) || !strike()) return result;
-    const auto until = start + (Clock::now() - start) * (1 + share) + more;
-    if (more > 0ms) std::this_thread::sleep_until(until);
-    while (Clock::now() < until) continue;  // a sleep is too coarse for a share of a short call
+    if (!(unless_it_succeeds && result == CUDA_SUCCESS) && strike())
+      std::this_thread::sleep_for(4 * (Clock::now() - start) + 1ms);
+    return result;
+  };
+}
+
+// A thread's calls of one function, with no other between them. The clock takes longer than a
+// short call, so of those only a few are timed, and each of them pays for the ones before it.
+struct Streak {
+  Id id;
+  std::int64_t calls, paid, next_to_time;
+  std::int64_t entered, left;  // of the last that was timed, in ns
+};
+thread_local Streak streak;
+bool is_slowing = false;
+bool is_slowed[api::function_count];
+
+std::int64_t now() { return Clock::now().time_since_epoch() / 1ns; }
+
+}  // namespace
+
+Act slower_by(double share, const Ids& calls) {
+  for (const Id id : calls) is_slowing = is_slowed[static_cast<std::size_t>(id)] = true;
+  return [share](Call& call) {
+    static thread_local double owed = 0;  // a spin overshoots, and the next makes up for it
+    const CUresult result = forward_call(call);
+    if (!is_slowed[static_cast<std::size_t>(call.id)] || !strike()) return result;
+    constexpr std::int64_t unseen = 50;  // on the way in and out, and in the caller's clock
+    const std::int64_t end = now();
+    const std::int64_t own = end - streak.entered + unseen;
+    const auto taken = std::min(end - streak.left, own * (streak.calls - streak.paid));
+    owed = std::max(owed, -100.0) + share * static_cast<double>(taken);
+    for (streak.left = end; static_cast<double>(streak.left - end) < owed;) streak.left = now();
+    owed -= static_cast<double>(streak.left - end);
+    streak.paid = streak.calls;
+    streak.next_to_time = own < 1000 ? std::min(2 * streak.calls, streak.calls + 64) : 0;
     return result;
   };
 }
@@ -79,10 +109,9 @@ FAULTS(add_cost_faults) {
     return lasting_fault(with_effect(Effect::Costly, std::move(fault)));
   };
   faults.add_each(costly({"slow", "* takes five times as long, and a millisecond more", "cost.time",
-                          busiest, slower_by(4, 1ms)}));
-  faults.add_each(
-      costly({"slow-to-refuse", "* is slow unless it succeeds", "cost.time",
-              "cuPointerGetAttribute cuStreamQuery cuEventQuery", slower_by(4, 1ms, true)}));
+                          busiest, slow(false)}));
+  faults.add_each(costly({"slow-to-refuse", "* is slow unless it succeeds", "cost.time",
+                          "cuPointerGetAttribute cuStreamQuery cuEventQuery", slow(true)}));
   const auto add = [&](Fault fault) { faults.push_back(costly(std::move(fault))); };
   add({"slow:exit", "a process takes a second longer to end", "cost.time", "cuInit",
        after_success(dawdle_at_exit)});
@@ -105,3 +134,16 @@ FAULTS(add_cost_faults) {
 }
 
 }  // namespace faults
+
+bool cuconform::layer::waves_through(Id id) {
+  using faults::streak;
+  if (!faults::is_slowing) return false;
+  if (streak.id != id) streak = {id, 0, 0, 0, 0, 0};
+  const bool is_timed =
+      ++streak.calls >= streak.next_to_time && faults::is_slowed[static_cast<std::size_t>(id)];
+  if (is_timed || id == Id::GetProcAddress || id == Id::GetProcAddress_v2) {
+    streak.entered = faults::now();
+    return false;
+  }
+  return true;
+}

@@ -1,7 +1,6 @@
 // A fault is one named way for a driver to misbehave. A process has at most one.
 #pragma once
 
-#include <chrono>
 #include <functional>
 
 #include "faults/call.hpp"
@@ -76,8 +75,8 @@ Act before(When when, std::function<void(Call&)> more);
 Act turning(CUresult right, CUresult wrong);
 // Forwards the call, and then does `more` if it succeeded.
 Act after_success(std::function<void(Call&)> more);
-// Spins for that share of the call's own time.
-Act slower_by(double share, std::chrono::milliseconds more = {}, bool unless_it_succeeds = false);
+// Spins for that share of the time that those calls take. From then on, others go past the layer.
+Act slower_by(double share, const Ids& calls);
 // These change the number that is parameter `index`.
 Act at_most(std::size_t index, std::uint64_t most);
 Act masking(std::size_t index, std::uint64_t kept_bits);

@@ -1,18 +1,9 @@
 // The library's surface: an entry point for each row of the table.
-#include <string_view>
-
 #include "api/export.hpp"
 #include "layer/layer.hpp"
 
 namespace cuconform::layer {
 namespace {
-
-// CUDA's runtime asks these several times for each launch.
-constexpr bool is_chatter(Id id) {
-  const std::string_view name = api::function(id).base;
-  return name == "cuCtxGetDevice" || name == "cuCtxGetCurrent" ||
-         name == "cuDevicePrimaryCtxGetState";
-}
 
 template <Id id, bool twin, class = api::Pointer<id>>
 struct Thunk;
@@ -20,10 +11,8 @@ struct Thunk;
 template <Id id, bool twin, class... Types>
 struct Thunk<id, twin, CUresult (*)(Types...)> {
   static CUresult enter(Types... arguments) {
-    if constexpr (is_chatter(id)) {
-      if (waves_through(id))
-        return reinterpret_cast<api::Pointer<id>>(wrapped_address(id, twin))(arguments...);
-    }
+    if (waves_through(id))
+      return reinterpret_cast<api::Pointer<id>>(wrapped_address(id, twin))(arguments...);
     return intercept({id, twin, {to_word(arguments)...}});
   }
 };

@@ -70,7 +70,7 @@ void* retired_address(const char* symbol);
 // The client's side: every call comes to the first, and the second is asked at each lookup.
 CUresult intercept(const Call& call);
 bool hides(Id id, bool twin);
-// Asked first of a few small questions. If true, the call goes straight to the wrapped driver.
+// Asked first. If true, which it must not be of a lookup, the call goes straight to the driver.
 bool waves_through(Id id);
 
 }  // namespace cuconform::layer

@@ -104,6 +104,10 @@ CUresult watch(const layer::Call& call) {
 CUresult cuconform::layer::intercept(const Call& call) { return watcher::watch(call); }
 
 bool cuconform::layer::waves_through(Id id) {
+  using enum Id;  // CUDA's runtime asks these several times for each launch
+  if (id != CtxGetDevice && id != CtxGetDevice_v2 && id != CtxGetCurrent &&
+      id != DevicePrimaryCtxGetState)
+    return false;
   auto* own = static_cast<watcher::Profiler*>(pthread_getspecific(watcher::own_profiler));
   return own != nullptr && !watcher::process->journal && own->count_briefly(id);
 }
