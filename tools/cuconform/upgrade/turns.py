@@ -38,23 +38,19 @@ def _is_open(was: Figure, now: Figure, run: Record) -> bool:
     if found.word in (verdict.BETTER, verdict.WORSE):
         return found.felt and found.size < _GROSS and turns < _TURNS_FOR_EXIT_1
     is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
-    return every.size >= margins.noticed ** (3 if is_noise else 1)
+    # Each turn costs a process, and the last ones are not spent on what is barely a change.
+    return every.size >= margins.noticed ** (3 if is_noise else 1 if turns < 5 else 1.5)
 
 
-def _open_figures(runs: Sequence[Record]) -> set[tuple[str, ...]]:
-    first, *others = runs
-    return {
-        now.identity
-        for run in others
-        if not records.why_unlike(first, run)
-        for was, now in records.pairs(first, run)
-        if _is_open(was, now, run)
-    }
+def _open_figures(first: Record, run: Record) -> set[tuple[str, ...]]:
+    pairs = () if run is first or records.why_unlike(first, run) else records.pairs(first, run)
+    return {now.identity for was, now in pairs if _is_open(was, now, run)}
 
 
 def take_turns(sides: Sequence[RunOptions], runs: Sequence[Record]) -> bool:
-    """Whether any were needed. A turn counts for all the drivers or for none."""
-    if not (wanted := _open_figures(runs)):
+    """Whether any were needed. The drivers that take a turn all measure the same figures."""
+    doubts = [_open_figures(runs[0], run) for run in runs]
+    if not (wanted := set().union(*doubts)):
         return False
     stop, busy_turns = threading.Event(), 0
     with scratch_folder() as scratch, ExitStack() as stack:
@@ -68,12 +64,14 @@ def take_turns(sides: Sequence[RunOptions], runs: Sequence[Record]) -> bool:
         on_gpu.devices.take(lambda _: None)
         company = stack.enter_context(measuring.by_itself(on_gpu))
         for turn in range(MOST_TURNS):
-            for session, run in list(zip(sessions, runs))[:: 1 if turn % 2 else -1]:
+            taking = [n for n, each in enumerate(doubts) if each or n == 0]
+            for session, run in ((sessions[n], runs[n]) for n in taking[:: 1 if turn % 2 else -1]):
                 figures = [each for each in run.figures if each.identity in wanted]
                 measuring.sample(session, cases, figures, run.cases)
                 run.summary = summarize(run.cases, run.summary.seconds)
             figures = [each for run in runs for each in run.figures if each.identity in wanted]
             busy_turns += bool(company.label(figures, IN_TURN))
-            if busy_turns > _MOST_BUSY or not (wanted := wanted & _open_figures(runs)):
+            doubts = [wanted & _open_figures(runs[0], run) for run in runs]
+            if busy_turns > _MOST_BUSY or not (wanted := set().union(*doubts)):
                 break
     return True
