@@ -65,12 +65,10 @@ CUresult recycle_pools(Call& call) {
 }
 
 CUresult allocate_from_default_pool(Call& call) {
-  CUdevice device = 0;
   CUmemoryPool initial = nullptr;
   CUmemoryPool current = nullptr;
-  real<Id::CtxGetDevice>(&device);
-  real<Id::DeviceGetDefaultMemPool>(&initial, device);
-  real<Id::DeviceGetMemPool>(&current, device);
+  real<Id::DeviceGetDefaultMemPool>(&initial, current_device());
+  real<Id::DeviceGetMemPool>(&current, current_device());
   if (initial == current || !strike()) return call.forward();
   return real<Id::MemAllocFromPoolAsync>(call.get<CUdeviceptr*>(0), call.words[1], initial,
                                          call.stream());
@@ -128,10 +126,9 @@ CUresult grant_writing_too(Call& call) {
 
 // The first two parameters, an address and a size, become those of the allocation.
 bool widen_to_allocation(Call& call) {
-  CUdeviceptr base = 0;
-  std::size_t size = 0;
-  if (real<Id::MemGetAddressRange_v2>(&base, &size, call.words[0]) != CUDA_SUCCESS) return false;
-  call.words[0] = base;
+  const std::size_t size = attribute_of(call.words[0], CU_POINTER_ATTRIBUTE_RANGE_SIZE);
+  if (size == 0) return false;
+  call.words[0] = attribute_of(call.words[0], CU_POINTER_ATTRIBUTE_RANGE_START_ADDR);
   return std::exchange(call.words[1], size) != size;
 }
 

@@ -97,6 +97,21 @@ CUdevice current_device() {
   return device;
 }
 
+std::uint64_t attribute_of(std::uint64_t address, CUpointer_attribute attribute) {
+  std::uint64_t value = 0;
+  real<Id::PointerGetAttribute>(&value, attribute, address);
+  return value;
+}
+
+bool is_device_address(std::uint64_t address) {
+  return attribute_of(address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE) == CU_MEMORYTYPE_DEVICE &&
+         attribute_of(address, CU_POINTER_ATTRIBUTE_IS_MANAGED) == 0;
+}
+
+bool is_pinned(std::uint64_t address) {
+  return attribute_of(address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE) == CU_MEMORYTYPE_HOST;
+}
+
 std::vector<CUgraphNode> nodes_of(CUgraph graph) {
   std::size_t count = 0;
   real<Id::GraphGetNodes>(graph, nullptr, &count);

@@ -50,6 +50,9 @@ inline bool is_error(CUresult result) {
 
 CUcontext current_context();
 CUdevice current_device();  // -1 without a context
+std::uint64_t attribute_of(std::uint64_t address, CUpointer_attribute attribute);  // or 0
+bool is_device_address(std::uint64_t address);
+bool is_pinned(std::uint64_t address);
 std::vector<CUgraphNode> nodes_of(CUgraph graph);
 bool is_created(CUstream stream);
 // Also true for the legacy stream while a capture forbids its use.
@@ -76,11 +79,9 @@ std::pair<State&, std::unique_lock<std::mutex>> locked() {
   return {state, std::unique_lock(mutex)};
 }
 
-// What faults know of the program's allocations and kernels. It learns from a call that succeeded.
+// What faults know of the program's modules and kernels. It learns from a call that succeeded.
 void track(const Call& call);
 
-bool is_device_address(std::uint64_t address);
-bool is_pinned(std::uint64_t address);
 bool is_kernel_handle(CUfunction function);
 
 bool is_ptx(const void* image);

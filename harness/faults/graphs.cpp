@@ -61,14 +61,12 @@ Act update_ignoring(CUgraphNodeType type) {
   };
 }
 
-CUresult update_enables(Call& call) {
-  const CUresult result = call.forward();
+void update_enables(Call& call) {
   for (CUgraphNode node : nodes_of_type(call.get<CUgraph>(1), CU_GRAPH_NODE_TYPE_KERNEL)) {
     unsigned enabled = 1;
     real<Id::GraphNodeGetEnabled>(call.get<CUgraphExec>(0), node, &enabled);
     if (enabled == 0 && strike()) real<Id::GraphNodeSetEnabled>(call.get<CUgraphExec>(0), node, 1U);
   }
-  return result;
 }
 
 CUresult update_claims_success(Call& call) {
@@ -165,7 +163,7 @@ FAULTS(add_update_faults) {
        "graph.update.nodes", exec_kernel,
        exec_update_keeping(&CUDA_KERNEL_NODE_PARAMS_v2::blockDimZ)},
       {"update-enables-nodes", "a whole-graph update enables disabled kernels",
-       "graph.node.enabled", update, update_enables},
+       "graph.node.enabled", update, after_success(update_enables)},
       {"update-claims-success", "a refused update reports success", "graph.update.refused", update,
        update_claims_success},
       {"executables-share-slot",

@@ -173,12 +173,9 @@ Act dropping(std::size_t Description::*offset) {
       0, [offset](Description& copy) { return std::exchange(copy.*offset, 0) != 0; });
 }
 
-Act rounding_size(std::size_t above, std::size_t unit) {
-  return changing([above, unit](Call& call) {
-    const std::size_t size = call.words[2];
-    call.words[2] -= size % unit;
-    return size > above && size % unit != 0;
-  });
+bool drop_last_bytes(Call& call) {
+  const std::size_t size = std::exchange(call.words[2], call.words[2] / 4 * 4);
+  return size > 65536 && size % 4 != 0;
 }
 
 // As without unified addressing: only memory that was asked to be mapped can go to a kernel.
@@ -259,7 +256,7 @@ FAULTS(add_memory_faults) {
       {"3d-copy-drops-target-y", "a 3D copy ignores dstY", copies, volumes,
        dropping(&CUDA_MEMCPY3D::dstY)},
       {"large-copy-drops-last-bytes", "a copy of over 64 KiB moves only whole words",
-       "copy.dtoh.complete copy.*", lines, rounding_size(65536, 4)},
+       "copy.dtoh.complete copy.*", lines, changing(drop_last_bytes)},
   });
 }
 

@@ -13,8 +13,7 @@ CUresult open_a_copy(Call& call) {
   if (result != CUDA_SUCCESS || !strike()) return result;
   auto* const address = call.get<CUdeviceptr*>(0);
   const CUdeviceptr shared = *address;
-  std::size_t size = 0;
-  real<Id::MemGetAddressRange_v2>(nullptr, &size, shared);
+  const std::size_t size = attribute_of(shared, CU_POINTER_ATTRIBUTE_RANGE_SIZE);
   real<Id::MemAlloc_v2>(address, size);
   real<Id::MemcpyDtoD_v2>(*address, shared, size);
   real<Id::StreamSynchronize>(CU_STREAM_LEGACY);
@@ -22,16 +21,12 @@ CUresult open_a_copy(Call& call) {
 }
 
 void close_every_reference(Call& call) {
-  std::size_t size = 0;
-  while (real<Id::MemGetAddressRange_v2>(nullptr, &size, call.words[0]) == CUDA_SUCCESS &&
-         strike() && call.forward() == CUDA_SUCCESS) {
-  }
+  while (is_device_address(call.words[0]) && strike() && call.forward() == CUDA_SUCCESS) continue;
 }
 
 void remember_handle_by_size(Call& call) {
   thread_local std::map<std::size_t, CUipcMemHandle> known;
-  std::size_t size = 0;
-  real<Id::MemGetAddressRange_v2>(nullptr, &size, call.words[1]);
+  const std::size_t size = attribute_of(call.words[1], CU_POINTER_ATTRIBUTE_RANGE_SIZE);
   auto* const handle = call.get<CUipcMemHandle*>(0);
   if (const auto [old, added] = known.emplace(size, *handle); !added && strike()) {
     *handle = old->second;
@@ -52,16 +47,15 @@ CUresult drop_later_records(Call& call) {
   return found != records.end() && ++found->second > 64 && strike() ? CUDA_SUCCESS : call.forward();
 }
 
-CUresult import_fresh_memory(Call& call) {
-  const CUresult result = call.forward();
-  if (result != CUDA_SUCCESS || !strike()) return result;
+void import_fresh_memory(Call& call) {
+  if (!strike()) return;
   auto* const handle = call.get<CUmemGenericAllocationHandle*>(0);
   CUmemAllocationProp kind{};
   std::size_t size = 0;
   real<Id::MemGetAllocationPropertiesFromHandle>(&kind, *handle);
   real<Id::MemGetAllocationGranularity>(&size, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
   real<Id::MemRelease>(*handle);
-  return real<Id::MemCreate>(handle, size, &kind, 0);
+  real<Id::MemCreate>(handle, size, &kind, 0);
 }
 
 CUresult import_first_block(Call& call) {
@@ -76,13 +70,8 @@ CUresult import_first_block(Call& call) {
 
 // -1 unless it is a device's own memory.
 CUdevice device_holding(CUdeviceptr address) {
-  CUmemorytype type{};
-  CUdevice device = -1;
-  real<Id::PointerGetAttribute>(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
-  if (type == CU_MEMORYTYPE_DEVICE) {
-    real<Id::PointerGetAttribute>(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
-  }
-  return device;
+  if (!is_device_address(address)) return -1;
+  return static_cast<CUdevice>(attribute_of(address, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL));
 }
 
 CUresult open_a_copy_of_peers(Call& call) {
@@ -94,14 +83,10 @@ CUresult open_a_copy_of_peers(Call& call) {
 }
 
 // Only a process that both gives and takes handles meets this.
-CUresult open_wrongly_after_exporting(Call& call) {
+void shift_after_exporting(Call& call) {
   thread_local bool exported = false;
   exported |= call.id == Id::IpcGetMemHandle;
-  const CUresult result = call.forward();
-  if (call.id == Id::IpcOpenMemHandle_v2 && result == CUDA_SUCCESS && exported && strike()) {
-    *call.get<CUdeviceptr*>(0) += 4;
-  }
-  return result;
+  if (call.id == Id::IpcOpenMemHandle_v2 && exported && strike()) *call.get<CUdeviceptr*>(0) += 4;
 }
 
 bool follows_restore(Call& call) {
@@ -134,13 +119,12 @@ CUresult skip_wait_for_peer(Call& call) {
   return foreign && strike() ? CUDA_SUCCESS : call.forward();
 }
 
-CUresult enable_both_ways(Call& call) {
-  const CUresult result = call.forward();
-  if (result != CUDA_SUCCESS || !strike()) return result;
+void enable_both_ways(Call& call) {
+  if (!strike()) return;
   CUcontext own = current_context();
   real<Id::CtxSetCurrent>(call.get<CUcontext>(0));
   real<Id::CtxEnablePeerAccess>(own, 0);
-  return real<Id::CtxSetCurrent>(own);
+  real<Id::CtxSetCurrent>(own);
 }
 
 FAULTS(add_sharing_faults) {
@@ -150,7 +134,8 @@ FAULTS(add_sharing_faults) {
       {"ipc-on-peer-is-a-copy", "an allocation that is opened on another device is a copy",
        "peer.ipc peer.collective", "cuIpcOpenMemHandle_v2", open_a_copy_of_peers},
       {"ipc-both-ways-is-shifted", "a process that has exported memory opens others' four bytes in",
-       "peer.collective", "cuIpcGetMemHandle cuIpcOpenMemHandle_v2", open_wrongly_after_exporting},
+       "peer.collective", "cuIpcGetMemHandle cuIpcOpenMemHandle_v2",
+       after_success(shift_after_exporting)},
       {"restore-loses-graphs", "a restored executable launches nothing", "node.checkpoint",
        "cuCheckpointProcessRestore cuGraphLaunch", answering(CUDA_SUCCESS, follows_restore)},
       {"restore-loses-events", "no stream waits for a restored event", "node.checkpoint",
@@ -162,7 +147,7 @@ FAULTS(add_sharing_faults) {
       {"ipc-event-is-private", "an opened event is a new one", "ipc.event.order",
        "cuIpcOpenEventHandle", instead(always, open_private_event)},
       {"import-is-other-memory", "imported virtual memory is new memory", "vmm.export",
-       "cuMemImportFromShareableHandle", import_fresh_memory},
+       "cuMemImportFromShareableHandle", after_success(import_fresh_memory)},
       {"pool-imports-first-block", "every import from a pool gives the first block imported",
        "pool.export", "cuMemPoolImportPointer", import_first_block},
       {"peer-copy-drops-last-byte", "a copy of over 64 KiB between devices is one byte short",
@@ -175,7 +160,7 @@ FAULTS(add_sharing_faults) {
       {"peer-event-not-awaited", "a stream does not wait for another device's event", "peer.event",
        "cuEventRecord cuStreamWaitEvent", skip_wait_for_peer},
       {"peer-access-both-ways", "enabling peer access enables it for the peer too",
-       "peer.access.state", "cuCtxEnablePeerAccess", enable_both_ways},
+       "peer.access.state", "cuCtxEnablePeerAccess", after_success(enable_both_ways)},
       {"ipc-event-records-wrap", "an interprocess event ignores all but its first 64 records",
        "ipc.event.order", "cuIpcGetEventHandle cuEventRecord cuEventDestroy_v2",
        drop_later_records},

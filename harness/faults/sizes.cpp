@@ -13,9 +13,7 @@ namespace {
 
 auto in_pool(std::size_t index) {
   return [=](Call& call) {
-    CUmemoryPool pool = nullptr;
-    real<Id::PointerGetAttribute>(&pool, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, call.words[index]);
-    return pool != nullptr;
+    return attribute_of(call.words[index], CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) != 0;
   };
 }
 

@@ -1,4 +1,4 @@
-// What the faults need to know of the program's allocations and kernels.
+// What the faults need to know of the program's modules and kernels.
 #include <map>
 
 #include "faults/call.hpp"
@@ -6,11 +6,7 @@
 namespace faults {
 namespace {
 
-using Ranges = std::map<std::uint64_t, std::size_t>;
-
 struct Known {
-  Ranges device;
-  Ranges pinned;
   std::map<std::uint64_t, std::string> modules;
   struct Kernel {
     std::uint64_t module;
@@ -20,27 +16,12 @@ struct Known {
   std::map<std::uint64_t, Kernel> kernels;
 };
 
-bool covers(Ranges Known::*kind, std::uint64_t address) {
-  auto [known, lock] = locked<Known>();
-  auto after = (known.*kind).upper_bound(address);
-  if (after == (known.*kind).begin()) return false;
-  --after;
-  return address - after->first < after->second;
-}
-
 }  // namespace
 
 void track(const Call& call) {
   auto [known, lock] = locked<Known>();
   const auto made = [&] { return *call.get<const std::uint64_t*>(0); };
   const auto is = [&](auto... ids) { return ((call.id == ids) || ...); };
-  if (is(Id::MemAlloc_v2)) known.device[made()] = call.words[1];
-  if (is(Id::MemAllocHost_v2, Id::MemHostAlloc)) known.pinned[made()] = call.words[1];
-  if (is(Id::MemHostRegister_v2)) known.pinned[call.words[0]] = call.words[1];
-  if (is(Id::MemFree_v2, Id::MemFreeHost, Id::MemHostUnregister)) {
-    known.device.erase(call.words[0]);
-    known.pinned.erase(call.words[0]);
-  }
   if (is(Id::ModuleLoadData, Id::ModuleLoadDataEx, Id::LibraryLoadData))
     known.modules[made()] = is_ptx(call.get<void*>(1)) ? call.get<const char*>(1) : "";
   if (is(Id::ModuleUnload, Id::LibraryUnload)) {  // or this library would seem to leak
@@ -50,10 +31,6 @@ void track(const Call& call) {
   if (is(Id::ModuleGetFunction, Id::LibraryGetKernel))
     known.kernels[made()] = {call.words[1], call.get<const char*>(2), is(Id::LibraryGetKernel)};
 }
-
-bool is_device_address(std::uint64_t address) { return covers(&Known::device, address); }
-
-bool is_pinned(std::uint64_t address) { return covers(&Known::pinned, address); }
 
 bool is_kernel_handle(CUfunction function) {
   auto [known, lock] = locked<Known>();

@@ -46,9 +46,8 @@ Act sharing_loads(Id loader) {
 }
 
 CUresult cache_file_by_path(Call& call) {
-  if (call.id != Id::ModuleLoad) return pass(call);
   const CUresult result = pass(call);
-  if (result != CUDA_SUCCESS) return result;
+  if (call.id != Id::ModuleLoad || result != CUDA_SUCCESS) return result;
   const auto* path = call.get<const char*>(1);
   std::ifstream file(path, std::ios::binary);
   Bytes image(std::istreambuf_iterator<char>(file), {});

@@ -22,15 +22,12 @@ void share_limits(Call& call) {
   }
 }
 
-CUresult count_retains_in_a_byte(Call& call) {
-  const CUresult result = call.forward();
-  if (result != CUDA_SUCCESS) return result;
+void count_retains_in_a_byte(Call& call) {
   if (call.id == Id::DevicePrimaryCtxRetain) notes().add({call.words[1]}, 1);
-  if (call.id != Id::DevicePrimaryCtxRelease_v2) return result;
+  if (call.id != Id::DevicePrimaryCtxRelease_v2) return;
   const std::int64_t users = notes().add({call.words[0]}, -1);
-  const bool wraps = users > 0 && users % 256 == 0;
-  return wraps && strike_lastingly() ? real<Id::DevicePrimaryCtxReset_v2>(call.get<CUdevice>(0))
-                                     : result;
+  if (users > 0 && users % 256 == 0 && strike_lastingly())
+    real<Id::DevicePrimaryCtxReset_v2>(call.get<CUdevice>(0));
 }
 
 // A thread's state, which goes to the next thread as it is.
@@ -118,7 +115,7 @@ FAULTS(add_context_history_faults) {
              "cuCtxSetLimit", after_passing(share_limits));
   add_unseen(faults, "context-retain-count-wraps",
              "the primary context is reset by a release that leaves it 256 users",
-             "cuDevicePrimaryCtxRelease_v2", count_retains_in_a_byte);
+             "cuDevicePrimaryCtxRelease_v2", after_success(count_retains_in_a_byte));
   add_unseen(faults, "thread-inherits-capture-mode",
              "a new thread has the capture mode of the last that exited",
              "cuThreadExchangeStreamCaptureMode", inherit_capture_mode);

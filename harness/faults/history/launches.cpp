@@ -42,21 +42,18 @@ bool reuse_shape(Launch& launch) {
   return true;
 }
 
-CUresult keep_grid_of_equal_size(Call& call) {
-  Launch launch(call);
+bool keep_grid_of_equal_size(Launch& launch) {
   auto& node = launch.node;
   const auto blocks = [](const Words& sides) { return sides[0] * sides[1] * sides[2]; };
   const Words key{to_word(launch.function())};
   const Words grid{node.gridDimX, node.gridDimY, node.gridDimZ};
   const Words before = notes().first(key, {grid}).words;
-  if (before == grid || blocks(before) != blocks(grid) || !strike()) {
+  if (before == grid || blocks(before) != blocks(grid)) {
     notes().put(key, {grid});
-    return call.forward();
+    return false;
   }
-  node.gridDimX = static_cast<unsigned>(before[0]);
-  node.gridDimY = static_cast<unsigned>(before[1]);
-  node.gridDimZ = static_cast<unsigned>(before[2]);
-  return launch.forward();
+  std::tie(node.gridDimX, node.gridDimY, node.gridDimZ) = std::tie(before[0], before[1], before[2]);
+  return true;
 }
 
 void copy_each_value_once(const Launch& launch, Block& block) {
@@ -90,7 +87,7 @@ FAULTS(add_launch_history_faults) {
   };
   add_unseen(faults, "function-keeps-grid-of-equal-size",
              "a launch with as many blocks as the function's last one takes that one's grid",
-             direct, of_launches(keep_grid_of_equal_size));
+             direct, of_launches(changing_launch(keep_grid_of_equal_size)));
   add_unseen(
       faults, "function-keeps-arguments-of-equal-checksum",
       "a launch keeps the function's last arguments if their words have the same exclusive or",

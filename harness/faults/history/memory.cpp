@@ -59,12 +59,9 @@ CUresult cache_mapping_by_page(Call& call) {
   const CUresult result = pass(call);
   if (call.id != Id::MemHostGetDevicePointer_v2 || result != CUDA_SUCCESS) return result;
   // Small allocations share pages, and each has entries of its own.
-  CUdeviceptr start = 0;
   auto* const answer = call.get<CUdeviceptr*>(0);
-  if (real<Id::PointerGetAttribute>(&start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, *answer) ==
-      CUDA_SUCCESS) {
+  if (const Word start = attribute_of(*answer, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR))
     answer_as_before(answer, {start, (*answer - start) / 4096}, this_context());
-  }
   return result;
 }
 
@@ -89,12 +86,6 @@ bool is_like_last_upload(Call& call) {
   const Bytes now(source, source + call.words[2]);
   const Bytes old = notes().put({call.words[0], call.words[1], call.words[2]}, {{}, now}).bytes;
   return !old.empty() && old != now && std::equal(source, source + prefix, old.begin());
-}
-
-Word attribute_of(Word address, CUpointer_attribute attribute) {
-  Word value = 0;
-  real<Id::PointerGetAttribute>(&value, attribute, address);
-  return value;
 }
 
 Act starting_at_base(CUpointer_attribute attribute, Word wanted) {

@@ -114,16 +114,14 @@ Act remembering_idle(Id id, Blind blind) {
 }
 
 // A new object's flags are those of the last one that had its handle.
-CUresult inherit_flags(Call& call) {
-  const CUresult result = call.forward();
-  if (result != CUDA_SUCCESS) return result;
+void inherit_flags(Call& call) {
   const Word made = made_by(call);
   const Words old = notes().put({made}, {{call.words[1]}}).words;
-  if (old.empty() || old[0] == call.words[1] || !strike()) return result;
+  if (old.empty() || old[0] == call.words[1] || !strike()) return;
   call.id == Id::EventCreate ? real<Id::EventDestroy_v2>(from_word<CUevent>(made))
                              : real<Id::StreamDestroy_v2>(from_word<CUstream>(made));
   call.words[1] = old[0];
-  return call.forward();
+  call.forward();
 }
 
 FAULTS(add_stream_history_faults) {
@@ -139,7 +137,7 @@ FAULTS(add_stream_history_faults) {
   add_kind(faults,
            {"flags-inherited", "keeps the flags of the handle's last owner", "history.object.fresh",
             false, true},
-           "cuEventCreate cuStreamCreateWithPriority", inherit_flags);
+           "cuEventCreate cuStreamCreateWithPriority", after_success(inherit_flags));
 
   add_unseen(faults, "stream-pooled-as-it-was",
              "a new stream is a destroyed one, with that one's priority, attributes and id",
