@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -275,6 +276,16 @@ def test_a_crash_in_a_later_sample_fails_the_case(workspace):
     assert [finding.call for finding in case.findings] == ["cuCtxGetLimit"]
 
 
+def test_a_driver_with_nothing_in_doubt_takes_no_turn(workspace):
+    path = workspace.case("measure call: cuInit(0)\n# CHECK: measured call")
+    side = RunOptions(paths=[path], driver="reference")
+    old = suite.run_suite(side)
+    like, unlike = deepcopy(old), deepcopy(old)
+    unlike.figures[0].samples = [1e9]
+    assert turns.take_turns([side] * 3, [old, like, unlike])
+    assert [len(run.figures[0].samples) > 1 for run in (old, like, unlike)] == [True, False, True]
+
+
 LOOKUP_LAYER = """
 #include <dlfcn.h>
 #include <string.h>
@@ -301,7 +312,7 @@ def test_the_area_measures_what_the_frameworks_call(workspace):
     run = workspace.run("--driver", "reference", "--area", "cost").record
     assert {case.status for case in run.cases} == {"pass"} and len(run.figures) >= 150
     timed = {name for figure in run.figures for name in figure.calls}
-    timed.add("cuGetExportTable")  # whose tables are private
+    timed.add("cuGetExportTable")  # which the reference lacks
     for path in (layout.CASES / "profiles").glob("*.json"):
         called = json.loads(path.read_text())["functions"]
         assert {function_of(symbol, revised=False) for symbol in called} <= timed

@@ -56,6 +56,13 @@ measure refusal: try cuPointerGetAttribute(&kind u32, MEMORY_TYPE, plain)
     assert values["refusal", "time"] >= MS
 
 
+def test_a_share_of_a_short_call_is_added_to_that_call_alone(workspace):
+    text = "measure slowed: cuDeviceGetCount(&n)\nmeasure other: cuDeviceGet(&first, 0)\n"
+    text += "# CHECK: measured slowed\n# CHECK: measured other"
+    values, _ = figures_of(workspace, text, "slower-by-10000:cuDeviceGetCount")
+    assert values["slowed", "time"] > 20 * values["other", "time"]
+
+
 @pytest.mark.parametrize("word", ["reusable", ""])
 def test_only_a_reusable_process_serves_the_next_case(workspace, word):
     """Two processes do not load the driver in the same number of nanoseconds."""
