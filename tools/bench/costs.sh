@@ -1,13 +1,25 @@
 #!/bin/bash
-# costs.sh FOLDER [ROUNDS] measures how far the verdicts on costs can be trusted, on an idle GPU.
-out=${1:?name a folder for the results} layer=${CUCONFORM_BUILD:-build}/harness/faults/libcuda-faults.so
-for ((n = 0; n < ${2:-20}; n++)); do
-  cuconform compare system system --area cost --out "$out/self-$n" -v | grep -E '^ *(worse|better):'
-  echo "round $n: exit ${PIPESTATUS[0]}"
-done
-
-# Every call is a fifth slower. Both sides pay for the layer, and only the second gets the preload.
-cc -shared -fPIC -include stdlib.h -o "$out/slower.so" -xc - <<< '
-  __attribute__((constructor)) void f() { setenv("CUCONFORM_FAULT", "slower-by-20:cu*", 1); }
-  int cuDeviceGetLuid() { return 801; } // a preload must serve some function'
-CUCONFORM_FAULT='slower-by-0:cu*' cuconform compare "$layer" --preload "$out/slower.so" --area cost -v
+# costs.sh FOLDER TRIAL ... measures how far the figures and verdicts can be trusted, on an idle GPU.
+#   peers KERNEL-LAUNCH NVBANDWIDTH  takes turns with those two programs, all on one core
+#   self SIDES                       compares the driver with itself
+#   slower PATTERNS [CASE...]        makes those calls a fifth slower
+out=${1:?} trial=${2:?} layer=${CUCONFORM_BUILD:-build}/harness/faults/libcuda-faults.so
+mkdir -p "$out" && shift 2
+mapfile -t cases < <(printf '%s\n' cases/cost/*.test | grep -v /leaks-)  # those give no figures
+case $trial in
+peers)
+  taskset -pc 2 $$
+  for n in $(seq "${ROUNDS:-5}"); do
+    "$1" -n 5000 -w 1000 -i 0 | grep wall
+    ((n > 2)) || "$2" -b 32 -t {host_to_device,device_to_host}_memcpy_ce device_local_copy | grep SUM
+    cuconform run cases/cost/{threads,large-copies}.test --out "$out/$n.json" | tail -1
+  done ;;
+self) cuconform compare $(yes system | head -"$1") --cases "${cases[@]}" --out "$out" -v ;;
+slower) # Both sides go through the layer, and only the second gets the preload.
+  cc -shared -fPIC -include stdlib.h -o "$out/slower.so" -xc - <<< "
+    __attribute__((constructor)) void f() { setenv(\"CUCONFORM_FAULT\", \"slower-by-20:$1\", 1); }
+    int cuDeviceGetLuid() { return 801; } // a preload must serve some function"
+  (($# == 1)) || cases=("${@:2}")
+  CUCONFORM_FAULT=slower-by-0:$1 cuconform compare "$layer" --preload "$out/slower.so" \
+    --cases "${cases[@]}" --out "$out" -v ;;
+esac
