@@ -10,7 +10,7 @@
 
 namespace reference {
 
-inline constexpr size_t kDeviceBytes = size_t{4} << 30;
+inline constexpr size_t kDeviceBytes = size_t{40} << 30;
 inline constexpr int kLeastPriority = 0;
 
 struct Context;

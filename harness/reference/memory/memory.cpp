@@ -1,5 +1,7 @@
 #include "reference/memory/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
@@ -28,6 +30,15 @@ AllocationPtr describe_allocation(MemoryKind kind, void* bytes) {
   allocation->bytes = static_cast<std::byte*>(bytes);
   allocation->id = next_id();
   return allocation;
+}
+
+// A block may be larger than the host's memory, as long as little of it is touched.
+std::shared_ptr<void> host_bytes(size_t size) {
+  if (size <= kMostFreedBytes) return {std::malloc(size), std::free};
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (bytes == MAP_FAILED) return nullptr;
+  return {bytes, [size](void* start) { munmap(start, size); }};
 }
 
 void give_to(Context& context, Allocation& allocation, size_t size) {
@@ -124,7 +135,7 @@ AllocationPtr AddressSpace::fresh_memory(MemoryKind kind, size_t size) {
   const size_t padded = round_up(size, kAllocationAlignment);
   // aligned_alloc cannot use again a hole of the same size, so the heap would seem to leak.
   size_t room = padded + kAllocationAlignment;
-  const std::shared_ptr<void> block(std::malloc(room), std::free);
+  const std::shared_ptr<void> block = host_bytes(room);
   void* bytes = block.get();
   require(bytes != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
   std::align(kAllocationAlignment, padded, bytes, room);
