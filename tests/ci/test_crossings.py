@@ -10,22 +10,22 @@ from project import ROOT, succeed
 ROWS = (ROOT / "harness/api/pointer_table.cpp").read_text()
 POOLED = {"pool", "own-pool", "graph", "imported-pool"}
 DEVICE = POOLED | {"plain", "pitched", "pieces", "imported", "variable", "opened"}
-DEVICE |= {"green-stream", "mipmap-levels"}
-LOCKED = {"pinned", "pinned-simply", "portable", "mapped", "write-combined", "registered"}
+DEVICE |= {"green-stream", "library-variable"}
+LOCKED = {"pinned", "pinned-simply", "all-flags", "registered", "host-mapping"}
 HOST = LOCKED | {"managed", "pageable"}
 # The kinds that a function must meet, by the first pattern that fits.
 TAKES = {
     r"cuMemcpyWithAttributesAsync": set(),  # the reference lacks it
     r"cuMemcpy(HtoA|AtoH).*": HOST,
-    r"cuMemcpy(3D)?Peer.*": DEVICE,
+    r"cuMemcpyPeer.*": DEVICE,
     r"cuStream.*|.*MemOpNode": (DEVICE | LOCKED) - POOLED,  # drivers refuse the others
-    r".*Memset.*|cuMemcpy(Dto[AD]|AtoD|2DUn).*|cuGraphExec.*": (DEVICE | HOST) - {"pageable"},
+    r".*Memset.*|cuMemcpy(Dto[AD]|AtoD).*|cuGraph.*SetParams": (DEVICE | HOST) - {"pageable"},
     r".*": DEVICE | HOST,
 }
 BY_STRUCT = {f"cuMemcpy{each}{end}" for each in ("2D", "3D", "3DPeer") for end in ("", "Async")}
 BY_STRUCT |= {"cuMemcpy2DUnaligned", "cuMemcpy3DBatchAsync", "cuStreamBatchMemOp", "cuGraphAddNode"}
 BY_STRUCT |= {f"cuGraphAdd{each}Node" for each in ("Memcpy", "Memset", "BatchMemOp")}
-BY_STRUCT |= {f"cuGraphExec{each}NodeSetParams" for each in ("Memcpy", "Memset")}
+BY_STRUCT |= {f"cuGraph{a}Mem{b}NodeSetParams" for a in ("", "Exec") for b in ("cpy", "set")}
 
 
 def functions(shape):
@@ -65,7 +65,7 @@ def by_memory():
 def test_each_function_that_touches_memory_meets_each_kind_that_it_takes(by_memory):
     wanted = functions("Memory") | BY_STRUCT
     assert {"cuMemcpyPeerAsync", "cuMemsetD2D16", "cuStreamWaitValue64"} <= wanted
-    assert set(by_memory) == DEVICE | HOST
+    assert set(by_memory) == DEVICE | HOST | {"pairs"}
     met = {kind: calls(trace) for kind, trace in by_memory.items()}
     missing = [
         (name, kind)
@@ -77,7 +77,7 @@ def test_each_function_that_touches_memory_meets_each_kind_that_it_takes(by_memo
 
 
 def test_work_that_a_graph_can_hold_is_also_captured(by_memory):
-    for kind in by_memory:
+    for kind in DEVICE | HOST:
         trace = by_memory[kind]
         captures = re.findall(r"cuStreamBeginCapture.*?cuStreamEndCapture", trace, re.DOTALL)
         queued = {name for name in calls(trace) if re.match(r"cuMem(cpy|set).*Async|.*Value", name)}
