@@ -35,10 +35,9 @@ AllocationPtr describe_allocation(MemoryKind kind, void* bytes) {
 // A block may be larger than the host's memory, as long as little of it is touched.
 std::shared_ptr<void> host_bytes(size_t size) {
   if (size <= kMostFreedBytes) return {std::malloc(size), std::free};
-  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (bytes == MAP_FAILED) return nullptr;
-  return {bytes, [size](void* start) { munmap(start, size); }};
+  HostRange range = reserve_host_range(size, 1, 0);
+  clear_host_range(range.get(), size, PROT_READ | PROT_WRITE);
+  return range;
 }
 
 void give_to(Context& context, Allocation& allocation, size_t size) {
