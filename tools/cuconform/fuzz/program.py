@@ -32,8 +32,8 @@ TRAITS = {
     SWITCHED_OFF_TWICE: "graph/enable-twice.test",
     CHANGED_WHILE_OFF: "graph/enable-updated.test",
     RISKY_SWITCH: "graph/enable-memset.test",
+    DESTROYED_IN_FLIGHT: "graph/destroy-in-flight.test",
 }
-SUSPECTS = (*TRAITS, DESTROYED_IN_FLIGHT)  # the last crashes NVIDIA's, but has no case
 
 
 class Program(Protocol):

@@ -11,7 +11,7 @@ from cuconform.fuzz.history import code, contexts, elsewhere, streams
 from cuconform.fuzz.history.steps import ACTIONS, POOLS, SPELLINGS, Step, hint, plainest
 from cuconform.fuzz.history.things import WHOLE
 from cuconform.fuzz.history.world import Setup, World, trait_of
-from cuconform.fuzz.program import SUSPECTS, case_text, replaced, smaller, without_runs
+from cuconform.fuzz.program import TRAITS, case_text, replaced, smaller, without_runs
 from cuconform.record import Axes
 from cuconform.support import layout
 
@@ -96,7 +96,7 @@ class History(NamedTuple):
     def suspect(self) -> str:
         """Shrinking leaves few steps that are unusual, and the fault is likely to be in one."""
         text, weights = self.text(), self.setup.policy.weights
-        known = [each for each in SUSPECTS if self.without(frozenset([each])).text() != text]
+        known = [each for each in TRAITS if self.without(frozenset([each])).text() != text]
         unusual = [
             trait_of(step)
             for step in sorted(self._played().taken, key=lambda step: weights.get(step.action, 0))

@@ -5,12 +5,12 @@ run it on a GPU before it is committed.
 """
 
 from cuconform.fuzz.history import generator, policy
-from cuconform.fuzz.program import SECOND_DEVICE, SUSPECTS
+from cuconform.fuzz.program import SECOND_DEVICE, TRAITS
 from cuconform.support import files, layout
 from cuconform.support.dice import Dice
 
 # They leave out what is known to fail, since `--expect` could not tell that from anything new.
-_AVOID = frozenset([*SUSPECTS, SECOND_DEVICE, "lend", "new_context"])
+_AVOID = frozenset([*TRAITS, SECOND_DEVICE, "lend", "new_context"])
 _NOTE = "# COM: do not edit; python3 -m cuconform.fuzz.history.shipped writes this file"
 # Small ones that have most features between them, and cost little enough to run in every variant.
 _GRAPHS = (601, 176, 889, 383, 73, 94)
