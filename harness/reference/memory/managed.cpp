@@ -173,7 +173,7 @@ void entry::MemDiscardBatchAsync(CUdeviceptr* addresses, size_t* sizes, size_t c
     require(size > 0);
     enqueue(*stream,
             instant_work(CU_GRAPH_NODE_TYPE_EMPTY, [=, memory = managed_range(address, size)] {
-              std::fill_n(memory->at(address), size, std::byte{0xdd});
+              std::fill_n(memory->at(address), std::min(size, kMostJunk), std::byte{0xdd});
             }));
   }
 }
