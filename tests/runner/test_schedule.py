@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from cuconform import suite
-from cuconform.judging import schedule, session
+from cuconform.cases import choice, ranking
+from cuconform.cases.loader import Loader
+from cuconform.judging import session
 from cuconform.options import RunOptions
 from cuconform.record import Driver
 from cuconform.runner.supervisor import Supervisor
@@ -17,6 +19,10 @@ from cuconform.support import layout
 
 NVIDIAS = "/lib/libcuda.so.580.1"
 CASES = [layout.CASES / "device/error-names.test", layout.CASES / "memory/address-range.test"]
+
+
+def takes(monkeypatch, seconds):
+    monkeypatch.setattr(choice.Choice, "seconds", lambda _, case, count: seconds(case.name, count))
 
 
 def niceness_by_runner(monkeypatch, cores, driver="reference"):
@@ -27,7 +33,7 @@ def niceness_by_runner(monkeypatch, cores, driver="reference"):
         return judge(self, *args)
 
     monkeypatch.setattr(session.Session, "judge", noting)
-    monkeypatch.setattr(schedule, "_LEAST_SECONDS", -1)
+    takes(monkeypatch, lambda *_: 10)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
     run = suite.run_suite(RunOptions(paths=CASES, driver=driver))
     assert [case.status for case in run.cases] == ["pass", "pass"]
@@ -69,6 +75,27 @@ def test_a_layer_over_nvidias_driver_is_in_one_process_at_a_time(monkeypatch, tm
     assert [(x.arguments, x.prepend) for x in launches] == [(["--driver", NVIDIAS], {})]
 
 
+def test_quick_variants_stay_with_one_runner(monkeypatch):
+    runners, judge = {}, session.Session.judge
+
+    def noting(self, case, *args):
+        runners[case.name] = self.supervisor
+        return judge(self, case, *args)
+
+    monkeypatch.setattr(session.Session, "judge", noting)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
+    takes(monkeypatch, lambda name, count: 10 if "library" in name else count / 1000)
+    suite.run_suite(RunOptions(driver="reference", areas=["array", "module"]))
+    assert len({runner for name, runner in runners.items() if "library" not in name}) == 1
+    assert len(set(runners.values())) > 1
+
+
+def test_a_defect_that_another_process_hides_is_tried_alone(tmp_path):
+    names = ["graph/enable-twice.test", "compiler/found/bfi-long.test"]
+    cases = Loader(tmp_path).load_all({layout.CASES / name: name for name in names})
+    assert [case.name for case in cases if ranking.bears_company(case)] == names[1:]
+
+
 def test_a_case_with_a_gate_never_runs_beside_another(monkeypatch):
     spans, run = [], Supervisor.run
 
@@ -78,11 +105,11 @@ def test_a_case_with_a_gate_never_runs_beside_another(monkeypatch):
         return outcomes
 
     monkeypatch.setattr(Supervisor, "run", noting)
-    monkeypatch.setattr(schedule, "_LEAST_SECONDS", 0)
+    takes(monkeypatch, lambda *_: 10)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     record = suite.run_suite(RunOptions(driver="reference", areas=["context", "module", "vmm"]))
     assert suite.exit_code(record) == 0 and not record.not_reached
-    assert len({supervisor for supervisor, *_ in spans}) == 3
+    assert len({supervisor for supervisor, *_ in spans}) > 3
     [main] = {supervisor for supervisor, timed, *_ in spans if timed}
     others_end = max(end for supervisor, _, _, end in spans if supervisor is not main)
     assert all(began > others_end for _, timed, began, _ in spans if timed)

@@ -5,48 +5,41 @@ from __future__ import annotations
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack, suppress
 
-from cuconform.cases import choice
-from cuconform.cases.loader import Case, Chosen
+from cuconform.cases import choice, ranking
+from cuconform.cases.loader import Chosen
 from cuconform.judging.session import Session
-from cuconform.record import CaseResult, area_of
+from cuconform.record import CaseResult
 from cuconform.support.errors import Stopped
 
 _THREADS = 8  # of a lane: one has its runner, and the others check earlier cases
-# These areas spend their time on the host, in compiling or in making contexts and processes, so
-# each group has a runner of its own. Two that both kept the GPU busy would only take turns.
-_LANES = (
-    {"compiler", "module", "sizes"},
-    {"answers", "context", "history", "ipc", "memory"},
-    {"toolkit", "node", "params"},
-)
-_LEAST_SECONDS = 0.7  # of work, to be worth starting a runner for
+_LANES = 4  # and one for the cases with a process of their own
+_LEAST_SECONDS = 1.1  # of work, to be worth starting a runner for
+_HOST_SECONDS = 0.002  # a variant that takes longer spends its time on the host
 _MANY_CORES = 8  # with fewer, a runner that gives way can starve until it seems to hang
 
 
-def _bears_company(case: Case) -> bool:
-    """Nothing is known of what a user's case needs."""
-    timed = case.description and case.description.timed
-    return case.shipped and not (timed or case.faults_gpu or case.needs_two_devices)
+def _lanes(cases: list[Chosen]) -> list[list[Chosen]]:
+    """Shares out the cases that compile or make contexts. The first lane is the main runner's.
 
-
-def _side_lanes(session: Session, chosen: list[Chosen]) -> list[list[Chosen]]:
-    if not (session.admits_company and session.gpu.compute_mode == "default"):
+    It keeps all quick variants: they wait for the GPU several times each, and between two runners
+    that do so every wait costs a switch of contexts.
+    """
+    shared = [each for each in cases if not each.case.needs_own_process]
+    seconds = {c.name: choice.shipped().seconds(c, len(variants)) for c, variants in shared}
+    share = max(sum(seconds.values()) / _LANES, _LEAST_SECONDS)
+    slow = [e for e in shared if seconds[e.case.name] > _HOST_SECONDS * len(e.variants)]
+    lane_of, left = defaultdict(int), sum(seconds.values())
+    for case, _ in slow:  # neighbours stay together, since they load the same modules
+        left -= seconds[case.name]
+        lane_of[case.name] = int(left / share)
+    if not any(lane_of.values()):
         return []
-    seconds, lanes = choice.shipped().seconds, defaultdict(list)
-    for each in chosen:
-        for number, areas in enumerate(_LANES):
-            if area_of(each.case.name) in areas and _bears_company(each.case):
-                lanes[number].append(each)
-    return [
-        lane
-        for lane in lanes.values()
-        if len(lane) < len(chosen)
-        and sum(seconds(case, len(variants) or 1) for case, variants in lane) > _LEAST_SECONDS
-    ]
+    lanes = [[e for e in shared if lane_of[e.case.name] == number] for number in range(_LANES)]
+    return [*lanes, [each for each in cases if each.case.needs_own_process]]
 
 
 def judge_all(
@@ -67,16 +60,22 @@ def judge_all(
             other.supervisor.gave_up = own.supervisor.gave_up
         return result
 
-    def start(own: Session, cases: Iterable[Chosen]) -> list[Future[CaseResult | None]]:
+    def end(own: Session, after: list[Future[CaseResult | None]]) -> None:
+        wait(after)
+        own.supervisor.close()
+
+    def start(own: Session, cases: list[Chosen]) -> list[Future[CaseResult | None]]:
         # A thread's niceness passes to its runner, whose compiler would crowd out the main one.
         niceness = 0 if own is session or cores < _MANY_CORES else 10
         pool = threads.enter_context(ThreadPoolExecutor(_THREADS, "", os.nice, (niceness,)))
-        return [pool.submit(judge, own, each) for each in cases]
+        futures = [pool.submit(judge, own, each) for each in cases]
+        return futures if own is session else [*futures, pool.submit(end, own, futures)]
 
     def finished(futures: list[Future[CaseResult | None]]) -> Iterator[CaseResult]:
         return filter(None, map(Future.result, as_completed(futures)))
 
-    lanes = _side_lanes(session, chosen) if cores > 1 else []
+    may_share = cores > 1 and session.admits_company and session.gpu.compute_mode == "default"
+    lanes = _lanes([each for each in chosen if may_share and ranking.bears_company(each.case)])
     aside = {each.case.name for lane in lanes for each in lane}
     rest = [each for each in chosen if each.case.name not in aside]
     # A case with a process of its own ends the long-lived runner, so it compiles what it has to
@@ -88,13 +87,9 @@ def judge_all(
     with ExitStack() as runners, ExitStack() as threads, ExitStack() as on_the_way_out:
         on_the_way_out.callback(shared_done.set)
         on_the_way_out.callback(stop.set)
-        later = start(session, (each for each in apart if each not in paired))
+        later = start(session, [each for each in apart if each not in paired])
         if lanes:
-            sessions += [runners.enter_context(session.lane()) for _ in lanes]
-            lanes.insert(0, [each for each in shared if _bears_company(each.case)])
-            shared = [each for each in shared if not _bears_company(each.case)]
-            for lane in lanes:
-                lane.sort(key=lambda each: each.case.needs_own_process)
+            sessions += [runners.enter_context(session.lane()) for _ in lanes[1:]]
             yield from finished([f for each in zip(sessions, lanes) for f in start(*each)])
             runners.close()
         yield from finished(start(session, shared))

@@ -17,7 +17,7 @@ from cuconform.record import Axes, CaseResult, Record, area_of
 
 # What each may spend in its cases. Python and the driver take a second more, to start and to end.
 HEALTH_SECONDS, QUICK_SECONDS = 0.9, 1.5
-_COMPILER_SECONDS = 0.85  # in --quick too, but in a runner of its own
+_COMPILER_SECONDS = 0.85  # in --quick too, but mostly in a second runner
 _USUAL_START = 0.008  # one run of the JIT
 # Faults that nobody has written yet are likeliest to be met by many rules, cases and values.
 _WORTH = {
@@ -172,7 +172,7 @@ class _Ranker:
         health = {name: quick[name] for name in quick if ranking.suits_health(chosen, name)}
         self._take_broadly(health, HEALTH_SECONDS)
         chosen.health = len(chosen.ranked)
-        compiler = {name: quick.pop(name) for name in list(quick) if area_of(name) == "compiler"}
+        compiler = {name: quick.pop(name) for name in list(quick) if ranking.is_compilers(name)}
         self._take_broadly(quick, QUICK_SECONDS)
         seconds = self._seconds
         # A known miscompile's own case tells nothing of another.
