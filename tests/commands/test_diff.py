@@ -272,6 +272,7 @@ def test_compare_tells_steady_differences_from_intermittent_ones(mocked):
     assert "(1 variant) [intermittent: seen again in 0 of 2 reruns]" in done.stdout
     assert "kernel module stayed the same" in done.stdout
     assert mocked.logged().count("same") == 48
+    assert mocked.logged().count("once") < 60  # only the variant that differed runs again
     runs = [record.read(path) for path in sorted((mocked.folder / "out").iterdir())]
     assert [run.summary.statuses for run in runs] == [{"pass": 3}, {"fail": 2, "pass": 1}]
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cuconform.record import Axes, Finding, Repeat
+from cuconform.record import Axes, Clause, Finding, Repeat
 from cuconform.support import layout, privacy, releases
 
 PERSONALITIES = ("prompt", "lazy", "serial", "random", "weak", "reuse", "mirror")
@@ -32,7 +32,8 @@ class Selection:
     areas: list[str] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)
     only: dict[str, list[str]] = field(default_factory=dict)
-    names: set[str] = field(default_factory=set)  # of the cases chosen, only these
+    # Of the cases chosen only these, and of each the variants that some clause covers.
+    names: dict[str, list[Clause]] = field(default_factory=dict)
     quick: bool = False
     thin: bool = False
     seconds: float = 0.0  # to spend at most; 0 for no limit

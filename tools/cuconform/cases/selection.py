@@ -11,7 +11,7 @@ from cuconform.cases.catalogue import names_rule
 from cuconform.cases.discovery import locate
 from cuconform.cases.loader import Case, Chosen, require_cases
 from cuconform.options import Selection
-from cuconform.record import area_of
+from cuconform.record import Clause, area_of
 from cuconform.runner.description import PEER
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, suggest
@@ -76,6 +76,12 @@ def _check_axes(cases: list[Case], only: dict[str, list[str]]) -> None:
                 raise CannotJudge(f"no case was selected by --only {axis}={value}{hint}")
 
 
+def _covered(each: Chosen, clauses: list[Clause]) -> Chosen:
+    described = each.case.description if each.case.directives.stock else None
+    covered = {n for clause in clauses for n in described.matching(clause)} if described else ()
+    return Chosen(each.case, [n for n in each.variants if n in covered] or each.variants)
+
+
 def choose(cases: list[Case], wanted: Selection) -> list[Chosen]:
     cases, files = with_rules(cases, wanted.rules), set(map(locate, wanted.paths))
     for case in cases:
@@ -92,4 +98,8 @@ def choose(cases: list[Case], wanted: Selection) -> list[Chosen]:
         raise CannotJudge("no case was selected: no variant has all the --only values; drop one")
     if wanted.quick or wanted.thin:
         chosen = ranking.prefix(chosen, _stages(wanted))
-    return [each for each in chosen if not wanted.names or each.case.name in wanted.names]
+    if wanted.names:
+        return [
+            _covered(e, wanted.names[e.case.name]) for e in chosen if e.case.name in wanted.names
+        ]
+    return chosen

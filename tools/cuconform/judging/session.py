@@ -23,7 +23,7 @@ from cuconform.judging.statements import Statements
 from cuconform.judging.verdict import Judged
 from cuconform.judging.xids import Xids
 from cuconform.options import RunOptions
-from cuconform.record import CaseResult, Driver, Gpu
+from cuconform.record import CaseResult, Driver, Gpu, Record
 from cuconform.runner import drivers, starting
 from cuconform.runner.description import PEER
 from cuconform.runner.events import CannotStart
@@ -34,14 +34,16 @@ from cuconform.runner.supervisor import Supervisor
 class Session:
     """`judge` may be called from several threads: runs take turns, and checks overlap them."""
 
-    def __init__(self, options: RunOptions, scratch: Path, stop: threading.Event) -> None:
+    def __init__(
+        self, options: RunOptions, scratch: Path, stop: threading.Event, seen: Record | None = None
+    ) -> None:
+        """An earlier run with the same options spares it `identify`."""
         self._options, self._scratch = options, scratch
         self.expected, filecheck = accepted.Expected(options.expect), FileCheck(scratch)
         self.supervisor = Supervisor(drivers.launch_for(options, scratch), scratch, stop)
-        peers, unasked = options.only.get(PEER) or options.peers, drivers.identity(None, options)
-        self.devices = devices = Devices(
-            self.supervisor, stop, peers, options.wait_for_gpu, *unasked
-        )
+        peers = options.only.get(PEER) or options.peers
+        known = (seen.driver, seen.gpu) if seen else drivers.identity(None, options)
+        self.devices = devices = Devices(self.supervisor, stop, peers, options.wait_for_gpu, *known)
         self._xids = Xids(devices, hurried=options.for_health)
         self._statements = Statements(devices, filecheck, options.trace)
         short = options.quick or options.thin or bool(options.seconds)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from cuconform import suite
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import OWN_CASE
-from cuconform.record import Record
+from cuconform.record import Clause, Record
 from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import Diff, diff_records
 
@@ -30,11 +31,13 @@ def count_recurrences(
         for options, diff in candidates
         if (changes := [c for c in diff.changes if c.case != OWN_CASE and c.kind is not Kind.COST])
     ]
-    everywhere = {change.case for _, changes in differing for change in changes}
+    everywhere: dict[str, list[Clause]] = defaultdict(list)
+    for change in (each for _, changes in differing for each in changes):
+        everywhere[change.case] += change.when or [{}]
     for _ in range(times if differing else 0):
         old = _run(replace(baseline, names=everywhere))
         for options, changes in differing:
-            new = _run(replace(options, names={c.case for c in changes}))
+            new = _run(replace(options, names={c.case: everywhere[c.case] for c in changes}))
             again = {change.identity for change in diff_records(old, new).changes}
             for change in changes:
                 change.reruns += 1

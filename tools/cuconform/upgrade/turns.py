@@ -57,9 +57,8 @@ def take_turns(sides: Sequence[RunOptions], runs: Sequence[Record]) -> bool:
         names = {case for case, *_ in wanted}
         paths = {path: name for path, name in selection.find(sides[0]).items() if name in names}
         cases = sorted(Loader(scratch, stop).load_all(paths), key=measuring.in_order)
-        sessions = [stack.enter_context(closing(Session(side, scratch, stop))) for side in sides]
-        for session, run in zip(sessions, runs):
-            session.devices.driver, session.devices.gpu = run.driver, run.gpu
+        opened = (Session(side, scratch, stop, run) for side, run in zip(sides, runs))
+        sessions = [stack.enter_context(closing(each)) for each in opened]
         on_gpu = min(sessions, key=lambda session: session.driver.reference)
         on_gpu.devices.take(lambda _: None)
         company = stack.enter_context(measuring.by_itself(on_gpu))

@@ -71,7 +71,9 @@ def _mutate(
     costly = frozenset(case.name for case in cases if chosen.seconds(case, 1) > _COSTLY_SECONDS)
     plan = campaign.Plan(trials.FIRST, _MOST_CASES, jobs, costly)
     wanted = library.FaultSelection(faults.faults, names, None, 0)
-    options = RunOptions(driver="reference", names={c.name for c in cases if c.directives.stock})
+    options = RunOptions(
+        driver="reference", names={c.name: [] for c in cases if c.directives.stock}
+    )
     result = campaign.run_campaign(faults, wanted, options, plan, Listener(), scratch)
     # Those that no case can meet were left out.
     idle = set(names).difference(result.not_reached, (each.fault for each in result.faults))

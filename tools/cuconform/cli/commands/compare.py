@@ -17,6 +17,7 @@ from cuconform.cli.commands import report as report_command
 from cuconform.cli.commands.run import keep, prepare_out
 from cuconform.console import display, screen, terminal, usage
 from cuconform.console.screen import Line, Part
+from cuconform.judging.session import Session
 from cuconform.options import RunOptions
 from cuconform.profiles.marks import Programs
 from cuconform.record import Record, summarize
@@ -28,7 +29,7 @@ from cuconform.support import outputs
 from cuconform.support.errors import CannotJudge
 from cuconform.support.scratch import scratch_folder
 from cuconform.upgrade import rerun, turns, wording
-from cuconform.upgrade.terms import SAME_MODULE
+from cuconform.upgrade.terms import SAME_MODULE, Terms
 from cuconform.watching import program
 from cuconform.watching.comparison import Comparison
 
@@ -130,16 +131,10 @@ def _try_program(
         return [usage.measured(trying, n) for n in range(1, len(runs))]
 
 
-def main(args: argparse.Namespace) -> int:
-    held_to, sides = terms.terms_from(args), _sides(args)
-    if args.program:
-        program.require(args.program)
-    if args.out:
-        prepare_out(args.out, many=True)
-    if args.report:
-        outputs.REPORT.check(args.report)
-    sitting = uuid.uuid4().hex
-    runs = [_run(options, number, args, sitting) for number, options in enumerate(sides, 1)]
+def _compare(
+    args: argparse.Namespace, held_to: Terms, sides: list[RunOptions], first: Record
+) -> int:
+    runs = [first, *(_run(side, n, args, first.sitting) for n, side in enumerate(sides[1:], 2))]
     if args.reruns and turns.take_turns(sides, runs) and args.out:
         for number, run in enumerate(runs, 1):
             _keep(run, number, args.out)
@@ -165,3 +160,18 @@ def main(args: argparse.Namespace) -> int:
     if args.report:
         report_command.write(overview, args.report)
     return overview.verdict().code
+
+
+def main(args: argparse.Namespace) -> int:
+    held_to, sides = terms.terms_from(args), _sides(args)
+    if args.program:
+        program.require(args.program)
+    if args.out:
+        prepare_out(args.out, many=True)
+    if args.report:
+        outputs.REPORT.check(args.report)
+    first = _run(sides[0], 1, args, uuid.uuid4().hex)
+    with scratch_folder() as scratch:
+        session = Session(sides[0], scratch, threading.Event(), first)
+        with closing(session), session.keeping_driver_open():
+            return _compare(args, held_to, sides, first)
