@@ -7,7 +7,6 @@
 
 #include "exec/run.hpp"
 #include "exec/verbs/language.hpp"
-#include "log/views/trace.hpp"
 #include "support/files.hpp"
 
 namespace cuconform::runner {

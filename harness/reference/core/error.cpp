@@ -4,7 +4,6 @@
 #include <deque>
 #include <fstream>
 #include <map>
-#include <utility>
 
 #include "api/types.hpp"
 #include "reference/core/entry.hpp"

@@ -4,8 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "reference/ptx/reals.hpp"
-
 namespace reference::ptx {
 namespace {
 
