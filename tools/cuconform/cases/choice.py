@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cuconform.cases import known
 from cuconform.cases.loader import Case
-from cuconform.record import Axes
+from cuconform.record.axes import format_axes
 from cuconform.record.schema import Misshapen, from_json, to_json
 from cuconform.support import layout
 
@@ -71,13 +71,9 @@ class Choice:
         )
 
 
-def name_of(axes: Axes) -> str:
-    return " ".join(f"{axis}={value}" for axis, value in axes.items())
-
-
 def names(case: Case, variants: Iterable[int]) -> list[str]:
     described = case.description
-    return [name_of(described.axes(n)) if described else "" for n in sorted(variants)]
+    return [format_axes(described.axes(n)) if described else "" for n in sorted(variants)]
 
 
 def number(case: Case, name: str) -> int | None:

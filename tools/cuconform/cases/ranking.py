@@ -32,13 +32,9 @@ def spread(items: list[int], start: int) -> list[int]:
     return [items[(start + step * stride) % count] for step in range(count)]
 
 
-def is_compilers(name: str) -> bool:
-    return area_of(name) == "compiler"
-
-
 def bears_company(case: Case) -> bool:
     """Another process can hide a driver's defect, and nothing is known of a user's case."""
-    known = [] if is_compilers(case.name) else choice.known_failures(case.path, case.name)
+    known = [] if area_of(case.name) == "compiler" else choice.known_failures(case.path, case.name)
     timed = (case.description and case.description.timed) or any(k.intermittent for k in known)
     return case.shipped and not (timed or case.faults_gpu or case.needs_two_devices)
 

@@ -14,6 +14,7 @@ from cuconform.cases.loader import Case
 from cuconform.mutation.library import PICKED, Fault
 from cuconform.mutation.scores import Score
 from cuconform.record import Axes, CaseResult, Record, area_of
+from cuconform.record.axes import format_axes
 
 # What each may spend in its cases. Python and the driver take a second more, to start and to end.
 HEALTH_SECONDS, QUICK_SECONDS = 0.9, 1.5
@@ -40,7 +41,7 @@ def _fits(case: Case, variants: Iterable[str]) -> bool:
 
 
 def _names(case: Case, variants: Iterable[Axes]) -> list[str]:
-    return choice.names(case, choice.numbers(case, map(choice.name_of, variants)))
+    return choice.names(case, choice.numbers(case, map(format_axes, variants)))
 
 
 def carried_over(old: Choice, cases: Sequence[Case], faults: Sequence[Fault]) -> Choice:
@@ -172,7 +173,7 @@ class _Ranker:
         health = {name: quick[name] for name in quick if ranking.suits_health(chosen, name)}
         self._take_broadly(health, HEALTH_SECONDS)
         chosen.health = len(chosen.ranked)
-        compiler = {name: quick.pop(name) for name in list(quick) if ranking.is_compilers(name)}
+        compiler = {name: quick.pop(name) for name in list(quick) if area_of(name) == "compiler"}
         self._take_broadly(quick, QUICK_SECONDS)
         seconds = self._seconds
         # A known miscompile's own case tells nothing of another.

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import chain, compress, count, starmap
+from itertools import chain, starmap
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import TypeVar
@@ -25,6 +25,7 @@ from cuconform.mutation.library import Fault, FaultLibrary
 from cuconform.mutation.scores import CAUGHT, SURVIVED, UNOBSERVABLE, UNTRIGGERED, Catch, Score
 from cuconform.options import RunOptions
 from cuconform.record import FAILING, LETTER, Axes, CaseResult, Figure, function_of
+from cuconform.record.axes import Grid
 from cuconform.record.model import ALONE
 from cuconform.support.errors import Stopped
 from cuconform.support.pool import in_parallel
@@ -78,12 +79,9 @@ def _enough(fault: Fault, before: CaseResult, after: CaseResult) -> list[Axes]:
     ran = list(after.each_variant())
     first = next((n for n, (_, status) in enumerate(ran) if status in FAILING), None)
     if first is None:  # an observation has changed, or a figure
-        changed = [clause for change in _shown(before, after) for clause in change.when]
-        shows = (
-            any(all(axes.get(axis) in clause[axis] for axis in clause) for clause in changed)
-            for axes, _ in ran
-        )
-        first = next(compress(count(), shows), 0)
+        grid = Grid([axes for axes, _ in ran], [{}])
+        masks = (grid.cells(clause) for each in _shown(before, after) for clause in each.when)
+        first = min(((mask & -mask).bit_length() - 1 for mask in masks if mask), default=0)
     start = 0 if fault.name.startswith("rarely:") else first
     return [axes for axes, _ in ran[max(start - fault.lasts, 0) : first + 1]]
 
