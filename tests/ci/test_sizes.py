@@ -35,14 +35,13 @@ PAST = {
     r"cu(Memcpy[23]D|MemsetD2D)\w*\.(?!num).*": 64 * K,
     r"cuGraph.*\.([Hh]eight|Depth|(src|dst)\w+)": 64 * K,
     # Memory that exists: an eighth of the reference's, and less of what is slow to lock.
-    r"cuMem(Alloc|AllocAsync|AllocFromPoolAsync).bytesize|cuGraphAdd.*\.bytesize": 256 * M,
-    r"cuMem(Create|Map).size": 64 * M,
+    r"(cuMemAlloc(|Async|FromPoolAsync|Managed)|cuGraphAdd.*)\.bytesize": 4 * G,
     r"cuMemAllocPitch.(Height|WidthInBytes)": 64 * K,
     r".*\.(bytesize|num_bytes|sizeInBytes|length)|cuCtxSetLimit.value": 16 * M,
-    r"cuMem(Advise|PrefetchAsync|RangeGet.*).count|.*Prefetch.*\.sizes": M,
+    r"cuMem(Advise|PrefetchAsync|RangeGet.*).count": 4 * G,
+    r"cuLinkAddData.size": 64 * K,  # long-text.test has the runner pass 1 MiB, which no trace shows
     # Lists and counts.
     r"cuLaunchKernelEx.numAttrs|cuPointerGetAttributes.numAttributes": 64,
-    r"cuLibraryEnumerateKernels.numKernels": 64,  # each takes a millisecond to compile
     r".*\.numDependencies|cuMemcpyBatchAsync.(count|numAttrs)|cuParamSet.*": 1000,
     r".*UserObject.*|cuDeviceGet(Name|PCIBusId).len": 64 * K - 1,
     r".*\.(count|num[A-Z]\w+s|paramIndex)|cuGraphAddNode.size": 256,
@@ -56,10 +55,9 @@ NOT_TRIED = {
     r"cuMemRangeGet.*\.(dataSize|numAttributes)|.*Options": "there are only a few to name",
     r"cuGraph.*Node.*\.(numAttrs|numExtSems|numOps|sizes|maxSize)": "the reference lacks its use",
     r"cuGraph(Exec)?NodeSetParams.(size|bytesize)": "such a node cannot be changed",
-    r"cuGraphExec.*\.([Hh]eight|Depth|pitch|(src|dst)\w+)": "only a line may change its size",
-    r"cuMemDiscardBatchAsync.*|cuLaunchKernelEx.num_bytes": "nothing shows its effect",
+    r"cuGraphExec.*\.(Height|Depth|(src|dst)\w+)": "only a line may change its size",
+    r"cuMemDiscardBatchAsync.*": "nothing shows its effect",
     r"cuOccupancyMax\w*Cluster.*": "a cluster has at most 16 blocks; cases/launch tries those",
-    r"cuLinkAddData.size": "long-text.test has the runner pass 1 MiB, which no trace shows",
     r"cuSurfObjectCreate.*": "a surface takes only an array",
 }
 
@@ -113,7 +111,6 @@ def trace():
     """The runner's own, which is not shortened."""
     cases = [*layout.CASES.glob("sizes/*.test"), *(layout.CASES / name for name in ELSEWHERE)]
     flags = ["--driver", layout.reference(), "--ptx", layout.PTX, "--trace"]
-    flags += ["--only", "args=params", "--only", "stream=null", "--only", "lookup=dlsym"]
     return "".join(succeed(layout.runner(), case, *flags) for case in cases)
 
 
