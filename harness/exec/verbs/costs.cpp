@@ -103,8 +103,9 @@ void measure(Frame& frame, const Statement& statement) {
   } else {
     const Clock::time_point start = Clock::now();
     figure.value = nanoseconds(time_in_driver(frame, lines_of(statement)));
-    if (statement.word("how") == "elapsed") figure.value = nanoseconds(Clock::now() - start);
-    figure.pace = std::min(pace_now(), pace_now());
+    const bool waits = statement.word("how") == "elapsed";  // so this core's pace says nothing
+    if (waits) figure.value = nanoseconds(Clock::now() - start);
+    figure.pace = waits ? 0 : std::min(pace_now(), pace_now());
   }
   report(frame, statement, {figure});
 }
