@@ -39,6 +39,8 @@ def check(tmp_path, monkeypatch):
         (["-COUNT-2 a"], ["a", "a"], None),
         (["-COUNT-2 a"], ["a", "a", "a"], Mismatch(0, "", "a")),
         (["-COUNT-2 a"], ["a", "b"], Mismatch(1, "a", "b")),
+        (["-COUNT-2 a"], ["a", "error", "a"], Mismatch(0, "", "error")),
+        (["-COUNT-2 a", "b", "a", "c"], ["a", "x", "b", "a", "c"], Mismatch(1, "a", "x")),
         (["-LABEL a", "-NEXT b"], ["a", "b"], None),
         (["x [[V:[0-9]+]]", "y [[V]]"], ["x 1", "y 2"], Mismatch(2, "y [[V]]", "y 2")),
     ],

@@ -11,6 +11,7 @@ import bisect
 import os
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,11 @@ _INPUT_NOTE = re.compile(r"^<stdin>:(\d+):(\d+): note: (scanning from|found|'nex
 class Job(NamedTuple):
     checks: tuple[Check, ...]
     lines: tuple[str, ...]
+
+    def unrolled(self) -> list[Check]:
+        """FileCheck does not apply --implicit-check-not among the matches of a -COUNT line."""
+        plain = [c._replace(suffix=re.sub(r"-COUNT-\d+", "", c.suffix)) for c in self.checks]
+        return [a for a, c in zip(plain, self.checks) for _ in range(c.lines_matched or 1)]
 
 
 class Mismatch(NamedTuple):
@@ -63,11 +69,8 @@ class FileCheck:
         left = list(dict.fromkeys(jobs))
         results: dict[Job, Mismatch | None] = {}
         # A case's own labels could match beyond the fence.
-        if any(check.suffix == "-LABEL" for job in left for check in job.checks):
-            batches = [[job] for job in left]
-        else:
-            batches = [left]
-        for batch in batches:
+        labelled = any(check.suffix == "-LABEL" for job in left for check in job.checks)
+        for batch in [[job] for job in left] if labelled else [left]:
             while batch and (failures := self._call(case, batch)):
                 results.update(failures)
                 batch = [job for job in batch if job not in failures]
@@ -87,7 +90,7 @@ class FileCheck:
             text.append(f"{self._fence} {number}")
             script_starts.append(len(script))
             text_starts.append(len(text))
-            script += [f"CHECK{check.suffix}: {check.pattern}" for check in job.checks]
+            script += [f"CHECK{check.suffix}: {check.pattern}" for check in job.unrolled()]
             text += [line.replace("\n", "\\n").replace("\r", "\\r") for line in job.lines]
         code, output = self._execute(script, text)
         if code == 0 and not _ERROR.search(output):
@@ -99,9 +102,9 @@ class FileCheck:
             if error[1]:
                 number = min(bisect.bisect(script_starts, int(error[1])), len(jobs)) - 1
                 position = int(error[1]) - script_starts[number] - 1
-                blamed = jobs[number].checks[position:][:1] if position >= 0 else ()
+                blamed = jobs[number].unrolled()[position:][:1] if position >= 0 else []
             elif note:
-                number, blamed = bisect.bisect(text_starts, int(note[1])) - 1, ()
+                number, blamed = bisect.bisect(text_starts, int(note[1])) - 1, []
             else:
                 continue
             if code == 2 and blamed:
@@ -143,11 +146,7 @@ def _mismatch(job: Job, check: Check | None, at: int) -> Mismatch:
 
 def _line_between_dags(job: Job) -> Mismatch | None:
     """FileCheck does not apply --implicit-check-not among the matches of -DAG lines."""
-    if any(check.suffix == "-DAG" for check in job.checks):
-        spare = list(job.lines)
-        if len(spare) > sum(check.lines_matched for check in job.checks):
-            for check in job.checks:
-                if check.pattern in spare:
-                    spare.remove(check.pattern)
-            return Mismatch(0, "", spare[0])
+    wanted = [check.pattern for check in job.unrolled() if check.lines_matched]
+    if any(check.suffix == "-DAG" for check in job.checks) and len(job.lines) > len(wanted):
+        return Mismatch(0, "", next(iter(Counter(job.lines) - Counter(wanted))))
     return None
