@@ -88,16 +88,19 @@ std::int64_t now() { return Clock::now().time_since_epoch() / 1ns; }
 Act slower_by(double share, const Ids& calls) {
   for (const Id id : calls) is_slowing = is_slowed[static_cast<std::size_t>(id)] = true;
   return [share](Call& call) {
-    static thread_local double owed = 0;  // a spin overshoots, and the next makes up for it
+    // A spin overshoots, and the same function's next one makes up for it.
+    static thread_local double debts[api::function_count];
+    double& owed = debts[static_cast<std::size_t>(call.id)];
     const CUresult result = forward_call(call);
     if (!is_slowed[static_cast<std::size_t>(call.id)] || !strike()) return result;
-    constexpr std::int64_t unseen = 50;  // on the way in and out, and in the caller's clock
-    const std::int64_t end = now();
-    const std::int64_t own = end - streak.entered + unseen;
+    const std::int64_t back = now();
+    const std::int64_t end = now();  // the way in and out takes about three more such readings
+    const std::int64_t own = end - streak.entered + 3 * std::min<std::int64_t>(end - back, 100);
     const auto taken = std::min(end - streak.left, own * (streak.calls - streak.paid));
     owed = std::max(owed, -100.0) + share * static_cast<double>(taken);
-    for (streak.left = end; static_cast<double>(streak.left - end) < owed;) streak.left = now();
-    owed -= static_cast<double>(streak.left - end);
+    const std::int64_t begun = streak.left = now();
+    while (static_cast<double>(streak.left - begun) < owed) streak.left = now();
+    owed -= static_cast<double>(streak.left - begun);
     streak.paid = streak.calls;
     streak.next_to_time = own < 1000 ? std::min(2 * streak.calls, streak.calls + 64) : 0;
     return result;
@@ -141,9 +144,7 @@ bool cuconform::layer::waves_through(Id id) {
   if (streak.id != id) streak = {id, 0, 0, 0, 0, 0};
   const bool is_timed =
       ++streak.calls >= streak.next_to_time && faults::is_slowed[static_cast<std::size_t>(id)];
-  if (is_timed || id == Id::GetProcAddress || id == Id::GetProcAddress_v2) {
-    streak.entered = faults::now();
-    return false;
-  }
-  return true;
+  if (!is_timed && id != Id::GetProcAddress && id != Id::GetProcAddress_v2) return true;
+  streak.entered = faults::now();
+  return false;
 }

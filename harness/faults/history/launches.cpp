@@ -48,12 +48,10 @@ bool keep_grid_of_equal_size(Launch& launch) {
   const Words key{to_word(launch.function())};
   const Words grid{node.gridDimX, node.gridDimY, node.gridDimZ};
   const Words before = notes().first(key, {grid}).words;
-  if (before == grid || blocks(before) != blocks(grid)) {
-    notes().put(key, {grid});
-    return false;
-  }
-  std::tie(node.gridDimX, node.gridDimY, node.gridDimZ) = std::tie(before[0], before[1], before[2]);
-  return true;
+  const Words used = blocks(before) == blocks(grid) ? before : grid;
+  notes().put(key, {used});
+  std::tie(node.gridDimX, node.gridDimY, node.gridDimZ) = std::tie(used[0], used[1], used[2]);
+  return used != grid;
 }
 
 void copy_each_value_once(const Launch& launch, Block& block) {
