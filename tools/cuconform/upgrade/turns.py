@@ -38,8 +38,9 @@ def _is_open(was: Figure, now: Figure, run: Record) -> bool:
     if found.word in (verdict.BETTER, verdict.WORSE):
         return found.felt and found.size < _GROSS and turns < _TURNS_FOR_EXIT_1
     is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
-    # Each turn costs a process, and the last ones are not spent on what is barely a change.
-    return every.size >= margins.noticed ** (3 if is_noise else 1 if turns < 5 else 1.5)
+    # Each turn costs a process, so late ones go neither to a gain nor to what is barely a change.
+    size = every.ratio if turns > 2 else every.size
+    return size >= margins.noticed ** (3 if is_noise else 1 if turns < 5 else 1.5)
 
 
 def _open_figures(first: Record, run: Record) -> set[tuple[str, ...]]:
