@@ -67,11 +67,6 @@ def write_kernels(
     return entries
 
 
-def _thread_in(complaint: str) -> int:
-    found = re.match(r"thread (\d+)", complaint)
-    return int(found[1]) if found else 0
-
-
 class _Shrinker:
     """`kernel` is always one that came out wrong, so it can stop at any time.
 
@@ -87,7 +82,8 @@ class _Shrinker:
         self.finished = False
 
     def _untried(self) -> Iterator[tuple[k.Block, Entry]]:
-        for candidate in simpler(self.kernel, _thread_in(self.complaint)):
+        thread = re.match(r"thread (\d+)", self.complaint)
+        for candidate in simpler(self.kernel, int(thread[1]) if thread else 0):
             if candidate not in self._tried:
                 self._tried.add(candidate)
                 if results := defined_results(candidate):
@@ -155,13 +151,8 @@ def _failing(search: Search, text: str) -> tuple[str, CaseResult, str] | None:
 
 def accepted_cures(search: Search) -> Defects:
     """Those of the shipped miscompiles that a run would accept of this compiler."""
-    driver = search.session.driver
-    entries = search.session.expected.entries(driver)
-    shipped = []
-    for path in sorted((layout.CASES / _SHIPPED).glob("*.test")):
-        case = CaseResult(f"{_SHIPPED}/{path.name}", "fail", [], 0)
-        shipped += [path] * any(entry.case and entry.concerns(driver, case) for entry in entries)
-    if shipped:
+    every = sorted((layout.CASES / _SHIPPED).glob("*.test"))
+    if shipped := [path for path in every if search.is_known(f"{_SHIPPED}/{path.name}")]:
         count = plural(len(shipped), "known miscompile")
         search.listener.note(f"kernels steer round {count}; --expect none looks for those too")
     return {f"{_SHIPPED}/{name}": each for name, each in kernel_case.cures_in(shipped).items()}

@@ -79,14 +79,13 @@ def _follow_up(search: Search, task: Task, program: Program, avoided: frozenset[
         if not failures(task.result):
             task.suspect = trait
             return
-    result = task.result
-    assert result
-    shrinker = Shrinker(program, result, search.trial)
+    assert task.result
+    shrinker = Shrinker(program, task.result, search.trial)
     try:
         shrinker.run(search.shrink_seconds)
         # A driver that remembers may have failed the shrunk case for an earlier one's sake.
         if kind == "history" and not failures(search.trial_afresh(shrinker.text, {})):
-            shrinker = Shrinker(program, result, search.trial_afresh)
+            shrinker = Shrinker(program, task.result, search.trial_afresh)
             shrinker.run(search.shrink_seconds)
         # Under every variant, to learn which axes matter.
         if (whole := search.trial(shrinker.text, {})) and failures(whole):

@@ -124,10 +124,14 @@ class Search:
         for trait, kinds in FAULTING.items():
             if set(kinds.split()) & set(self.plan.kinds) and not self.session.gpu_faults:
                 self.avoid(trait, "that may fault the GPU, which --gpu-faults allows")
-        entries = [entry for entry in self.session.expected.entries(driver) if entry.case]
         for trait, name in TRAITS.items() if set(self.plan.kinds) & set(CALLS) else ():
-            if any(entry.concerns(driver, CaseResult(name, "fail", [], 0)) for entry in entries):
+            if self.is_known(name):
                 self.avoid(trait, f"{name} is known to fail")
+
+    def is_known(self, name: str) -> bool:
+        driver, case = self.session.driver, CaseResult(name, "fail", [], 0)
+        entries = self.session.expected.entries(driver)
+        return any(entry.case and entry.concerns(driver, case) for entry in entries)
 
     @property
     def shrink_seconds(self) -> float:
