@@ -85,6 +85,19 @@ def test_no_cure_excuses_a_kernel_that_is_wrong_only_once(monkeypatch):
     assert followed == ["k3"] and tally.variants == {"fail": 1}
 
 
+def test_a_known_defect_that_only_the_avoided_cures_bring_out_is_no_finding():
+    tally = Tally(variants=Counter(fail=1))
+    search = SimpleNamespace(plan=Plan(), tallies={"kernels": tally})
+    own, shipped = map(cures.parsed, ("hidden operands of int", "hidden results of int"))
+    written = kernels.write_kernels(range(3, 4), 0, [own], 90)
+    batches = SimpleNamespace(
+        wrong=lambda entries: {"k3": "thread 0"} if entries == written else {}
+    )
+    defects = {"own.test": [own], "compiler/found/old.test": [shipped]}
+    kernels._explain(search, batches, defects, {"k3": "thread 0"})
+    assert tally.variants == {"pass": 1}
+
+
 def test_a_wrong_pipeline_becomes_one_plain_case(workspace):
     fault, flags = "miscompile-copies-one-short", ("--kind", "pipelines", "--programs", 80)
     done = search(workspace, *flags, fault=fault)

@@ -169,8 +169,8 @@ def _explain(search: Search, batches: Batches, defects: Defects, wrong: dict[str
     tally = search.tallies["kernels"]
     while True:
         left = still_wrong(known := all_cures(defects))
-        if not (left or tally.causes):  # one that is now right with no cure is wrong by chance
-            again = still_wrong([]) if known else {}
+        if not (left or tally.causes):  # one that is now right as it was written is wrong by chance
+            again = still_wrong(steering(defects)) if known else {}
             left = {label: said for label, said in wrong.items() if label not in again}
         if not left or (tally.causes and search.is_over()):
             break
