@@ -60,11 +60,12 @@ def test_the_shipped_cures_change_many_kernels_and_no_result():
 
 def test_each_shipped_cure_names_instructions_of_the_table():
     every = tuple(k.Op(form, (), ()) for form in all_forms().values())
+    flow = k.Loop(2, ()), k.Branch("%p0", ())
     for case in (layout.CASES / "compiler/found").glob("*.test"):
         assert "It is right with" in case.read_text()
         for cure in cures_in([case])[case.name]:
             without = cure._replace(how=cures.WITHOUT)
-            assert cures.cured((*every, k.Loop(2, ())), [without]) is None, cure
+            assert cures.cured((*every, *flow), [without]) is None, cure
 
 
 def test_each_round_of_a_loop_hides_its_values_with_other_zeros():
