@@ -49,19 +49,14 @@ def _entries(name: str, kernel: k.Block, results: list[Results], known: list[Cur
     return [Entry(name, k.target_of(kernel), batch.of_kernel(name, treated, results))]
 
 
-def _computes_addresses(kernel: k.Block) -> bool:
-    return any(
-        isinstance(each, k.Access) and isinstance(each.place, str) for each in k.walk(kernel)
-    )
-
-
 def write_kernels(
     numbers: range, seed: int, known: list[Cure], sm: int, avoided: Container[str] = ()
 ) -> list[Entry]:
     entries = []
     for number in numbers:
         draft = _draft(seed, number)
-        risky = COMPUTED_ADDRESSES in avoided and _computes_addresses(draft)
+        places = (each.place for each in k.walk(draft) if isinstance(each, k.Access))
+        risky = COMPUTED_ADDRESSES in avoided and any(isinstance(place, str) for place in places)
         if not risky and k.target_of(draft) <= sm and (found := generator.settled(draft)):
             entries += _entries(f"k{number}", *found, known)
     return entries
