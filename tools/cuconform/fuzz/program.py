@@ -21,6 +21,7 @@ SWITCHED_OFF_TWICE = "switching a node of an executable graph off twice"
 CHANGED_WHILE_OFF = "updating a node that is off at the next launch"
 RISKY_SWITCH = "switching off a copy or a memset, or a kernel that cannot survive wrong arguments"
 DESTROYED_IN_FLIGHT = "destroying an executable graph whose host nodes may be running"
+EVENTS_BEHIND_LEGACY = "waiting for a stream in which no device work follows the legacy stream's"
 SECOND_DEVICE = "a second device"
 COMPUTED_ADDRESSES = "kernels that compute an address from their data"
 # What faults a GPU under NVIDIA's drivers, or may if miscompiled, with the kinds that have it.
@@ -33,6 +34,7 @@ TRAITS = {
     CHANGED_WHILE_OFF: "graph/enable-updated.test",
     RISKY_SWITCH: "graph/enable-memset.test",
     DESTROYED_IN_FLIGHT: "graph/destroy-in-flight.test",
+    EVENTS_BEHIND_LEGACY: "sync/event-behind-legacy.test",
 }
 
 

@@ -151,6 +151,7 @@ def clone(w: World, graph: str) -> None:
     need(not original.kinds & _SOLITARY)
     need(graph not in w.context.graphs, hint("new_graph"))
     w.context.graphs[graph] = replace(original.copy(name), built=f"{original.built} cloned")
+    original.instantiated = True  # no document says that it may still become solitary
     w.write(f"graph {name} from {original.name}")
     w.confirm(f"{name} != {original.name}")
     for place in range(len(original.nodes)):
@@ -235,7 +236,7 @@ def upload(w: World, executable: str, stream: str) -> None:
 def replay(w: World, executable: str, stream: str, times: int) -> None:
     made = _executable(w, executable)
     works = [node.work for place, node in enumerate(made.nodes) if place not in made.disabled]
-    need(any(work.call or work.kind == "ChildGraph" for work in works))  # or it need order nothing
+    need(any(work.call or work.inner & _CHANGEABLE for work in works))  # or it need order nothing
     _risk_arguments(w, made, made.disabled & made.changed, traits.CHANGED_WHILE_OFF)
     works = [work._replace(load=4 * work.load) for work in works] if w.gates else works
     w.submit(stream, works, times, made.launches)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from cuconform.fuzz.history.steps import IMPLIED_WORK, QUEUED_WORK, STREAMS, action, need
 from cuconform.fuzz.history.things import Event
 from cuconform.fuzz.history.world import RELEASE, Job, World
+from cuconform.fuzz.program import EVENTS_BEHIND_LEGACY
 from cuconform.order import Subject
 
 _ON_HOST = ("host-function", "callback")
@@ -161,7 +162,10 @@ def _await(w: World, subject: Subject, name: str, how: str, times: int = 1) -> N
 
 @action("sync.stream.wait", how=("synchronize", "watch", "drain"), essential=True)
 def await_stream(w: World, stream: str, times: int, how: str) -> None:
-    _await(w, w.queue(stream), w.handle(stream), how, times)
+    queue = w.queue(stream)
+    if EVENTS_BEHIND_LEGACY in w.setup.avoid and queue in w.context.blocking and how != "drain":
+        need(w.order.is_done(queue.past & w.context.legacy.past & ~queue.device_past))
+    _await(w, queue, w.handle(stream), how, times)
 
 
 @action("sync.event.status", how=("synchronize", "watch", "drain"), essential=True)

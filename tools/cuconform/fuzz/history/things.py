@@ -150,7 +150,7 @@ class Graph:
     kinds: frozenset[str] = frozenset()  # with those of nested nodes
     built: str = ""  # how, if not node by node
     alive: bool = True
-    instantiated: bool = False
+    instantiated: bool = False  # or cloned
     # Those of an executable graph.
     origin: Graph | None = None  # whose nodes stand for its own
     disabled: frozenset[int] = frozenset()
