@@ -70,8 +70,8 @@ def test_one_runner_serves_the_search_and_the_shrinking(tmp_path, monkeypatch):
     started, real = [], supervisor.Runner
     monkeypatch.setattr(supervisor, "Runner", lambda *args: started.append(1) or real(*args))
     options = RunOptions(driver=str(library()), environment=faulty("no-padding"))
-    result = campaign.run_campaign(options, Plan(findings=tmp_path, max_findings=1))
-    assert result.cases[-1].name.endswith(".test")
+    with campaign.running(options, Plan(findings=tmp_path, max_findings=1), Listener()) as result:
+        assert result.cases[-1].name.endswith(".test")
     assert len(started) == 1
 
 
@@ -85,8 +85,8 @@ def test_an_interrupted_shrink_keeps_its_failure(tmp_path):
             self.origin = found.origin
 
     options = RunOptions(driver=str(library()), environment=faulty("no-padding"))
-    result = campaign.run_campaign(options, Plan(findings=tmp_path), heard := Interrupter())
-    [path] = tmp_path.iterdir()
+    with campaign.running(options, Plan(findings=tmp_path), heard := Interrupter()) as result:
+        [path] = tmp_path.iterdir()
     assert path.read_text() == programs.program_for(0, "arguments", 0).text()
     assert (result.incomplete, result.cases[-1].status) == ("interrupted", "fail")
     assert re.fullmatch(

@@ -41,7 +41,8 @@ def search(tmp_path, monkeypatch):
         monkeypatch.setitem(programs.GENERATORS, "history", generate)
         plan = Plan(programs=2, kinds=("history",), findings=tmp_path)
         options = RunOptions(driver="reference", gpu_faults=allowed)
-        return campaign.run_campaign(options, plan), sum(seen)
+        with campaign.running(options, plan, Listener()) as record:
+            return record, sum(seen)
 
     return run
 

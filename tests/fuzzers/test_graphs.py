@@ -1,5 +1,6 @@
 """Generated graphs, the features that programs draw, and a search in several processes."""
 
+import multiprocessing
 import re
 import signal
 
@@ -98,6 +99,18 @@ def test_steering_keeps_an_executable_whose_host_nodes_may_run(between, destroye
     assert ("destroy x1" in steered.text()) == destroyed
 
 
+@pytest.mark.parametrize(("how", "launched"), [("Empty", False), ("add", True)])
+def test_a_child_graph_is_launched_only_if_it_does_some_work(how, launched):
+    built = node(1, 0, graph="g2", how=how), node(2, 0, how="child"), step("instantiate")
+    assert ("replay" in History(SHEET, (*FILLED, *built, step("replay"))).text()) == launched
+
+
+@pytest.mark.parametrize(("how", "added"), [("clone", False), ("add_node", True)])
+def test_a_graph_that_has_been_cloned_gets_no_conditional_node(how, added):
+    steps = (*FILLED, node(1, 0), step(how, graph="g2"), node(2, 0, how="conditional"))
+    assert ("CONDITIONAL" in History(SHEET, steps).text()) == added
+
+
 def test_a_legal_driver_passes_every_feature(workspace):
     """In the smallest programs that have them, with work that starts late and in any order."""
     changed = "Kernel", "Memset", "Memcpy", "ChildGraph"
@@ -153,7 +166,8 @@ class Heard(Listener):
 def test_the_search_goes_on_while_a_failure_shrinks_and_that_explains_the_others(tmp_path):
     plan = Plan(programs=24, seconds=600, kinds=("graphs",), findings=tmp_path, jobs=2)
     options = faulty("captured-launch-also-runs")
-    kind = campaign.run_campaign(options, plan, heard := Heard()).cases[0]
+    with campaign.running(options, plan, heard := Heard()) as record:
+        kind = record.cases[0]
     assert heard.events.count("fail") > 1
     assert heard.events.index("found") > heard.events.index("fail") + 1
     assert "it passes without what a finding has: capture" in [f.cause for f in kind.findings]
@@ -166,6 +180,8 @@ def test_an_interrupt_reaches_the_process_that_shrinks(tmp_path):
                 signal.raise_signal(signal.SIGINT)
 
     plan = Plan(kinds=("arguments",), findings=tmp_path, jobs=2)
-    record = campaign.run_campaign(faulty("no-padding"), plan, Interrupter())
-    assert record.incomplete == "interrupted"
+    with campaign.running(faulty("no-padding"), plan, Interrupter()) as record:
+        assert record.incomplete == "interrupted"
+        assert multiprocessing.active_children()  # the record does not wait for them
+    assert not multiprocessing.active_children()
     assert record.cases[1].status == "fail" and list(tmp_path.iterdir())

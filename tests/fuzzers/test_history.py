@@ -16,9 +16,15 @@ from cuconform.fuzz.history.program import History
 from cuconform.fuzz.history.steps import ACTIONS, Unsettled
 from cuconform.fuzz.history.steps import plainest as step
 from cuconform.fuzz.history.world import Race, Setup, World
-from cuconform.fuzz.program import EARLY_UPLOAD, FAULTING, RESIZED_STACK, case_text
+from cuconform.fuzz.program import (
+    EARLY_UPLOAD,
+    EVENTS_BEHIND_LEGACY,
+    FAULTING,
+    RESIZED_STACK,
+    case_text,
+)
 from cuconform.fuzz.programs import program_for
-from cuconform.fuzz.search import Plan
+from cuconform.fuzz.search import Listener, Plan
 from cuconform.options import RunOptions
 from cuconform.record import CaseResult
 from cuconform.support import layout
@@ -92,6 +98,14 @@ def test_steering_drops_only_the_upload_that_the_barrier_alone_holds():
     assert "HtoD" in history("legacy").text()
     assert "HtoD" not in history("legacy").without(avoid).text()
     assert "HtoD" in history("s1").without(avoid).text()
+
+
+@pytest.mark.parametrize(("work", "awaited"), [("event", False), ("kernel", True)])
+def test_steering_awaits_a_stream_behind_the_legacy_one_only_after_device_work(work, awaited):
+    steps = (*streams("blocking"), step("hold"), step("submit", stream="s1", how=work))
+    history = History(ONE, (*steps, step("await_stream", stream="s1", how="watch")))
+    assert "watch" in history.text()
+    assert ("watch" in history.without(frozenset([EVENTS_BEHIND_LEGACY])).text()) == awaited
 
 
 def test_steering_keeps_the_stack_limit_only_while_there_is_an_executable():
@@ -223,7 +237,9 @@ def test_a_fault_shrinks_and_is_then_steered_round(workspace, monkeypatch):
     )
     env, findings = faulty("code-by-path:cuModuleLoad"), workspace.folder / "findings"
     plan = Plan(programs=3, seconds=600, kinds=("history",), findings=findings)
-    kind, _ = campaign.run_campaign(RunOptions(driver=str(LIBRARY), environment=env), plan).cases
+    options = RunOptions(driver=str(LIBRARY), environment=env)
+    with campaign.running(options, plan, Listener()) as result:
+        kind, _ = result.cases
     assert sum(finding.count for finding in kind.findings if finding.status == "fail") == 1
     assert kind.observations[-1].values[0].value == "load file"
     [path] = findings.iterdir()
@@ -264,7 +280,7 @@ def test_a_program_that_is_itself_wrong_gives_no_verdict(tmp_path, monkeypatch):
     )
     plan = Plan(programs=1, kinds=("order",), findings=tmp_path)
     with pytest.raises(CannotJudge, match="a bug in cuconform: it generated a bad case"):
-        campaign.run_campaign(RunOptions(driver="reference"), plan)
+        campaign.running(RunOptions(driver="reference"), plan, Listener()).__enter__()
 
 
 def test_a_log_gets_a_line_of_progress(monkeypatch, capsys):

@@ -37,8 +37,8 @@ def rates(options: RunOptions, plan: Plan, kind: str) -> list[float]:
             began = time.monotonic()
             Batches(search, Tally(), words).wrong(ready)
             found.append(len(ready) / (time.monotonic() - began))
-    record = campaign.run_campaign(options, plan)
-    return [*found, record.cases[0].variants / record.summary.seconds]
+    with campaign.running(options, plan, Listener()) as record:
+        return [*found, record.cases[0].variants / record.summary.seconds]
 
 
 def main() -> None:

@@ -36,8 +36,8 @@ def look_for(args: argparse.Namespace, fault: Fault) -> tuple[bool, str]:
         library, folder = FaultLibrary(scratch), scratch / "findings"
         faulty = library.wrap(replace(REFERENCE, personality=fault.personality or None), fault.name)
         plan = search.Plan(args.seed, args.seconds, None, (args.kind,), folder, max_findings=1)
-        record = campaign.run_campaign(faulty, plan)
-        found, took = list(folder.glob("*.test")), record.summary.seconds
+        with campaign.running(faulty, plan, search.Listener()) as record:
+            found, took = list(folder.glob("*.test")), record.summary.seconds
         flaws = {"missed": not found, "FALSE ALARM": found and not library.counts().strikes}
         if found and args.shrink:
             codes = [exit_code(run_suite(replace(o, paths=found))) for o in (faulty, REFERENCE)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from cuconform import suite
 from cuconform.fuzz import kernels, pipelines, programs
@@ -22,21 +23,21 @@ KINDS = {
 MOST_FINDINGS = {"kernels": 200}  # by default, where that is not the plan's
 
 
-def run_campaign(options: RunOptions, plan: Plan, listener: Listener | None = None) -> Record:
-    """Like `suite.run_suite`. The record has a case for each kind, and one for each finding."""
-    began, stop = time.monotonic(), Alarm()
-    incomplete = suite.INTERRUPTED
-    opened = searching(options, plan, listener or Listener(), stop)
-    with stopping_on_signals(stop), opened as search, suppress(Stopped):
-        search.start()
-        kind = plan.kinds[0]
-        with suppress(GpuFaulted), closing(KINDS[kind](search, kind)) as steps:
-            for _ in steps:
-                ran = search.tallies[kind].programs
-                if search.is_over() or ran >= (plan.programs or ran + 1):
-                    break
-        incomplete = ""
-    seconds = time.monotonic() - began
-    record = suite.record_of(search.session, search.loader, options, search.results(), seconds)
-    record.incomplete = incomplete
-    return record
+@contextmanager
+def running(options: RunOptions, plan: Plan, listener: Listener) -> Iterator[Record]:
+    """Gives the record before the processes end, since a GPU takes seconds to let them all go."""
+    began, stop, incomplete = time.monotonic(), Alarm(), suite.INTERRUPTED
+    with stopping_on_signals(stop), searching(options, plan, listener, stop) as search:
+        with suppress(Stopped):
+            search.start()
+            kind = plan.kinds[0]
+            with suppress(GpuFaulted), closing(KINDS[kind](search, kind)) as steps:
+                for _ in steps:
+                    ran = search.tallies[kind].programs
+                    if search.is_over() or ran >= (plan.programs or ran + 1):
+                        break
+            incomplete = ""
+        seconds = time.monotonic() - began
+        record = suite.record_of(search.session, search.loader, options, search.results(), seconds)
+        record.incomplete = incomplete
+        yield record

@@ -159,24 +159,26 @@ def run(search: Search, _: str) -> Generator[None, None, None]:
     failed: deque[Task] = deque()
     kinds = itertools.islice(itertools.cycle(turns), plan.programs)
     kind = next(kinds, "")
-    with pool.processes(partial(_in_worker, search.options, plan), jobs) as in_worker:
-        submit = in_worker if jobs > 1 else partial(_here, search)
-        while kind or pending or (failed and not search.has_enough()):
-            tried, task = sum(not each.seen for each in pending.values()), None
-            if failed and tried == len(pending) < jobs and not search.has_enough():
-                task = failed.popleft()
-            elif kind and len(pending) < jobs and tried < widths[kind]:
-                task, kind = Task(kind, next(numbers[kind]), search.avoided), next(kinds, "")
-            if task:
-                pending[submit(task, search.avoided, search.began)] = task
-            for future in wait(pending, 0 if task else 0.1, FIRST_COMPLETED).done:
-                del pending[future]
-                _take_in(search, task := future.result())
-                if failures(task.result) and not task.seen:
-                    failed.append(replace(task, seen=time.monotonic() - search.began))
-            if stop.is_set() or search.session.supervisor.gave_up:
-                pool.signal_workers(signal.SIGINT)
-            kind *= not (search.is_over() or stop.is_set())
+    workers = pool.processes(partial(_in_worker, search.options, plan), jobs)
+    submit = search.at_end.enter_context(workers) if jobs > 1 else partial(_here, search)
+    while kind or pending or (failed and not search.has_enough()):
+        tried, task = sum(not each.seen for each in pending.values()), None
+        if failed and tried == len(pending) < jobs and not search.has_enough():
+            task = failed.popleft()
+        elif kind and len(pending) < jobs and tried < widths[kind]:
+            task, kind = Task(kind, next(numbers[kind]), search.avoided), next(kinds, "")
+        if task:
+            pending[submit(task, search.avoided, search.began)] = task
+        for future in wait(pending, 0 if task else 0.1, FIRST_COMPLETED).done:
+            del pending[future]
+            _take_in(search, task := future.result())
+            if failures(task.result) and not task.seen:
+                failed.append(replace(task, seen=time.monotonic() - search.began))
+        if stop.is_set() or search.session.supervisor.gave_up:
+            pool.signal_workers(signal.SIGINT)
+        if stop.is_set():  # only a follow-up has something to hand in
+            pending = {future: each for future, each in pending.items() if each.seen}
+        kind *= not (search.is_over() or stop.is_set())
     if stop.is_set():
         raise Stopped
     yield

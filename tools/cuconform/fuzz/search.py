@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -107,6 +107,7 @@ class Search:
     loader: Loader
     scratch: Path
     listener: Listener
+    at_end: ExitStack
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     found: dict[str, Found] = field(default_factory=dict)  # by text
     began: float = field(default_factory=time.monotonic)
@@ -231,5 +232,5 @@ def searching(
     options = replace(options, end_at_gpu_fault=True)
     with scratch_folder() as scratch, closing(Loader(scratch, stop)) as loader:
         session = Session(options, scratch, stop)
-        with closing(session):
-            yield Search(options, plan, session, loader, scratch, listener)
+        with closing(session), ExitStack() as at_end:
+            yield Search(options, plan, session, loader, scratch, listener, at_end)

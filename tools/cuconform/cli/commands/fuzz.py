@@ -140,6 +140,6 @@ def main(args: argparse.Namespace) -> int:
     _check_findings_folder(plan.findings)
     if args.out:
         run.prepare_out(args.out, many=False)
-    with closing(_Progress()) as progress:
-        result = campaign.run_campaign(options, plan, progress)
-    return run.conclude(result, _summary(result, plan), args)
+    with closing(_Progress()) as progress, campaign.running(options, plan, progress) as result:
+        progress.close()
+        return run.conclude(result, _summary(result, plan), args)
