@@ -23,7 +23,7 @@ from cuconform.runner.process import Launch, Runner
 from cuconform.support import layout
 from cuconform.support.errors import CannotJudge, CaseError, Stopped, refuse, suggest
 
-_RUNNERS = 4
+_RUNNERS = 8
 
 
 @dataclass
