@@ -19,6 +19,7 @@ constexpr unsigned kHighestOptimization = 4;
 struct Linker : KnownBy<CUlinkState> {
   Jit jit;
   std::string cubin;
+  std::string workspace = std::string(64 << 10, ' ');  // so that one which is leaked shows
 };
 
 CUresult parse_error_code(ptx::ParseError::Kind kind) {

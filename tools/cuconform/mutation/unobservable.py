@@ -16,7 +16,10 @@ _REASONS = {
     "does-nothing:cuFuncSetSharedMemConfig": "it states a preference, which nothing reads back",
     "does-nothing:cuCtxSetSharedMemConfig": "it states a preference, which nothing reads back",
 }
-_REASONS_ON_REFERENCE = {"does-nothing:cuFuncLoad": "the reference loads every function at once"}
+_REASONS_ON_REFERENCE = {
+    "does-nothing:cuFuncLoad": "the reference loads every function at once",
+    "*:cuGetExportTable": "the reference lacks that function",
+}
 # By architecture. These rest on measurement and not on argument: see docs/measurements.md.
 _REASONS_ON_HARDWARE = {
     90: {"jit-weakens-sc": "on sm_90, fence.acq_rel has shown no outcome that fence.sc forbids"},
