@@ -16,7 +16,7 @@ from cuconform.record import CaseResult
 from cuconform.support.errors import Stopped
 
 _THREADS = 8  # of a lane: one has its runner, and the others check earlier cases
-_LANES = 4  # and one for the cases with a process of their own
+_LANES = 4  # and two for the cases with a process of their own
 _LEAST_SECONDS = 1.1  # of work, to be worth starting a runner for
 _HOST_SECONDS = 0.002  # a variant that takes longer spends its time on the host
 _MANY_CORES = 8  # with fewer, a runner that gives way can starve until it seems to hang
@@ -31,15 +31,17 @@ def _lanes(cases: list[Chosen]) -> list[list[Chosen]]:
     shared = [each for each in cases if not each.case.needs_own_process]
     seconds = {c.name: choice.shipped().seconds(c, len(variants)) for c, variants in shared}
     share = max(sum(seconds.values()) / _LANES, _LEAST_SECONDS)
-    slow = [e for e in shared if seconds[e.case.name] > _HOST_SECONDS * len(e.variants)]
     lane_of, left = defaultdict(int), sum(seconds.values())
-    for case, _ in slow:  # neighbours stay together, since they load the same modules
-        left -= seconds[case.name]
-        lane_of[case.name] = int(left / share)
+    for case, variants in shared:  # neighbours stay together, since they load the same modules
+        ends_runner = case.description and case.description.may_spoil
+        if ends_runner or seconds[case.name] > _HOST_SECONDS * len(variants):
+            left -= seconds[case.name]
+            lane_of[case.name] = int(left / share)
     if not any(lane_of.values()):
         return []
     lanes = [[e for e in shared if lane_of[e.case.name] == number] for number in range(_LANES)]
-    return [*lanes, [each for each in cases if each.case.needs_own_process]]
+    apart = [each for each in cases if each.case.needs_own_process]
+    return [*lanes, apart[::2], apart[1::2]]
 
 
 def judge_all(
