@@ -22,7 +22,7 @@ _COMPILER_SECONDS = 0.85  # in --quick too, but mostly in a second runner
 _USUAL_START = 0.008  # one run of the JIT
 # Faults that nobody has written yet are likeliest to be met by many rules, cases and values.
 _WORTH = {
-    PICKED: 6.0,
+    PICKED: 12.0,
     "systematic": 0.5,
     "area": 40.0,
     "rule": 6.0,
