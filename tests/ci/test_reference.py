@@ -99,7 +99,7 @@ class TestTheWholeSuite:
         wanted = {function_of(symbol, revised=False) for symbol in used}
         called = {function_of(symbol, revised=False) for symbol in whole.functions}
         assert len(wanted) > 80
-        assert wanted - called == {"cuGetExportTable"}
+        assert wanted <= called
         assert len(called) >= 300
 
     def test_the_manual_accounts_for_each_function_that_is_not_called(self, whole):
