@@ -125,7 +125,7 @@ def test_what_was_seen_is_said(node):
     [
         ("nvml-does-not-start", "node/nvml", "nvmlInit_v2 returned 18"),
         ("nvml-memory-wraps", "node/nvml", "about=memory"),
-        ("restore-loses-graphs", "node/checkpoint", "words = 11 12"),
+        ("restore-loses-graphs", "node/checkpoint", "later = 11 12"),
         ("ipc-on-peer-is-a-copy", "peer/ipc-memory", "words = 1 2"),
         pytest.param("nvml-hangs", "node/nvml", "not return in time", marks=pytest.mark.full),
         pytest.param(
