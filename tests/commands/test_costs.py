@@ -122,6 +122,14 @@ def test_unlike_or_busy_machines_are_undecided(workspace, says, taken, fields, c
     says("diff old.json new.json --allow-inconclusive", 0)
 
 
+@pytest.mark.parametrize(("earlier", "code", "said"), [(9e3, 0, "undecided"), (3e4, 1, "worse")])
+def test_slow_turns_count_only_if_earlier_samples_agree(workspace, says, earlier, code, said):
+    for name, first, turn in (("old.json", 9e3, 9e3), ("new.json", earlier, 3e4)):
+        figure = replace(a_time(*[first] * 3, turn, turn), taken="aaatt")
+        measured(workspace, name, figure, sitting="one")
+    says("diff old.json new.json -v", code, f"{said}: ")
+
+
 def test_one_quiet_sample_among_busy_ones_does_not_hide_an_alarm(workspace, says):
     old = a_time(3000, 3100, 3200)
     old.taken = "abb"

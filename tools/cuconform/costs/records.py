@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from statistics import median
 
 from cuconform.costs import verdict
 from cuconform.costs.verdict import UNDECIDED, WORSE, Margins, Verdict
@@ -49,6 +50,12 @@ def may_be_worse(was: Figure, now: Figure) -> bool:
     return set(now.samples) != set(was.samples)
 
 
+def confirmed(found: Verdict, was: Figure) -> Verdict:
+    """Noise only adds time, so one quick sample, in a turn or before, refutes a slowdown."""
+    refuted = found.felt and was.kind == "time" and min(found.figure.samples) <= median(was.samples)
+    return replace(found, word=UNDECIDED, felt=False) if refuted else found
+
+
 def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verdict]:
     together = bool(old.sitting) and old.sitting == new.sitting
     hashes = {case.name: case.hash for case in old.cases}
@@ -65,7 +72,8 @@ def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verd
         if busy:
             before, after = was.readings(), now.readings()
         if before and after:
-            each = verdict.judge(now, before, after, margins_for(new, in_turn=in_turn))
+            margins = margins_for(new, in_turn=in_turn)
+            each = confirmed(verdict.judge(now, before, after, margins), was)
             if why or busy:
                 alarming = each.felt and not why and min(len(before), len(after)) > 1
                 each = replace(each, word=UNDECIDED, felt=False, alarming=alarming, why=why or busy)

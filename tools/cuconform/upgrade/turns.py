@@ -35,8 +35,8 @@ def _is_open(was: Figure, now: Figure, run: Record) -> bool:
     if not (turns and was.readings(IN_TURN)):  # a case with one sample is slow, and more in doubt
         return every.size >= margins.noticed ** (0.8 if now.samples[1:] else 3)
     found = verdict.judge(now, was.readings(IN_TURN), now.readings(IN_TURN), margins)
-    if found.word in (verdict.BETTER, verdict.WORSE):
-        return found.felt and found.size < _GROSS and turns < _TURNS_FOR_EXIT_1
+    if records.confirmed(found, was).word in (verdict.BETTER, verdict.WORSE):
+        return found.felt and every.size < _GROSS and turns < _TURNS_FOR_EXIT_1
     is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
     # Each turn costs a process, so late ones go neither to a gain nor to what is barely a change.
     size = every.ratio if turns > 2 else every.size
