@@ -130,6 +130,13 @@ def test_slow_turns_count_only_if_earlier_samples_agree(workspace, says, earlier
     says("diff old.json new.json -v", code, f"{said}: ")
 
 
+def test_samples_from_a_busy_machine_refute_no_slowdown(workspace, says):
+    for name, first, turn in (("old.json", 9e4, 9e3), ("new.json", 9e4, 3e4)):
+        figure = replace(a_time(*[first] * 3, turn, turn), taken="bbbtt")
+        measured(workspace, name, figure, sitting="one")
+    says("diff old.json new.json -v", 1, "worse: ")
+
+
 def test_one_quiet_sample_among_busy_ones_does_not_hide_an_alarm(workspace, says):
     old = a_time(3000, 3100, 3200)
     old.taken = "abb"

@@ -52,7 +52,8 @@ def may_be_worse(was: Figure, now: Figure) -> bool:
 
 def confirmed(found: Verdict, was: Figure) -> Verdict:
     """Noise only adds time, so one quick sample, in a turn or before, refutes a slowdown."""
-    refuted = found.felt and was.kind == "time" and min(found.figure.samples) <= median(was.samples)
+    quiet = [value for value, _ in was.readings(ALONE + IN_TURN)] or was.samples
+    refuted = found.felt and was.kind == "time" and min(found.figure.samples) <= median(quiet)
     return replace(found, word=UNDECIDED, felt=False) if refuted else found
 
 
