@@ -29,22 +29,22 @@ json if_known(const std::function<json()>& ask) {
   }
 }
 
-json served_by(const driver::Library& library) {
-  json served = json::object();
+void note_entry_points(const driver::Library& library, json& event) {
   for (std::size_t index = 0; index < api::function_count; ++index) {
     const auto id = static_cast<Id>(index);
     for (const auto family : {driver::Family::Plain, driver::Family::PerThread}) {
       if (family == driver::Family::PerThread && api::function(id).twin == nullptr) continue;
-      for (const auto lookup : {driver::Lookup::Dlsym, driver::Lookup::GetProc}) {
-        json path =
-            if_known([&] { return driver::library_holding(library.resolve(id, family, lookup)); });
-        if (path.is_null()) continue;
-        served[driver::symbol_of(id, family)]
-              [lookup == driver::Lookup::Dlsym ? "dlsym" : "getproc"] = path;
-      }
+      const auto find = [&](driver::Lookup lookup, const char* name, void* at = nullptr) {
+        if_known([&] { return (at = library.resolve(id, family, lookup)) != nullptr; });
+        if (at != nullptr)
+          event["served_by"][driver::symbol_of(id, family)][name] = driver::library_holding(at);
+        return at;
+      };
+      const void* exported = find(driver::Lookup::Dlsym, "dlsym");
+      const void* asked = find(driver::Lookup::GetProc, "getproc");
+      if (exported != nullptr && asked != exported) event["lookups_differ"] = true;
     }
   }
-  return served;
 }
 
 const char* mode_name(const json& mode) {
@@ -108,9 +108,9 @@ json driver_event(exec::Session& session) {
   json event{{"event", "driver"},
              {"path", session.library.path()},
              {"api_version", session.library.version()},
-             {"reference", device.is_reference()},
-             {"served_by", served_by(session.library)},
-             {"libraries", driver::loaded_libraries()}};
+             {"reference", device.is_reference()}};
+  note_entry_points(session.library, event);
+  event["libraries"] = driver::loaded_libraries();
   const std::set<std::string> exports = driver::exported_symbols(session.library);
   event["exports"] = exports;
   const auto note_lack = [&](const char* symbol, int since) {

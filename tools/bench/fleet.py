@@ -7,8 +7,6 @@ RECORD's cases are repeated up to 250 cases and 40,000 variants. Each copy of th
 own host, UUID, timings and racy observations, and one in fifty has a failure of its own.
 """
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import json

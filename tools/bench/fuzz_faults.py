@@ -8,8 +8,6 @@ shrunk case must also have 20 lines or fewer, fail afresh, and pass without the 
 FAULT, it takes the faults that break a rule of the kind's subject most directly.
 """
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import replace
 

@@ -8,8 +8,6 @@ A fault that only costs is also caught if `mutate` says so, which compares with 
 Faults that CUDA's rules allow are left out.
 """
 
-from __future__ import annotations
-
 import argparse
 import random
 import subprocess

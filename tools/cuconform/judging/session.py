@@ -46,6 +46,7 @@ class Session:
         self.devices = devices = Devices(self.supervisor, stop, peers, options.wait_for_gpu, *known)
         self._xids = Xids(devices, hurried=options.for_health)
         self._statements = Statements(devices, filecheck, options.trace)
+        self._is_bare = False  # NVIDIA's own library, with one address for each function
         short = options.quick or options.thin or bool(options.seconds)
         self._bench = Bench(devices, filecheck, scratch, options.only, short, options.trace)
 
@@ -77,6 +78,8 @@ class Session:
             deaths = self.supervisor.deaths_at_start
             self.driver.died = list(dict.fromkeys(f"{each.symbol} {each.how}" for each in deaths))
             self.devices.uuids = [device.uuid for device in event.devices]
+            is_layered = self.driver.preload or event.lookups_differ
+            self._is_bare = bool(self.driver.version) and not is_layered
         self.supervisor.ends_at_gpu_fault = self._options.end_at_gpu_fault and not self.gpu_faults
         return self.driver, self.gpu
 
@@ -142,11 +145,17 @@ class Session:
         if directives.stock:
             if case.needs_own_process:
                 before_own_process()
-            # --quick has no time to explain what released drivers are known to do.
-            familiar = options.quick and choice.known_failures(case.path, case.name)
-            explain = options.trace_failures and not familiar
-            judged = {} if earlier is None else earlier
-            cells = self._statements.judge(case, variants, result, judged, explain)
+            known = choice.known_failures(case.path, case.name)
+            routine = self._is_bare and case.shipped and not case.named
+            # The other lookup would run the same code again, which only helps a defect to show.
+            repeats = any(each.intermittent for each in known) or case.gives_figures
+            if routine and case.description and earlier is None and not repeats:
+                variants = case.description.by_one_lookup(variants)
+                result.alike = {**result.alike, "lookup": {"getproc": "dlsym"}}
+            # What released drivers are known to do gets only a trace, and from --quick not that.
+            explain = options.trace_failures and not (known and options.quick)
+            judged, ask = {} if earlier is None else earlier, explain and not (known and routine)
+            cells = self._statements.judge(case, variants, result, judged, explain, ask)
         else:
             with tempfile.TemporaryDirectory(dir=self._scratch) as work:
                 script = Script(case, variants, self._bench, Path(work))

@@ -66,6 +66,12 @@ class Description:
                     rows = {n for n in rows if self.matrix[n].get(axis) in wanted}
         return [n for n, (p, row) in enumerate(self.variants) if p in programs and row in rows]
 
+    def by_one_lookup(self, indices: list[int]) -> list[int]:
+        """Without each variant that differs from an earlier one in its lookup alone."""
+        rows = [frozenset({**axes, "lookup": ""}.items()) for axes in self.matrix]
+        first = {(self.variants[n][0], rows[self.variants[n][1]]): n for n in reversed(indices)}
+        return sorted(first.values())
+
     def paired(self, peers: list[int], indices: Sequence[int]) -> tuple[Description, list[int]]:
         """The case once for each peer, and the given variants with each."""
         turns, programs = range(len(peers)), len(self.programs)

@@ -43,6 +43,7 @@ class Identity:
     gpu: Gpu = field(default_factory=Gpu)
     devices: list[Gpu] = field(default_factory=list)
     served_by: dict[str, dict[str, str]] = field(default_factory=dict)
+    lookups_differ: bool = False  # in the address that they give for some exported function
     libraries: list[str] = field(default_factory=list)
     exports: list[str] = field(default_factory=list)
     lacks: list[str] = field(default_factory=list)

@@ -1,7 +1,5 @@
 """`cuconform bundle`"""
 
-from __future__ import annotations
-
 import argparse
 import platform
 import tarfile

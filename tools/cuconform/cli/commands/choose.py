@@ -1,7 +1,5 @@
 """`cuconform choose`"""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -1,7 +1,5 @@
 """`cuconform compare`"""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

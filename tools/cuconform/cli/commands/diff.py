@@ -1,7 +1,5 @@
 """`cuconform diff`"""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`cuconform fleet`"""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

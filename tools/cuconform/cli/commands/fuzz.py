@@ -1,7 +1,5 @@
 """`cuconform fuzz`"""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

@@ -1,7 +1,5 @@
 """`cuconform health`"""
 
-from __future__ import annotations
-
 import argparse
 import math
 import os

@@ -1,7 +1,5 @@
 """`cuconform lint`"""
 
-from __future__ import annotations
-
 import argparse
 from contextlib import closing
 

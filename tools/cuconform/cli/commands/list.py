@@ -1,7 +1,5 @@
 """`cuconform list`"""
 
-from __future__ import annotations
-
 import argparse
 
 from cuconform.cases import selection

@@ -1,7 +1,5 @@
 """`cuconform litmus`"""
 
-from __future__ import annotations
-
 import argparse
 import re
 from contextlib import closing

@@ -1,7 +1,5 @@
 """`cuconform mutate`"""
 
-from __future__ import annotations
-
 import argparse
 import json
 from contextlib import closing

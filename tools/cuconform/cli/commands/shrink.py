@@ -1,7 +1,5 @@
 """`cuconform shrink`"""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`cuconform watch`"""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from contextlib import redirect_stdout, suppress
