@@ -303,7 +303,7 @@ def test_a_driver_with_nothing_in_doubt_takes_no_turn(workspace):
 
 @pytest.mark.parametrize(("slower_is_new", "goes_on"), [(True, True), (False, False)])
 def test_only_a_loss_gets_a_fourth_turn(slower_is_new, goes_on):
-    sides = a_time(3000, 3000, 3650, taken="t"), a_time(3600, 3600, 3600, taken="t")
+    sides = a_time(3000, 3500, 3650, taken="t"), a_time(3600, 3600, 3600, taken="t")
     assert turns._is_open(*sides[:: 1 if slower_is_new else -1], a_record()) == goes_on
 
 

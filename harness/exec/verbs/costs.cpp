@@ -31,7 +31,7 @@ void report(Frame& frame, const Statement& statement, std::vector<Figure> figure
 double nanoseconds(Clock::duration time) { return static_cast<double>(time / 1ns); }
 
 // This loop keeps a core's units full, so it slows as calls do when another thread shares the core.
-double pace_now() {
+double one_pace() {
   std::array<std::uint64_t, 8> words{};
   auto& [a, b, c, d, e, f, g, h] = words;
   const Clock::time_point start = Clock::now();
@@ -42,15 +42,17 @@ double pace_now() {
   return nanoseconds(Clock::now() - start);
 }
 
-// A shared core makes calls half as slow again, so the thread moves on until its pace is near the
-// best that it has lately seen. Steps of two skip a core's twin, and seldom change the socket.
+double pace_now() { return std::min(one_pace(), one_pace()); }
+thread_local double quiet_pace = HUGE_VAL;  // a little over the best that was lately seen
+
+// A shared core makes calls half as slow again, so the thread moves on until its pace is quiet.
+// Steps of two skip a core's twin, and seldom change the socket.
 double seek_quiet_core(Clock::time_point until) {
-  static thread_local double best = HUGE_VAL;
   static thread_local int looks = 0;
-  for (cpu_set_t allowed{}, next{};; best *= 1.01) {
-    const double pace = std::min(pace_now(), pace_now());
-    best = std::min(best, pace);
-    if ((++looks > 16 && pace < 1.2 * best) || Clock::now() > until) return pace;
+  for (cpu_set_t allowed{}, next{};; quiet_pace *= 1.001) {
+    const double pace = pace_now();
+    quiet_pace = std::min(quiet_pace, 1.12 * pace);
+    if ((++looks > 16 && pace < quiet_pace) || Clock::now() > until) return pace;
     const int here = sched_getcpu() % CPU_SETSIZE;
     if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return pace;
     int core = here + 2;
@@ -68,19 +70,23 @@ void time_rounds(Frame& frame, const Block& lines, Figure& least) {
   Repetition repetition(frame, lines);
   const Clock::time_point start = Clock::now();
   std::uint64_t turns = 1;
-  for (int rounds = 1; rounds <= 24; ++rounds) {
-    const double pace = seek_quiet_core(start + 3ms);
+  Clock::duration calm{};
+  for (int rounds = 1, quiet = 0; quiet < 4 || (quiet < 24 && calm < 500us); ++rounds) {
+    const int core = sched_getcpu();  // on another, the caches are cold
+    const double before = seek_quiet_core(start + 3ms);
     let_work_finish(frame);
     const Clock::time_point began = Clock::now();
     const double each = nanoseconds(repetition.run(turns)) / static_cast<double>(turns);
-    const auto fitting = static_cast<std::uint64_t>(100us / (Clock::now() - began + 1ns));
+    const Clock::duration took = Clock::now() - began + 1ns;
+    const double pace = std::max(before, pace_now());
     least.value = rounds == 1 ? each : std::min(least.value, each);
-    least.pace = std::min(rounds == 1 ? HUGE_VAL : least.pace, std::max(pace, pace_now()));
+    least.pace = rounds == 1 ? pace : std::min(least.pace, pace);
+    if (core == sched_getcpu() && pace < quiet_pace) ++quiet, calm += took;
     // A round that was too short only tells how long the others are to be.
-    if (fitting >= 2 && turns < most_turns) {
+    if (const std::uint64_t fitting = 100us / took; fitting >= 2 && turns < most_turns) {
       turns = std::min(turns * std::bit_floor(fitting), most_turns);
-      rounds = 0;
-    } else if (Clock::now() - start > (rounds >= 4 ? 700us : 10ms)) {
+      rounds = quiet = 0;
+    } else if (Clock::now() - start > (rounds >= 4 ? 4ms : 10ms)) {
       break;
     }
   }
@@ -96,7 +102,7 @@ void add_timed_functions(const Block& lines, Words& names) {
 }
 
 void measure(Frame& frame, const Statement& statement) {
-  Figure figure{"", "time", 0, "ns", "lower", {}, HUGE_VAL};
+  Figure figure{"", "time", 0, "ns", "lower"};
   add_timed_functions(lines_of(statement), figure.calls);
   if (frame.plan().request.measure && !statement.has("how")) {
     time_rounds(frame, lines_of(statement), figure);
@@ -105,7 +111,7 @@ void measure(Frame& frame, const Statement& statement) {
     figure.value = nanoseconds(time_in_driver(frame, lines_of(statement)));
     const bool waits = statement.word("how") == "elapsed";  // so this core's pace says nothing
     if (waits) figure.value = nanoseconds(Clock::now() - start);
-    figure.pace = waits ? 0 : std::min(pace_now(), pace_now());
+    figure.pace = waits ? 0 : pace_now();
   }
   report(frame, statement, {figure});
 }

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from statistics import median
 
 from cuconform.costs import verdict
-from cuconform.costs.verdict import UNDECIDED, WORSE, Margins, Verdict
+from cuconform.costs.verdict import SAME, UNDECIDED, WORSE, Margins, Verdict
 from cuconform.profiles.model import Profile, names_of
 from cuconform.record import Figure, Record
 from cuconform.record.model import ALONE, IN_TURN
@@ -15,7 +14,7 @@ from cuconform.record.units import SECONDS, is_timing, show
 
 _FELT_SHARE = 0.01  # of a program's time
 _FELT_SECONDS = 1e-3  # over all its calls, even if each is much slower
-_WORTH_A_LOOK = 1.15
+_WORTH_A_LOOK, _LEAST_FELT = 1.15, 1.1
 
 
 def kind_of_machine(run: Record) -> dict[str, object]:
@@ -50,11 +49,14 @@ def may_be_worse(was: Figure, now: Figure) -> bool:
     return set(now.samples) != set(was.samples)
 
 
-def confirmed(found: Verdict, was: Figure) -> Verdict:
-    """Noise only adds time, so one quick sample, in a turn or before, refutes a slowdown."""
-    quiet = [value for value, _ in was.readings(ALONE + IN_TURN)] or was.samples
-    refuted = found.felt and was.kind == "time" and min(found.figure.samples) <= median(quiet)
-    return replace(found, word=UNDECIDED, felt=False) if refuted else found
+def by_turns(was: Figure, now: Figure, margins: Margins) -> Verdict:
+    """A call's time has changed only if it also has with the samples from before the turns."""
+    found = verdict.judge(now, was.readings(IN_TURN), now.readings(IN_TURN), margins)
+    every = verdict.judge(now, *(each.readings(ALONE + IN_TURN) for each in (was, now)), margins)
+    if now.kind != "time" or found.word == SAME:
+        return found
+    agreed = found if every.word == found.word else replace(found, word=UNDECIDED, felt=False)
+    return replace(agreed, felt=agreed.felt and every.low > _LEAST_FELT)
 
 
 def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verdict]:
@@ -74,7 +76,8 @@ def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verd
             before, after = was.readings(), now.readings()
         if before and after:
             margins = margins_for(new, in_turn=in_turn)
-            each = confirmed(verdict.judge(now, before, after, margins), was)
+            judged = verdict.judge(now, before, after, margins)
+            each = by_turns(was, now, margins) if in_turn and not busy else judged
             if why or busy:
                 alarming = each.felt and not why and min(len(before), len(after)) > 1
                 each = replace(each, word=UNDECIDED, felt=False, alarming=alarming, why=why or busy)

@@ -27,9 +27,10 @@ class Margins(NamedTuple):
 
     by_count: Sequence[float]  # for one sample a side, for two, and so on
     noticed: float  # a smaller ratio is the same
+    kept: float = 1.0  # the share of a call's samples that count: the quickest, as noise adds time
 
 
-IN_TURN = Margins((3.0, 1.15, 1.03, 1.0), 1.1)
+IN_TURN = Margins((3.0, 1.3, 1.05, 1.02, 1.0), 1.1, 0.5)
 APART = Margins((3.0, 1.6, 1.3), 1.3)
 # Its times are those of threads that wait for each other.
 REFERENCE_IN_TURN = Margins((100.0, 10.0, 2.0, 1.3), 1.3)
@@ -151,6 +152,8 @@ def judge(
     slowest = _STARVED * max(min(pace for _, pace in (*old, *new)), 1)
     old, new = ([each for each in side if each[1] <= slowest] or side for side in (old, new))
     (before, after), doubt = _at_one_pace((old, new))
+    share = margins.kept if figure.kind == "time" else 1
+    before, after = (sorted(s)[: max(math.ceil(share * len(s)), 2)] for s in (before, after))
     found = Verdict(figure, UNDECIDED, median(before), median(after), *interval(before, after))
     if is_timing(figure.unit) and figure.better != "equal":
         margin = margins.by_count[: min(len(old), len(new))][-1]

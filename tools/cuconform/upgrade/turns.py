@@ -20,7 +20,6 @@ MOST_TURNS = 7
 _FEW_TURNS = 3  # of a stated figure, since a program may take minutes
 _TURNS_FOR_EXIT_1 = 5
 _GROSS = 3.0  # a ratio that needs no more of them
-_OVERLAP = 1.15  # of two sides' samples, beyond which more turns would not part them
 _MOST_BUSY = 1
 
 
@@ -33,14 +32,11 @@ def _is_open(was: Figure, now: Figure, run: Record) -> bool:
     if now.kind != "time":  # an amount repeats, unless something else disturbed it
         return not turns and every.felt
     if not (turns and was.readings(IN_TURN)):  # a case with one sample is slow, and more in doubt
-        return every.size >= margins.noticed ** (0.8 if now.samples[1:] else 3)
-    found = verdict.judge(now, was.readings(IN_TURN), now.readings(IN_TURN), margins)
-    if records.confirmed(found, was).word in (verdict.BETTER, verdict.WORSE):
+        return every.size >= margins.noticed ** (0.6 if now.samples[1:] else 3)
+    if (found := records.by_turns(was, now, margins)).word in (verdict.BETTER, verdict.WORSE):
         return found.felt and every.size < _GROSS and turns < _TURNS_FOR_EXIT_1
-    is_noise = turns > 2 and min(1 / (every.low or 1), every.high) > _OVERLAP
-    # Each turn costs a process, so late ones go neither to a gain nor to what is barely a change.
-    size = every.ratio if turns > 2 else every.size
-    return size >= margins.noticed ** (3 if is_noise else 1 if turns < 5 else 1.5)
+    # Each turn costs a process, so late ones go to no gain.
+    return (every.ratio if turns > 2 else every.size) >= margins.noticed
 
 
 def _open_figures(first: Record, run: Record) -> set[tuple[str, ...]]:
