@@ -23,7 +23,7 @@ from cuconform.judging.statements import Statements
 from cuconform.judging.verdict import Judged
 from cuconform.judging.xids import Xids
 from cuconform.options import RunOptions
-from cuconform.record import CaseResult, Driver, Gpu, Record
+from cuconform.record import CaseResult, Driver, Gpu, Record, area_of
 from cuconform.runner import drivers, starting
 from cuconform.runner.description import PEER
 from cuconform.runner.events import CannotStart
@@ -152,10 +152,11 @@ class Session:
             if routine and case.description and earlier is None and not repeats:
                 variants = case.description.by_one_lookup(variants)
                 result.alike = {**result.alike, "lookup": {"getproc": "dlsym"}}
-            # What released drivers are known to do gets only a trace, and from --quick not that.
-            explain = options.trace_failures and not (known and options.quick)
-            judged, ask = {} if earlier is None else earlier, explain and not (known and routine)
-            cells = self._statements.judge(case, variants, result, judged, explain, ask)
+            # Calls explain no known miscompile or leak, and --quick has no time for what is known.
+            moot = options.quick or (routine and area_of(case.name) in ("compiler", "cost"))
+            explain = options.trace_failures and not (known and moot)
+            judged = {} if earlier is None else earlier
+            cells = self._statements.judge(case, variants, result, judged, explain)
         else:
             with tempfile.TemporaryDirectory(dir=self._scratch) as work:
                 script = Script(case, variants, self._bench, Path(work))

@@ -45,7 +45,6 @@ class Statements:
         result: CaseResult,
         earlier: dict[int, Judged],
         explain: bool,
-        ask: bool,  # which calls the failing variants make, by running some again
     ) -> dict[int, Judged]:
         description, supervisor = case.description, self.devices.supervisor
         assert description
@@ -73,7 +72,7 @@ class Statements:
         def alone(cell: int) -> list[str] | None:
             if description.isolated:
                 return cells[cell].event.first_calls
-            if not ask or case.needs_own_process or self._asking > ASKING_SECONDS:
+            if not explain or case.needs_own_process or self._asking > ASKING_SECONDS:
                 return None
             if cell not in by_itself:
                 before = supervisor.seconds[case.path]

@@ -110,7 +110,7 @@ def summary(diff: Diff, *, strict: bool) -> str:
     counts = [
         f"{kind.heading.lower()}: {len(cases):,}"
         for kind in Kind
-        if (cases := {change.case for change in diff.of_kind(kind)})
+        if (cases := {(c.case, c.observation * (kind is Kind.COST)) for c in diff.of_kind(kind)})
     ]
     if diff.surface:
         counts.append(f"changes to the surface: {sum(map(len, diff.surface.values())):,}")
