@@ -63,6 +63,14 @@ def test_a_fifth_slower_is_shown_in_turns():
     assert words(pairs, verdict.IN_TURN).count("worse") >= 270
 
 
+def test_slow_samples_that_the_pace_does_not_explain_hide_no_fifth():
+    old = [(time, 1000) for time in (550, 577, 558, 1544, 549, 900)]
+    new = [(time, 1000) for time in (899, 662, 655, 694, 674, 2138)]
+    found = verdict.judge(a_time(), old, new, verdict.IN_TURN)
+    assert found.word == "worse" and 1.15 < found.ratio < 1.25
+    assert verdict.judge(a_time(), old, new, verdict.APART).word == "undecided"
+
+
 def test_a_double_time_is_shown_though_few_samples_had_their_core():
     old = [(600, 1500), (950, 2400), (990, 2500), (940, 2350), (9000, 29000)]
     new = [(1900, 2400), (1950, 2500), (1880, 2300), (2000, 2550), (1930, 2450)]
@@ -98,6 +106,12 @@ def test_only_what_a_user_would_feel_gives_exit_1(workspace, says, old, new, cod
     measured(workspace, "old.json", old)
     measured(workspace, "new.json", new)
     says("diff old.json new.json", code, said)
+
+
+def test_the_last_line_counts_each_felt_cost_of_a_case(workspace, says):
+    for name, time in (("old.json", 3000), ("new.json", 9000)):
+        measured(workspace, name, *(a_time(time, time, time, name=each) for each in "ab"))
+    says("diff old.json new.json", 1, "costs that a user would feel: 2")
 
 
 @pytest.mark.parametrize(("sitting", "said"), [("one", "1 worse"), ("another", "1 same")])

@@ -90,7 +90,7 @@ def test_a_verdict_names_what_was_left_out_and_what_it_would_have_shown(runs):
         diff = Terms().diff(old, new)
         assert (diff.exit_code(), wording.headline(diff)) == (0, "No regression in what ran")
         screen = summary.of_diff(old, new, diff, Terms())
-        assert "has 1 known defect that the old lacks" in screen.answer.text
+        assert "has 2 known defects that the old lacks" in screen.answer.text
         [worse] = [part for part in screen.parts if part.title == "Gets worse"]
         assert "a host function runs" in worse.lines[0].text
     said = verdict_of(by_default(runs["590"]))
