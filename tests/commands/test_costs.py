@@ -144,6 +144,18 @@ def test_slow_turns_count_only_if_earlier_samples_agree(workspace, says, earlier
     says("diff old.json new.json -v", code, f"{said}: ")
 
 
+def test_a_felt_change_that_earlier_samples_barely_bear_out_gets_more_turns():
+    old = replace(a_time(3100, 3150, 3200, 2000, 2000), taken="aaatt")
+    new = replace(a_time(*[3400] * 5), taken="aaatt")
+    assert turns._is_open(old, new, a_record())
+
+
+def test_a_gross_change_with_one_quick_sample_is_told_of(workspace, says):
+    measured(workspace, "old.json", a_time(2000, 2000, 2000))
+    measured(workspace, "new.json", a_time(2000, 2e4, 2e4))
+    says("diff old.json new.json", 0, "1 of the costs cannot be judged: most samples are")
+
+
 def test_samples_from_a_busy_machine_refute_no_slowdown(workspace, says):
     for name, first, turn in (("old.json", 9e4, 9e3), ("new.json", 9e4, 3e4)):
         figure = replace(a_time(*[first] * 3, turn, turn), taken="bbbtt")

@@ -85,7 +85,7 @@ def test_595_reads_truly_and_the_reports_open_the_same_way(says):
     both = ("got 'told ran once'", "expected 'skipped ran 0 times', got 'skipped ran once'")
     wrong = ["sync.stream.wait", "CUDA_VERSION", "LD_LIBRARY_PATH", "--only"]
     said = says(f"diff {OLD} {NEW}", 1, *both, "sync.callback.after_fault", absent=wrong)
-    assert said.startswith("Regression from 580.178.04 to 595.45.04: 1 thing gets worse.\n")
+    assert said.startswith("Regression from 580.178.04 to 595.45.04: 2 things get worse.\n")
     assert re.search("Wrong in both.*\n  wrong data: A small upload", said)
     assert said in says(f"report {OLD} {NEW} --format markdown --out /dev/stdout", 0)
     page = says(f"report {OLD} {NEW} --out /dev/stdout", 0, said.partition("\n")[0])
@@ -176,7 +176,7 @@ def test_a_changed_observation_says_what_it_means(before, after, words):
 def test_a_rollout_tells_of_a_new_defect_that_it_did_not_run(workspace, says):
     for side, version in (("old", "580.178.04"), ("new", "595.45.04")):
         save(workspace, f"{side}/r.json", a_record(a_case(), version=version))
-    says("diff old new", 0, "Gets worse", "a host function", "not run: 1 defect")
+    says("diff old new", 0, "Gets worse", "a host function", "not run: 2 defects")
     says("diff new old", 0, "A graph update keeps", absent=["a host function"])
 
 

@@ -50,6 +50,8 @@ def test_what_is_asked_for_by_name_runs(workspace, release):
     named = workspace.run(layout.CASES / CASE, *CHOICE, "--driver", release)
     asked = workspace.run(*CHOICE, "--only", "lookup=getproc", "--driver", release)
     assert (lookups(named), lookups(asked)) == ({"dlsym", "getproc"}, {"getproc"})
+    both = "--only", "lookup=dlsym", "--only", "lookup=getproc"
+    assert lookups(workspace.run(*CHOICE, *both, "--driver", release)) == {"dlsym", "getproc"}
 
 
 def test_one_other_address_brings_both_back(workspace, says, release):

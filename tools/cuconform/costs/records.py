@@ -14,7 +14,9 @@ from cuconform.record.units import SECONDS, is_timing, show
 
 _FELT_SHARE = 0.01  # of a program's time
 _FELT_SECONDS = 1e-3  # over all its calls, even if each is much slower
-_WORTH_A_LOOK, _LEAST_FELT = 1.15, 1.1
+_WORTH_A_LOOK = 1.15
+_LEAST_FELT = 1.1  # at the low end of the interval
+_QUIET = ALONE + IN_TURN
 
 
 def kind_of_machine(run: Record) -> dict[str, object]:
@@ -52,11 +54,10 @@ def may_be_worse(was: Figure, now: Figure) -> bool:
 def by_turns(was: Figure, now: Figure, margins: Margins) -> Verdict:
     """A call's time has changed only if it also has with the samples from before the turns."""
     found = verdict.judge(now, was.readings(IN_TURN), now.readings(IN_TURN), margins)
-    every = verdict.judge(now, *(each.readings(ALONE + IN_TURN) for each in (was, now)), margins)
-    if now.kind != "time" or found.word == SAME:
-        return found
-    agreed = found if every.word == found.word else replace(found, word=UNDECIDED, felt=False)
-    return replace(agreed, felt=agreed.felt and every.low > _LEAST_FELT)
+    every = verdict.judge(now, was.readings(_QUIET), now.readings(_QUIET), margins)
+    agrees = every.word == found.word and (every.low > _LEAST_FELT or not found.felt)
+    stands = agrees or now.kind != "time" or found.word == SAME
+    return found if stands else replace(found, word=UNDECIDED, felt=False)
 
 
 def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verdict]:

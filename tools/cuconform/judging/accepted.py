@@ -159,7 +159,7 @@ def left_out(runs: Iterable[Record]) -> list[str]:
         for defect in defects_in(run.driver, cases):
             has = "is known to have" if release in defect.seen else "may have"
             sentences[f"{release} {has} a defect there: {defect.title}"] = None
-    opening = "Left out, as they may fault the GPU (--gpu-faults runs them)"
+    opening = "Left out, as they may fault the GPU or hang (--gpu-faults runs them)"
     return [f"{opening}: {', '.join(sorted(names))}", *sentences] if names else []
 
 

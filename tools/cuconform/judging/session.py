@@ -149,7 +149,8 @@ class Session:
             routine = self._is_bare and case.shipped and not case.named
             # The other lookup would run the same code again, which only helps a defect to show.
             repeats = any(each.intermittent for each in known) or case.gives_figures
-            if routine and case.description and earlier is None and not repeats:
+            whole = earlier is None and "lookup" not in options.only
+            if routine and whole and case.description and not repeats:
                 variants = case.description.by_one_lookup(variants)
                 result.alike = {**result.alike, "lookup": {"getproc": "dlsym"}}
             # Calls explain no known miscompile or leak, and --quick has no time for what is known.

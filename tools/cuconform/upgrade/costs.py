@@ -11,6 +11,7 @@ from cuconform.record.units import show
 from cuconform.upgrade.changes import Change, Kind
 
 ALARMING = "costs seem much higher, but the machine was busy; retry, or use --allow-inconclusive"
+_GROSS, _TORN = 3, "most samples are over three times as high, but not all; -v lists them"
 WORDS = (WORSE, BETTER, UNDECIDED, SAME)
 
 
@@ -52,5 +53,6 @@ def tally(verdicts: list[Verdict]) -> str:
 
 
 def caveats(verdicts: list[Verdict]) -> list[str]:
-    counts = Counter(each.why for each in verdicts if each.word == UNDECIDED and each.why)
+    whys = (v.why or _TORN * (v.ratio > _GROSS) for v in verdicts if v.word == UNDECIDED)
+    counts = Counter(filter(None, whys))
     return [f"{count:,} of the costs cannot be judged: {why}" for why, count in counts.items()]

@@ -14,8 +14,8 @@ from cuconform.upgrade.changes import Kind
 from cuconform.upgrade.diff import Diff, diff_records
 
 
-def _run(options: RunOptions) -> Record:
-    run = suite.run_suite(options)
+def _run(options: RunOptions, names: dict[str, list[Clause]]) -> Record:
+    run = suite.run_suite(replace(options, names=names, rules=[]))  # or it would read every case
     if run.incomplete:
         raise KeyboardInterrupt
     return run
@@ -35,9 +35,9 @@ def count_recurrences(
     for change in (each for _, changes in differing for each in changes):
         everywhere[change.case] += change.when or [{}]
     for _ in range(times if differing else 0):
-        old = _run(replace(baseline, names=everywhere))
+        old = _run(baseline, everywhere)
         for options, changes in differing:
-            new = _run(replace(options, names={c.case: everywhere[c.case] for c in changes}))
+            new = _run(options, {each.case: everywhere[each.case] for each in changes})
             again = {change.identity for change in diff_records(old, new).changes}
             for change in changes:
                 change.reruns += 1
