@@ -100,6 +100,32 @@ def test_a_verdict_names_what_was_left_out_and_what_it_would_have_shown(runs):
     assert Terms().diff(new, whole).exit_code() == 0
 
 
+def with_lost_writes(run, count, prints="words = 1 2"):
+    [case] = (each for each in run.cases if each.name == "managed/discard.test")
+    cells = [cell for cell, letter in enumerate(case.verdicts) if letter == "p"][:count]
+    lost = record.Finding("fail", "it differs", count=count, cells=",".join(map(str, cells)))
+    lost.symptoms = [record.Symptom(lost.cells, prints=["before = 1 2", prints, "beside matches"])]
+    verdicts = "".join("f" if n in cells else each for n, each in enumerate(case.verdicts))
+    case = replace(case, status="fail", verdicts=verdicts, findings=[lost]) if count else case
+    accepted.Expected().mark(run.driver, [case])
+    return replace(run, cases=[case])
+
+
+def test_a_rare_defect_of_both_drivers_is_neither_new_nor_fixed(runs):
+    sound, struck = with_lost_writes(runs["580"], 0), with_lost_writes(runs["595"], 1)
+    assert struck.cases[0].expected_failure
+    assert Terms().diff(sound, struck).changes == Terms().diff(struck, sound).changes == []
+    of_another_maker = replace(sound, driver=Driver("/lib/libcuda.so.1"))
+    assert Terms().diff(of_another_maker, struck).exit_code() == 1
+
+
+@pytest.mark.parametrize(("count", "prints"), [(2, "words = 1 2"), (1, "words = 0 0")])
+def test_it_excuses_neither_a_second_variant_nor_another_symptom(runs, count, prints):
+    struck = with_lost_writes(runs["595"], count, prints)
+    assert struck.cases[0].failed
+    assert Terms().diff(with_lost_writes(runs["580"], 0), struck).exit_code() == 1
+
+
 def _cases(defect):
     return sorted({each.case[:-5] for each in known.shipped() if each.defect.title == defect.title})
 

@@ -1,7 +1,5 @@
 """How a run tells of its progress."""
 
-from __future__ import annotations
-
 from cuconform.record import CaseResult, Driver, Gpu
 
 

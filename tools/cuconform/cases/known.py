@@ -93,6 +93,7 @@ class Defect:
     absent: list[str] = field(default_factory=list)  # and those that were tried and have not
     ptxas_seen: list[str] = field(default_factory=list)  # the same, of the toolkit's assembler
     ptxas_absent: list[str] = field(default_factory=list)
+    rare: bool = False  # it strikes one variant in some runs, so a pass is no sign that it is gone
 
     def may_be_in(self, release: str) -> bool:
         return _may_have(release, self.seen, self.absent) if self.seen else True

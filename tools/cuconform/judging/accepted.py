@@ -83,7 +83,8 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
         elif status == "pass" and (sure := [e for e in covering if e.is_sure(driver)]):
             stale += sure
             passes += 1
-    if excusing and not unknown:
+    too_often = sum(bool(each.defect and each.defect.rare) for each in excusing) > 1
+    if excusing and not unknown and not too_often:
         case.expected_failure = _reasons(excusing)
         case.defects = list(dict.fromkeys(e.defect.title for e in excusing if e.defect))
     if passes:

@@ -1,7 +1,5 @@
 """A node's health in Prometheus's text format, for the node exporter's textfile collector."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 

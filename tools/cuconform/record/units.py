@@ -1,7 +1,5 @@
 """The units of figures that mean something here. A program may use any other."""
 
-from __future__ import annotations
-
 import math
 
 SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}

@@ -1,7 +1,5 @@
 """JUnit XML: a suite for each diff and each run, and a test for each case."""
 
-from __future__ import annotations
-
 import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element

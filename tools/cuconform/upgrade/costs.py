@@ -1,7 +1,5 @@
 """Costs as part of a diff, and words for them."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

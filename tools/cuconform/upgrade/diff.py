@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from cuconform.cases.known import Defect
+from cuconform.cases.known import Defect, defects
 from cuconform.costs.verdict import Verdict
 from cuconform.record import FAILING, CaseResult, Driver, Record, exits, symptoms
 from cuconform.record.model import REQUIRED_LEVELS
@@ -130,6 +130,12 @@ def _weighed(change: Change, now: CaseResult | None, new: Record) -> Change:
     return change
 
 
+def _is_chance(case: CaseResult | None, other: Record) -> bool:
+    """Whether it shows only rare defects, which the other driver may have as well."""
+    found, release = [defects().get(t) for t in case.defects] if case else [], other.driver.release
+    return bool(found and release) and all(d and d.rare and d.may_be_in(release) for d in found)
+
+
 def diff_records(
     old: Record,
     new: Record,
@@ -151,6 +157,9 @@ def diff_records(
             cache[key] = case_changes(was, now)
         for change in cache[key]:
             if other_node and was and now and is_from_other_peers(change, was, now):
+                continue
+            failing = {Kind.REGRESSION: (now, old), Kind.FIX: (was, new)}.get(change.kind)
+            if failing and not change.observation and _is_chance(*failing):
                 continue
             change = _weighed(change, now, new)
             excusable = change.kind is Kind.REGRESSION and not change.observation

@@ -1,7 +1,5 @@
 """What one driver offers that another does not, whether or not any case uses it."""
 
-from __future__ import annotations
-
 from cuconform.record import Driver, api_version
 
 # A heading, and what falls under it.
