@@ -152,7 +152,7 @@ def test_a_wait_that_dies_in_three_cases_running_is_still_tried_by_the_rest(mock
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_known_defects_are_left_out_of_a_layers_list(remote):
-    run = record.read(*layout.ROOT.glob("baselines/latest/h100-580.*.json"))
+    run = record.read(*layout.ROOT.glob("baselines/latest/h200-580.*.json"))
     run.driver.version, run.driver.libraries = "", run.driver.libraries * (not remote)
     [mixed] = [case for case in run.cases if case.name == "graph/enable-twice.test"]
     own = record.Finding("fail", "cuX returned UNKNOWN", call="cuX", kind="result", count=1)
