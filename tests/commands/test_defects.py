@@ -126,6 +126,12 @@ def test_it_excuses_neither_a_second_variant_nor_another_symptom(runs, count, pr
     assert Terms().diff(with_lost_writes(runs["580"], 0), struck).exit_code() == 1
 
 
+@pytest.mark.parametrize("named", ["shipped", "shipped-any"])
+def test_a_rare_defect_that_is_listed_twice_still_excuses_its_one_variant(runs, named):
+    struck = with_lost_writes(runs["595"], 1)
+    assert failing(struck, struck.driver, named) == set()
+
+
 def _cases(defect):
     return sorted({each.case[:-5] for each in known.shipped() if each.defect.title == defect.title})
 

@@ -69,7 +69,7 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
         return
     excusing: list[KnownFailure] = []
     stale: list[KnownFailure] = []
-    unknown = passes = 0
+    unknown = passes = by_chance = 0
     for axes, status, failure in _variants(case):
         covering = [entry for entry in entries if entry.covers(case, axes)]
         if status in FAILING:
@@ -80,11 +80,11 @@ def apply(entries: Sequence[KnownFailure], driver: Driver, case: CaseResult) -> 
             ]
             excusing += excuses
             unknown += not excuses
+            by_chance += all(each.defect and each.defect.rare for each in excuses)
         elif status == "pass" and (sure := [e for e in covering if e.is_sure(driver)]):
             stale += sure
             passes += 1
-    too_often = sum(bool(each.defect and each.defect.rare) for each in excusing) > 1
-    if excusing and not unknown and not too_often:
+    if excusing and not unknown and by_chance <= 1:
         case.expected_failure = _reasons(excusing)
         case.defects = list(dict.fromkeys(e.defect.title for e in excusing if e.defect))
     if passes:
