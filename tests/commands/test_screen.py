@@ -9,6 +9,7 @@ import pytest
 from cuconform.console import commands, display, screen
 from cuconform.judging import broken
 from cuconform.record import CaseResult, Finding, Repeat, Rule, symptoms
+from cuconform.support import layout
 from cuconform.upgrade import summary, wording
 from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.terms import Terms
@@ -171,6 +172,12 @@ def test_an_again_line_has_only_what_bears_on_the_failure():
 )
 def test_a_changed_observation_says_what_it_means(before, after, words):
     assert words in wording.meaning(Change(Kind.OBSERVATION, "a.test", before, after, "size"))
+
+
+def test_a_changed_answer_is_marked_by_the_function_that_gave_it(says):
+    old, new = (next(layout.ROOT.glob(f"baselines/latest/h200-{n}.*")) for n in (580, 595))
+    said = says(f"diff {old} {new} --profile {layout.ROOT}/baselines/programs/model.json -v", 0)
+    assert "is now refused" in said and "cuThreadExchangeStreamCaptureMode" not in said
 
 
 def test_a_rollout_tells_of_a_new_defect_that_it_did_not_run(workspace, says):

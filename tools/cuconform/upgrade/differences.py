@@ -22,6 +22,7 @@ _LABELS = {Kind.LOST: "lost coverage", Kind.COST: "higher cost", Kind.CHANGED: "
 def _observed(changes: list[Change]) -> Problem:
     """The case's purpose says what was asked. A call that no longer succeeds matters most."""
     changes = sorted(changes, key=lambda c: ("SUCCESS" not in c.before, "SUCCESS" not in c.after))
+    changes.sort(key=lambda each: each.mark or ())
     first = changes[0]
     subject = re.sub(r"^Records |\.$", "", "".join(each.text for each in first.background))
     lines = [Line(f"{first.case}: {subject}".removesuffix(": "), about=first.case)]

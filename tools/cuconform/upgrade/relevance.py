@@ -42,7 +42,7 @@ class Marker:
         written = {name for each in findings for name in each.writers}
         return written | set(re.findall(r"\bcu[A-Z][A-Za-z0-9]*", " ".join(about)))
 
-    def mark(self, case: CaseResult) -> Mark | None:
+    def mark(self, case: CaseResult, calls: Sequence[str] = ()) -> Mark | None:
         if case.name == OWN_CASE:
             return Mark(SEEN, -(2**63), "")
         if not self._programs.profiles:
@@ -51,7 +51,7 @@ class Marker:
             return min(self._programs.mark(defect.trigger) for defect in explaining)
         if case.area == "compiler":
             return self._programs.mark([triggers.COMPILES])
-        names = sorted({function_of(name, revised=False) for name in self._suspects(case)})
+        names = sorted({function_of(name, revised=False) for name in calls or self._suspects(case)})
         used = [n for n in names if any(p.calls_of(n) for p in self._programs.profiles.values())]
         trigger = ["|".join(used or names)] if names else []
         # Among a few variants, those that fail may share a value by chance.
@@ -78,7 +78,9 @@ def explain(diff: Diff, old: Record, new: Record, programs: Programs) -> None:
         if change.kind not in (Kind.COST, Kind.ADDED, Kind.EDITED):
             run, marker, cases = sides[change.kind is not Kind.FIX and change.case in sides[1][2]]
             case = cases[change.case]
-            told = replace(change, mark=marker.mark(case), background=[Line(case.purpose, rank=1)])
+            answered = f"{change.after} {change.when}" * bool(change.observation)
+            mark = marker.mark(case, re.findall(r"\bcu[A-Z][A-Za-z0-9]*", answered))
+            told = replace(change, mark=mark, background=[Line(case.purpose, rank=1)])
             if not change.observation and (change.after in FAILING or change.kind is Kind.FIX):
                 told.defects = accepted.explaining(run.driver, case)
             if change.kind is Kind.FIX:  # a defect that comes and goes has not been fixed
