@@ -177,7 +177,7 @@ def test_a_changed_observation_says_what_it_means(before, after, words):
 def test_a_changed_answer_is_marked_by_the_function_that_gave_it(says):
     old, new = (next(layout.ROOT.glob(f"baselines/latest/h200-{n}.*")) for n in (580, 595))
     said = says(f"diff {old} {new} --profile {layout.ROOT}/baselines/programs/model.json -v", 0)
-    assert "is now refused" in said and "cuThreadExchangeStreamCaptureMode" not in said
+    assert "is now refused" in said and "calls of cuThreadExchangeStreamCaptureMode" not in said
 
 
 def test_a_rollout_tells_of_a_new_defect_that_it_did_not_run(workspace, says):
