@@ -30,7 +30,7 @@ MINE = [
     b"<!doctype html>\n<html>\n<title>Mine</title>\n",
     b"cuconform_health_exit_code 0\nmy_own_gauge 1\n",
     b"[project]\nname = 'mine'\n",
-    gzip.compress(b"cuconform/\0my own archive"),
+    gzip.compress(b"cuconform/\0my own archive", mtime=0),
 ]
 
 
