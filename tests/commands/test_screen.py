@@ -9,7 +9,6 @@ import pytest
 from cuconform.console import commands, display, screen
 from cuconform.judging import broken
 from cuconform.record import CaseResult, Finding, Repeat, Rule, symptoms
-from cuconform.support import layout
 from cuconform.upgrade import summary, wording
 from cuconform.upgrade.changes import Change, Kind
 from cuconform.upgrade.terms import Terms
@@ -175,8 +174,8 @@ def test_a_changed_observation_says_what_it_means(before, after, words):
 
 
 def test_a_changed_answer_is_marked_by_the_function_that_gave_it(says):
-    old, new = (next(layout.ROOT.glob(f"baselines/latest/h200-{n}.*")) for n in (580, 595))
-    said = says(f"diff {old} {new} --profile {layout.ROOT}/baselines/programs/model.json -v", 0)
+    old, new = (next(BASELINES.glob(f"latest/h200-{n}.*")) for n in (580, 595))
+    said = says(f"diff {old} {new} --profile {BASELINES}/programs/model.json -v", 0)
     assert "is now refused" in said and "calls of cuThreadExchangeStreamCaptureMode" not in said
 
 

@@ -1,7 +1,5 @@
 """The flags of the commands that give a verdict on records."""
 
-from __future__ import annotations
-
 import argparse
 
 from cuconform.cases import known

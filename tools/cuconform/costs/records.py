@@ -77,8 +77,10 @@ def verdicts(old: Record, new: Record, *, only_worse: bool = False) -> list[Verd
             before, after = was.readings(), now.readings()
         if before and after:
             margins = margins_for(new, in_turn=in_turn)
-            judged = verdict.judge(now, before, after, margins)
-            each = by_turns(was, now, margins) if in_turn and not busy else judged
+            if in_turn and not busy:
+                each = by_turns(was, now, margins)
+            else:
+                each = verdict.judge(now, before, after, margins)
             if why or busy:
                 alarming = each.felt and not why and min(len(before), len(after)) > 1
                 each = replace(each, word=UNDECIDED, felt=False, alarming=alarming, why=why or busy)

@@ -25,7 +25,7 @@ _SET_APART = 1.5  # for axis values, in a case that passes without them
 _RULE_HANDICAP = 1.5  # a rule has few cases, so it fits a failure well whatever the cause
 _AS_GOOD = 1.0
 _MOST_NAMED = 3
-_FUNCTION = re.compile(r"\bcu[A-Z][A-Za-z0-9]*")
+FUNCTION = re.compile(r"\bcu[A-Z][A-Za-z0-9]*")
 _TRIED = re.compile(r"(cu\w+): (?!SUCCESS|NOT_READY)([A-Z_]+)")  # as `try` prints an error
 
 
@@ -97,8 +97,8 @@ def _bare(symbol: str) -> str:
 
 def _call_traits(record: Record, case: CaseResult, finding: Finding) -> dict[Trait, float]:
     sources = " ".join(record.rules[name].source for name in case.rules if name in record.rules)
-    cited = set(_FUNCTION.findall(sources))
-    shown = set(_FUNCTION.findall(f"{finding.expected} {finding.actual}"))
+    cited = set(FUNCTION.findall(sources))
+    shown = set(FUNCTION.findall(f"{finding.expected} {finding.actual}"))
     symbols = set(finding.calls)
     # A call that failed outright has an item of its own, and must not outshine what led up to it.
     blamed = "" if _deed(finding)[0] else function_of(finding.call)

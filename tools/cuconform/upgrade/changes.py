@@ -78,6 +78,10 @@ class Change:
         return self.kind in (Kind.REGRESSION, Kind.LOST, Kind.COST, *minor)
 
     @property
+    def subject(self) -> tuple[str, str]:  # a verdict tells of each case, but of each cost apart
+        return self.case, self.observation * (self.kind is Kind.COST)
+
+    @property
     def identity(self) -> tuple[str, str, str, str]:
         """Leaves the variants out, as a race strikes different ones in each run."""
         amounts = ("", "") if self.kind is Kind.COST else (self.before, self.after)

@@ -20,9 +20,8 @@ _LABELS = {Kind.LOST: "lost coverage", Kind.COST: "higher cost", Kind.CHANGED: "
 
 
 def _observed(changes: list[Change]) -> Problem:
-    """The case's purpose says what was asked. A call that no longer succeeds matters most."""
-    changes = sorted(changes, key=lambda c: ("SUCCESS" not in c.before, "SUCCESS" not in c.after))
-    changes.sort(key=lambda each: each.mark or ())
+    """What the user's programs call matters most, and then a call that no longer succeeds."""
+    changes.sort(key=lambda c: (c.mark or (), "SUCCESS" not in c.before, "SUCCESS" not in c.after))
     first = changes[0]
     subject = re.sub(r"^Records |\.$", "", "".join(each.text for each in first.background))
     lines = [Line(f"{first.case}: {subject}".removesuffix(": "), about=first.case)]
@@ -49,7 +48,7 @@ def _problems(changes: Iterable[Change], style: str = "") -> list[Problem]:
     """One for each case and kind, and for each cost."""
     alike: dict[object, list[Change]] = defaultdict(list)
     for change in changes:
-        alike[change.kind, change.case, change.observation * (change.kind is Kind.COST)] += [change]
+        alike[change.kind, change.subject].append(change)
     return [_problem(each, style) for each in alike.values()]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -40,7 +39,7 @@ class Marker:
         about = [self._run.rules[name].source for name in case.rules if name in self._run.rules]
         about += [case.purpose, *(each.name for each in case.observations)]
         written = {name for each in findings for name in each.writers}
-        return written | set(re.findall(r"\bcu[A-Z][A-Za-z0-9]*", " ".join(about)))
+        return written | set(leads.FUNCTION.findall(" ".join(about)))
 
     def mark(self, case: CaseResult, calls: Sequence[str] = ()) -> Mark | None:
         if case.name == OWN_CASE:
@@ -79,7 +78,7 @@ def explain(diff: Diff, old: Record, new: Record, programs: Programs) -> None:
             run, marker, cases = sides[change.kind is not Kind.FIX and change.case in sides[1][2]]
             case = cases[change.case]
             answered = f"{change.after} {change.when}" * bool(change.observation)
-            mark = marker.mark(case, re.findall(r"\bcu[A-Z][A-Za-z0-9]*", answered))
+            mark = marker.mark(case, leads.FUNCTION.findall(answered))
             told = replace(change, mark=mark, background=[Line(case.purpose, rank=1)])
             if not change.observation and (change.after in FAILING or change.kind is Kind.FIX):
                 told.defects = accepted.explaining(run.driver, case)

@@ -108,9 +108,9 @@ def headline(diff: Diff, *, strict: bool = False) -> str:
 
 def summary(diff: Diff, *, strict: bool) -> str:
     counts = [
-        f"{kind.heading.lower()}: {len(cases):,}"
+        f"{kind.heading.lower()}: {len(subjects):,}"
         for kind in Kind
-        if (cases := {(c.case, c.observation * (kind is Kind.COST)) for c in diff.of_kind(kind)})
+        if (subjects := {change.subject for change in diff.of_kind(kind)})
     ]
     if diff.surface:
         counts.append(f"changes to the surface: {sum(map(len, diff.surface.values())):,}")
